@@ -1,0 +1,71 @@
+//! A received JWT, before and while its signature is checked.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::{ALGORITHMS, JoseError, KeySet, MAX_JWT_BYTES};
+
+/// A JWS in compact form. Nothing in it can be trusted until [`Jwt::verify`] has passed.
+pub struct Jwt<'a> {
+    header: Header,
+    payload: Vec<u8>,
+    signed: &'a str,
+    signature: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    typ: Option<String>,
+    kid: Option<String>,
+    crit: Option<IgnoredAny>,
+}
+
+impl<'a> Jwt<'a> {
+    pub fn parse(compact: &'a str) -> Result<Self, JoseError> {
+        if compact.len() > MAX_JWT_BYTES {
+            return Err(JoseError::TooLong);
+        }
+        let decode = |part| URL_SAFE_NO_PAD.decode(part).map_err(|_| JoseError::Malformed);
+        let (signed, signature) = compact.rsplit_once('.').ok_or(JoseError::Malformed)?;
+        let (header, payload) = signed.split_once('.').ok_or(JoseError::Malformed)?;
+        let header: Header =
+            serde_json::from_slice(&decode(header)?).map_err(|_| JoseError::Malformed)?;
+        if !ALGORITHMS.contains(&header.alg.as_str()) {
+            return Err(JoseError::Algorithm);
+        }
+        if header.crit.is_some() {
+            return Err(JoseError::Critical);
+        }
+        Ok(Self { header, payload: decode(payload)?, signed, signature: decode(signature)? })
+    }
+
+    pub fn algorithm(&self) -> &str {
+        &self.header.alg
+    }
+
+    /// Compares `typ` as a media type, whose `application/` is optional (RFC 7515, section 4.1.9).
+    pub fn has_type(&self, expected: &str) -> bool {
+        self.header.typ.as_ref().is_some_and(|typ| {
+            let typ = typ.to_ascii_lowercase();
+            typ.strip_prefix("application/").unwrap_or(&typ) == expected
+        })
+    }
+
+    /// The claims as the sender wrote them, whether or not the signature holds.
+    pub fn unverified_claims<T: DeserializeOwned>(&self) -> Result<T, JoseError> {
+        // Serde would also fill a struct from an array.
+        if !self.payload.trim_ascii_start().starts_with(b"{") {
+            return Err(JoseError::Malformed);
+        }
+        serde_json::from_slice(&self.payload).map_err(JoseError::Claims)
+    }
+
+    /// Checks the signature, and nothing else.
+    pub fn verify(&self, keys: &KeySet) -> Result<(), JoseError> {
+        let Header { alg, kid, .. } = &self.header;
+        keys.verify(kid.as_deref(), alg, self.signed.as_bytes(), &self.signature)
+    }
+}

@@ -1,0 +1,96 @@
+//! Reading JSON that an untrusted party wrote, so that every parser would agree on its meaning.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use rust_decimal::Decimal;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Map, Number, Value};
+
+/// The deepest nesting of arrays and objects that [`parse`] accepts.
+pub const MAX_DEPTH: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JsonError {
+    #[error("is not JSON: {0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("nests more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("repeats the key `{0}`")]
+    RepeatedKey(String),
+}
+
+/// Parses JSON, refusing repeated keys and deep nesting.
+///
+/// A number that would not survive as a 64-bit value becomes a string of its own digits, so that
+/// nothing is ever rounded.
+pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
+    build(serde_json::from_slice(bytes)?, 0)
+}
+
+/// The exact value of a JSON number.
+pub fn decimal(number: &Number) -> Option<Decimal> {
+    exact(&number.to_string())
+}
+
+fn exact(digits: &str) -> Option<Decimal> {
+    match digits.split_once(['e', 'E']) {
+        // `from_scientific` would round a mantissa that is too long.
+        Some((mantissa, _)) => exact(mantissa).and(Decimal::from_scientific(digits).ok()),
+        None => Decimal::from_str_exact(digits).ok(),
+    }
+}
+
+fn build(raw: &RawValue, depth: usize) -> Result<Value, JsonError> {
+    let text = raw.get();
+    match text.bytes().next() {
+        Some(b'{' | b'[') if depth == MAX_DEPTH => Err(JsonError::TooDeep),
+        Some(b'{') => {
+            let Members(members) = serde_json::from_str(text)?;
+            let mut seen = HashSet::new();
+            if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key)) {
+                return Err(JsonError::RepeatedKey(crate::text::plain(key, 60)));
+            }
+            let built = members.into_iter().map(|(key, raw)| Ok((key, build(raw, depth + 1)?)));
+            built.collect::<Result<Map<_, _>, _>>().map(Value::Object)
+        }
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(text)?;
+            items.into_iter().map(|raw| build(raw, depth + 1)).collect()
+        }
+        Some(b'-' | b'0'..=b'9') => {
+            let survives = |number: &Number| {
+                !number.is_f64() || decimal(number).is_some_and(|read| Some(read) == exact(text))
+            };
+            let number = text.parse::<Number>().ok().filter(survives);
+            Ok(number.map_or_else(|| text.into(), Value::Number))
+        }
+        _ => Ok(serde_json::from_str(text)?),
+    }
+}
+
+/// An object's members in order, repeats included.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

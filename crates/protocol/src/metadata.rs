@@ -1,0 +1,55 @@
+//! Discovery documents: the members that Sayso reads, and where each document lives.
+
+use serde::Deserialize;
+
+use crate::Identifier;
+
+/// Authorization server metadata (RFC 8414).
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct ServerMetadata {
+    pub issuer: Identifier,
+    pub token_endpoint: String,
+    pub authorization_endpoint: Option<String>,
+    pub agent_authorization_endpoint: Option<String>,
+    pub jwks_uri: Option<String>,
+    pub introspection_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
+    #[serde(rename = "sayso_endings_endpoint")]
+    pub endings_endpoint: Option<String>,
+}
+
+impl ServerMetadata {
+    /// The path on the issuer's origin (RFC 8414, section 3.1).
+    pub fn path(issuer: &Identifier) -> String {
+        format!("/.well-known/oauth-authorization-server{}", issuer.path())
+    }
+
+    pub fn url(issuer: &Identifier) -> String {
+        issuer.origin() + &Self::path(issuer)
+    }
+}
+
+/// Protected resource metadata (RFC 9728).
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct ResourceMetadata {
+    pub resource: Identifier,
+    pub resource_name: Option<String>,
+    pub authorization_servers: Option<Vec<String>>,
+    pub jwks_uri: Option<String>,
+    pub resource_signing_alg_values_supported: Option<Vec<String>>,
+    pub scope_descriptions_uri: Option<String>,
+}
+
+impl ResourceMetadata {
+    /// The path on the resource's origin (RFC 9728, section 3.1).
+    pub fn path(resource: &Identifier) -> String {
+        let path = Some(resource.url().path()).filter(|&path| path != "/");
+        format!("/.well-known/oauth-protected-resource{}", path.unwrap_or_default())
+    }
+
+    pub fn url(resource: &Identifier) -> String {
+        resource.origin() + &Self::path(resource)
+    }
+}

@@ -1,0 +1,137 @@
+//! Access tokens (RFC 9068) and the responses that carry them.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::jose::{Audience, numeric_date};
+use crate::{Identifier, Scope, secret};
+
+/// The `typ` of an access token.
+pub const ACCESS_TOKEN_TYPE: &str = "at+jwt";
+
+/// No access token lives longer, so no ending needs to be remembered for longer.
+pub const MAX_ACCESS_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// The claims of an access token, and the members of an active introspection response.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AccessClaims {
+    pub iss: String,
+    pub aud: Audience,
+    /// The person, or the client itself under client credentials.
+    pub sub: String,
+    pub client_id: String,
+    pub scope: Scope,
+    #[serde(with = "numeric_date")]
+    pub iat: Timestamp,
+    #[serde(with = "numeric_date")]
+    pub exp: Timestamp,
+    pub jti: String,
+    /// The person's language, as a BCP 47 tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    /// What the token descends from. It ends when any of these does.
+    #[serde(rename = "sayso_from", default, skip_serializing_if = "Vec::is_empty")]
+    pub descends_from: Vec<String>,
+    /// Present when the token came from the approval of one step.
+    #[serde(rename = "sayso_step", default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<ApprovedStep>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovedStep {
+    /// Copied from the challenge. With it, the token is good for that request only, once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+impl ApprovedStep {
+    pub fn new(digest: Option<String>) -> Self {
+        Self { digest }
+    }
+}
+
+impl AccessClaims {
+    /// Claims for a client acting as itself.
+    pub fn new(
+        issuer: &Identifier,
+        resource: &Identifier,
+        client_id: &str,
+        scope: Scope,
+        now: Timestamp,
+        exp: Timestamp,
+    ) -> Self {
+        Self {
+            iss: issuer.to_string(),
+            aud: resource.into(),
+            sub: client_id.to_owned(),
+            client_id: client_id.to_owned(),
+            scope,
+            iat: now,
+            exp,
+            jti: secret::id(),
+            locale: None,
+            descends_from: Vec::new(),
+            step: None,
+        }
+    }
+
+    /// The person that the token acts for, if any.
+    pub fn person(&self) -> Option<&str> {
+        (self.sub != self.client_id).then_some(&self.sub)
+    }
+
+    /// Every id whose ending ends this token.
+    pub fn ended_by(&self) -> impl Iterator<Item = &str> {
+        [&self.jti, &self.client_id].into_iter().chain(&self.descends_from).map(String::as_str)
+    }
+}
+
+/// A successful token response (RFC 6749, section 5.1).
+#[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TokenResponse {
+    pub access_token: String,
+    pub token_type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_in: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refresh_token: Option<String>,
+    /// RFC 9396.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub authorization_details: Vec<Value>,
+    /// RFC 8693.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issued_token_type: Option<String>,
+}
+
+impl TokenResponse {
+    pub fn bearer(access_token: String, expires_in: u64, scope: Scope) -> Self {
+        Self {
+            access_token,
+            token_type: "Bearer".to_owned(),
+            expires_in: Some(expires_in),
+            scope: Some(scope),
+            refresh_token: None,
+            authorization_details: Vec::new(),
+            issued_token_type: None,
+        }
+    }
+}
+
+impl fmt::Debug for TokenResponse {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("TokenResponse")
+            .field("expires_in", &self.expires_in)
+            .field("scope", &self.scope)
+            .finish_non_exhaustive()
+    }
+}
