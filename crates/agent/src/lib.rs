@@ -1,0 +1,52 @@
+//! An HTTP client for AI agents that waits for a person's approval by itself.
+//!
+//! You send a request. The [`Agent`] finds the API's resource, gets and refreshes its token, and,
+//! when the API says that this step needs approval, asks the authorization server, waits for the
+//! decision and repeats the request.
+//!
+//! ```no_run
+//! use sayso_agent::{Agent, Credential, Error};
+//!
+//! # async fn book(secret: String) -> Result<(), Error> {
+//! let agent = Agent::builder("https://auth.example", "concierge", Credential::secret(secret))
+//!     .on_waiting(|waiting| println!("Waiting for approval: {}", waiting.reason()))
+//!     .build()?;
+//!
+//! let booking = serde_json::json!({"restaurant": "Luigi's", "guests": 2, "time": "19:00"});
+//! let request = agent.http().post("https://shop.example/reservations").json(&booking);
+//! match agent.send(request).await {
+//!     Ok(response) => println!("The shop answered {}", response.status()),
+//!     Err(Error::Denied) => println!("The person said no"),
+//!     Err(other) => return Err(other),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! An agent acts as itself until [`Agent::login`] or [`Agent::resume`] gives it a person's tokens.
+//! It needs a Tokio runtime.
+
+#![warn(missing_docs)]
+
+mod agent;
+mod approval;
+mod bearer;
+mod builder;
+mod credential;
+mod discovery;
+mod error;
+mod login;
+mod send;
+mod server;
+mod session;
+mod transport;
+
+pub use agent::Agent;
+pub use approval::{Channel, Waiting};
+pub use builder::AgentBuilder;
+pub use credential::Credential;
+pub use error::Error;
+pub use login::Login;
+pub use reqwest;
+pub use sayso_protocol::ErrorCode;
+pub use sayso_protocol::jose::SigningKey;

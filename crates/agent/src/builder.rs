@@ -1,0 +1,103 @@
+//! An agent's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sayso_protocol::Identifier;
+
+use crate::agent::{RefreshHook, Shared};
+use crate::server::Server;
+use crate::session::Sessions;
+use crate::transport::Transport;
+use crate::{Agent, Channel, Credential, Error, Waiting, approval};
+
+/// Settings for an [`Agent`], from [`Agent::builder`].
+#[must_use]
+pub struct AgentBuilder {
+    issuer: String,
+    client_id: String,
+    credential: Credential,
+    extra_cas: Vec<Vec<u8>>,
+    approval: approval::Settings,
+    on_refresh: RefreshHook,
+}
+
+impl AgentBuilder {
+    pub(crate) fn new(issuer: String, client_id: String, credential: Credential) -> Self {
+        Self {
+            issuer,
+            client_id,
+            credential,
+            extra_cas: Vec::new(),
+            approval: approval::Settings::default(),
+            on_refresh: Box::new(|_, _| {}),
+        }
+    }
+
+    /// Trusts the certificates in this PEM text, beside the system's roots if it has any.
+    pub fn extra_ca(mut self, pem: impl AsRef<[u8]>) -> Self {
+        self.extra_cas.push(pem.as_ref().to_vec());
+        self
+    }
+
+    /// The longest to wait for one approval, in whole seconds. By default the server decides.
+    pub fn approval_timeout(mut self, timeout: Duration) -> Self {
+        self.approval.timeout = Some(timeout);
+        self
+    }
+
+    /// Calls `hook` once for each approval, as the wait begins. It must not block.
+    pub fn on_waiting(mut self, hook: impl Fn(&Waiting) + Send + Sync + 'static) -> Self {
+        self.approval.on_waiting = Box::new(hook);
+        self
+    }
+
+    /// Whether to open the approval page in this machine's browser. On by default.
+    pub fn open_browser(mut self, open: bool) -> Self {
+        self.approval.open_browser = open;
+        self
+    }
+
+    /// The ways to wait, best first: by default SSE, WebSocket, polling.
+    ///
+    /// Polling is always the last resort, so nothing listed after it is used.
+    pub fn channels(mut self, channels: impl IntoIterator<Item = Channel>) -> Self {
+        self.approval.channels = channels.into_iter().collect();
+        self
+    }
+
+    /// Calls `hook` with the resource and each new refresh token, the login's included.
+    ///
+    /// Save the token for [`Agent::resume`]: the one before it no longer works.
+    pub fn on_refresh(mut self, hook: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
+        self.on_refresh = Box::new(hook);
+        self
+    }
+
+    /// Checks the settings. Nothing is sent until the first request.
+    pub fn build(self) -> Result<Agent, Error> {
+        let issuer = Identifier::try_from(self.issuer)
+            .map_err(|error| Error::InvalidInput(format!("the issuer {error}")))?;
+        if self.approval.timeout.is_some_and(|timeout| timeout.as_secs() == 0) {
+            return Err(Error::InvalidInput("the approval timeout is under a second".into()));
+        }
+        let transport = Transport::new(&issuer, &self.extra_cas)?;
+        Ok(Agent(Arc::new(Shared {
+            server: Server::new(issuer, self.client_id, self.credential, transport),
+            sessions: Sessions::default(),
+            approval: self.approval,
+            on_refresh: self.on_refresh,
+        })))
+    }
+}
+
+impl fmt::Debug for AgentBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("AgentBuilder")
+            .field("issuer", &self.issuer)
+            .field("client_id", &self.client_id)
+            .finish_non_exhaustive()
+    }
+}

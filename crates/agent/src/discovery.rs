@@ -1,0 +1,45 @@
+//! Which resource a URL belongs to (RFC 9728).
+
+use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::{Identifier, text};
+use url::Url;
+
+use crate::Error;
+use crate::server::Server;
+
+/// Whether `url` is at or below `resource`, by whole path segments.
+pub(crate) fn covers(resource: &Identifier, url: &Url) -> bool {
+    let prefix = resource.url().path();
+    let at_boundary =
+        |rest: &str| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/');
+    resource.url().origin() == url.origin()
+        && url.path().strip_prefix(prefix).is_some_and(at_boundary)
+}
+
+/// The resource of `url`, from the `resource_metadata` that its 401 named.
+pub(crate) async fn resource_of(
+    server: &Server,
+    url: &Url,
+    resource_metadata: &str,
+) -> Result<Identifier, Error> {
+    let origin = url.origin().ascii_serialization();
+    let location = server.transport.endpoint("resource_metadata", Some(resource_metadata))?;
+    if location.origin() != url.origin() {
+        return Err(Error::Untrusted(format!("{origin} names metadata on another origin")));
+    }
+    let metadata: ResourceMetadata =
+        server.transport.fetch("the resource's metadata", location).await?;
+    if !covers(&metadata.resource, url) {
+        return Err(Error::Untrusted(format!(
+            "{origin} wants a token for {}, which this request is not for",
+            text::quoted(metadata.resource.as_str(), 200)
+        )));
+    }
+    if !metadata.authorization_servers.iter().flatten().any(|listed| server.issuer.is(listed)) {
+        return Err(Error::Untrusted(format!(
+            "{origin} does not list {}, the only authorization server that this agent uses",
+            server.issuer
+        )));
+    }
+    Ok(metadata.resource)
+}
