@@ -1,0 +1,65 @@
+//! Bounded work: schema types as data files, and all that derives from them.
+//!
+//! A [`SchemaType`] says which bounds can be asked for. An [`Instance`] holds the bounds of one
+//! work, a [`Guardrail`] bounds instances, and a [`Behaviour`] is one thing that an agent tries.
+//! This crate does no I/O and never reads the clock; callers pass the time in.
+//!
+//! ```
+//! use sayso_bounds::{Behaviour, Fact, Types};
+//!
+//! let work = Types::builtin().instance(&serde_json::json!({
+//!     "type": "transaction_authority",
+//!     "domain": "ecommerce",
+//!     "boundary": {"total_amount_limit": {"value": 1000, "currency": "USD"}},
+//! }))?;
+//! let purchase = Behaviour::new("transaction_authority", "purchase")
+//!     .fact("amount", Fact::Money("899 USD".parse()?));
+//!
+//! let charges = work.evaluate(&purchase, "2027-01-04T12:00:00Z".parse()?)?;
+//! let charge = &charges[0];
+//! assert_eq!(charge.render(charge.limit - charge.amount), "101.00 USD");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod behaviour;
+mod boundary;
+mod charge;
+mod constraint;
+mod describe;
+mod error;
+mod guardrail;
+mod instance;
+mod money;
+mod profile;
+mod read;
+mod schema;
+mod types;
+
+pub use behaviour::{Behaviour, Fact, FactKind};
+pub use charge::Charge;
+pub use describe::{Description, Row};
+pub use error::{Conflict, Invalid, InvalidValue, TypeError, Violation};
+pub use guardrail::Guardrail;
+pub use instance::Instance;
+pub use money::Money;
+pub use profile::Profile;
+pub use rust_decimal::Decimal;
+pub use schema::SchemaType;
+pub use types::Types;
+
+/// The largest instance or guardrail as compact JSON, without the fields that the server assigns.
+pub const MAX_INSTANCE_BYTES: usize = 16 * 1024;
+
+/// The most items in one list.
+pub const MAX_LIST_ITEMS: usize = 100;
+
+/// The most characters in one string.
+pub const MAX_STRING_CHARS: usize = 512;
+
+/// The largest amount of money, and the largest count.
+pub const MAX_AMOUNT: u64 = 1_000_000_000_000;
+
+/// The most decimal places in an amount of money.
+pub const MAX_DECIMAL_PLACES: u32 = 6;

@@ -1,0 +1,195 @@
+//! Ceilings, totals and rates, of money or of things.
+
+use jiff::Timestamp;
+use sayso_protocol::json;
+use serde_json::{Map, Value};
+
+use super::WRONG_KIND;
+use crate::money::{self, ONE};
+use crate::read::{self, Object};
+use crate::{Charge, Fact, Invalid, Violation};
+
+/// Over which behaviours a limit adds up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Each,
+    Total,
+    Rate,
+}
+
+#[derive(Debug)]
+pub(crate) enum Measure {
+    Money,
+    /// With the singular and plural of what is counted.
+    Count([String; 2]),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Currency(String),
+    Things([String; 2]),
+}
+
+/// A fixed stretch of UTC time. Each divides the next, which [`Limit::within`] relies on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Period {
+    pub(crate) name: &'static str,
+    seconds: i64,
+}
+
+pub(crate) const DAY: Period = Period { name: "day", seconds: 86_400 };
+pub(crate) const PERIODS: [Period; 3] =
+    [Period { name: "minute", seconds: 60 }, Period { name: "hour", seconds: 3_600 }, DAY];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Limit {
+    pub(crate) millionths: i64,
+    pub(crate) unit: Unit,
+    pub(crate) reach: Reach,
+    /// Present for a rate.
+    pub(crate) period: Option<Period>,
+}
+
+impl Unit {
+    pub(crate) fn render(&self, millionths: i64) -> String {
+        match self {
+            Self::Currency(code) => format!("{} {code}", money::grouped(millionths, 2)),
+            Self::Things([one, _]) if millionths == ONE => format!("1 {one}"),
+            Self::Things([_, many]) => format!("{} {many}", money::grouped(millionths, 0)),
+        }
+    }
+}
+
+impl Limit {
+    pub(super) fn read(
+        reach: Reach,
+        measure: &Measure,
+        value: &Value,
+        path: &str,
+    ) -> Result<Self, Invalid> {
+        let is_rate = reach == Reach::Rate;
+        let members: &[&str] = match (measure, is_rate) {
+            (Measure::Money, true) => &["value", "currency", "period"],
+            (Measure::Money, false) => &["value", "currency"],
+            (Measure::Count(_), true) => &["value", "period"],
+            (Measure::Count(noun), false) => {
+                let (millionths, unit) = (count(value, path)?, Unit::Things(noun.clone()));
+                return Ok(Self { millionths, unit, reach, period: None });
+            }
+        };
+        let object = Object::new(value, path, members)?;
+        let (millionths, unit) = match measure {
+            Measure::Money => {
+                (object.required("value", amount)?, object.required("currency", currency)?)
+            }
+            Measure::Count(noun) => (object.required("value", count)?, Unit::Things(noun.clone())),
+        };
+        let period = is_rate.then(|| object.required("period", period)).transpose()?;
+        Ok(Self { millionths, unit, reach, period })
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let digits = money::decimal(self.millionths).to_string();
+        let value = json::parse(digits.as_bytes()).unwrap_or(Value::String(digits));
+        let mut object = Map::new();
+        if let Unit::Currency(code) = &self.unit {
+            object.insert("currency".into(), code.as_str().into());
+        }
+        if let Some(period) = self.period {
+            object.insert("period".into(), period.name.into());
+        }
+        if object.is_empty() {
+            return value;
+        }
+        object.insert("value".into(), value);
+        object.into()
+    }
+
+    /// Like `1,000.00 USD` or `60 calls per hour`.
+    pub(crate) fn words(&self) -> String {
+        let amount = self.unit.render(self.millionths);
+        match self.period {
+            Some(period) => format!("{amount} per {}", period.name),
+            None => amount,
+        }
+    }
+
+    pub(super) fn within(&self, outer: &Self, path: &str) -> Result<(), Invalid> {
+        if let Unit::Currency(code) = &outer.unit
+            && self.unit != outer.unit
+        {
+            return Err(Invalid::new(&format!("{path}.currency"), format!("must be `{code}`")));
+        }
+        // A rate over a shorter period can be used up many times in the outer one.
+        let repeats = match (self.period, outer.period) {
+            (Some(inner), Some(outer)) => (outer.seconds / inner.seconds).max(1),
+            _ => 1,
+        };
+        if self.millionths.saturating_mul(repeats) > outer.millionths {
+            return Err(Invalid::new(path, format!("must come to at most {}", outer.words())));
+        }
+        Ok(())
+    }
+
+    /// What `fact` uses of this limit. Only a ceiling can be judged without the ledger.
+    pub(crate) fn check(&self, fact: &Fact, path: &str) -> Result<i64, Violation> {
+        let amount = match (&self.unit, fact) {
+            (Unit::Currency(code), Fact::Money(money)) if code == money.currency() => {
+                money.millionths()
+            }
+            (Unit::Currency(code), Fact::Money(money)) => {
+                let problem = format!("allows only {code}, and this is in {}", money.currency());
+                return Err(Violation::new(path, problem));
+            }
+            (Unit::Things(_), Fact::Count(count)) => money::millionths((*count).into())
+                .map_err(|_| Violation::new(path, format!("allows at most {}", self.words())))?,
+            _ => return Err(Violation::new(path, WRONG_KIND)),
+        };
+        if self.reach == Reach::Each && amount > self.millionths {
+            let (most, needed) = (self.words(), self.unit.render(amount));
+            let problem = format!("allows at most {most} at a time, and this needs {needed}");
+            return Err(Violation::new(path, problem));
+        }
+        Ok(amount)
+    }
+
+    /// `None` for a ceiling, which nothing adds up against.
+    pub(crate) fn charge(&self, field: &str, amount: i64, now: Timestamp) -> Option<Charge> {
+        let period = self.period.map(|Period { seconds, .. }| {
+            let start = now.as_second().div_euclid(seconds) * seconds;
+            (
+                Timestamp::from_second(start).unwrap_or(Timestamp::MIN),
+                Timestamp::from_second(start + seconds).unwrap_or(Timestamp::MAX),
+            )
+        });
+        (self.reach != Reach::Each).then(|| Charge {
+            field: field.to_owned(),
+            period,
+            amount,
+            limit: self.millionths,
+            source: self.clone(),
+        })
+    }
+}
+
+fn amount(value: &Value, path: &str) -> Result<i64, Invalid> {
+    let exact = value.as_number().and_then(json::decimal).ok_or_else(|| {
+        Invalid::new(path, "must be a JSON number of at most 15 digits, such as 19.99")
+    })?;
+    money::millionths(exact).map_err(|problem| Invalid::new(path, problem))
+}
+
+fn count(value: &Value, path: &str) -> Result<i64, Invalid> {
+    let whole = amount(value, path).ok().filter(|millionths| millionths % ONE == 0);
+    whole.ok_or_else(|| Invalid::new(path, "must be a whole number from 0 to 1,000,000,000,000"))
+}
+
+fn currency(value: &Value, path: &str) -> Result<Unit, Invalid> {
+    let code = money::currency_code(read::string(value, path)?);
+    code.map(Unit::Currency).map_err(|problem| Invalid::new(path, problem))
+}
+
+fn period(value: &Value, path: &str) -> Result<Period, Invalid> {
+    let period = PERIODS.into_iter().find(|period| value == period.name);
+    period.ok_or_else(|| Invalid::new(path, "must be `minute`, `hour` or `day`"))
+}

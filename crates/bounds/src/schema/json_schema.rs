@@ -1,0 +1,111 @@
+//! The JSON Schema of a type. It guides clients; validation is stricter and does not use it.
+
+use serde_json::{Map, Value, json};
+
+use crate::constraint::Operator;
+use crate::constraint::limit::{Measure, PERIODS, Reach};
+use crate::constraint::list::Holds;
+use crate::instance::common::COMMON;
+use crate::read::FRAMEWORK;
+use crate::{MAX_AMOUNT, MAX_LIST_ITEMS, MAX_STRING_CHARS, SchemaType};
+
+impl SchemaType {
+    /// A JSON Schema (2020-12) that accepts every valid instance.
+    pub fn json_schema(&self) -> Value {
+        let mut properties = Map::new();
+        let mut required = vec!["type"];
+        properties.insert("type".into(), json!({"const": self.id()}));
+        for common in &COMMON {
+            let schema = if common.is_array { list(common.holds) } else { string() };
+            properties.insert(common.name.into(), titled(schema, common.label));
+        }
+        for (name, label) in FRAMEWORK {
+            properties.insert(name.into(), titled(string(), label));
+        }
+        for field in &self.0.strings {
+            properties.insert(field.name.clone(), titled(string(), &field.label));
+            required.extend(field.required.then_some(field.name.as_str()));
+        }
+        if !self.is_plain() {
+            let fields = self.0.boundary.iter();
+            let fields =
+                fields.map(|it| (it.name.clone(), titled(it.operator.json_schema(), &it.label)));
+            properties.insert("boundary".into(), object(fields.collect(), &[]));
+            required.push("boundary");
+        }
+        let schema = titled(object(properties, &required), self.title());
+        with(schema, "$schema", "https://json-schema.org/draft/2020-12/schema")
+    }
+
+    /// The type's entry at the authorization details types metadata endpoint.
+    pub fn metadata(&self) -> Value {
+        let description = self.0.description.as_deref().unwrap_or(self.title());
+        json!({"description": description, "schema": self.json_schema()})
+    }
+}
+
+impl Operator {
+    pub(crate) fn json_schema(&self) -> Value {
+        match self {
+            Self::List(holds) => list(*holds),
+            Self::Limit(reach, measure) => limit(*reach, measure),
+            Self::Window => {
+                let time = json!({"type": "string", "format": "date-time"});
+                all_required(vec![("start", time.clone()), ("end", time)])
+            }
+            Self::Flag => json!({"type": "boolean"}),
+        }
+    }
+}
+
+fn limit(reach: Reach, measure: &Measure) -> Value {
+    let number = |kind| json!({"type": kind, "minimum": 0, "maximum": MAX_AMOUNT});
+    let mut members = match measure {
+        Measure::Count(_) if reach != Reach::Rate => return number("integer"),
+        Measure::Count(_) => vec![("value", number("integer"))],
+        Measure::Money => vec![
+            ("value", number("number")),
+            ("currency", json!({"type": "string", "pattern": "^[A-Z]{3}$"})),
+        ],
+    };
+    if reach == Reach::Rate {
+        members.push(("period", json!({"enum": PERIODS.map(|period| period.name)})));
+    }
+    all_required(members)
+}
+
+fn list(holds: Holds) -> Value {
+    let items = match holds {
+        Holds::Text => string(),
+        Holds::Operation => with(string(), "pattern", r"^[^.]+(\.[^.]+)+$"),
+        Holds::PathPrefix => with(string(), "pattern", "^/"),
+        Holds::Uri | Holds::Location | Holds::UriPrefix => {
+            with(string(), "pattern", "^[A-Za-z][A-Za-z0-9+.-]*:")
+        }
+    };
+    json!({"type": "array", "items": items, "maxItems": MAX_LIST_ITEMS})
+}
+
+fn string() -> Value {
+    json!({"type": "string", "minLength": 1, "maxLength": MAX_STRING_CHARS})
+}
+
+fn all_required(members: Vec<(&str, Value)>) -> Value {
+    let names: Vec<_> = members.iter().map(|(name, _)| *name).collect();
+    object(members.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect(), &names)
+}
+
+fn object(properties: Map<String, Value>, required: &[&str]) -> Value {
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+fn titled(schema: Value, title: &str) -> Value {
+    with(schema, "title", title)
+}
+
+fn with(mut schema: Value, keyword: &str, value: &str) -> Value {
+    if let Some(members) = schema.as_object_mut() {
+        members.insert(keyword.into(), value.into());
+    }
+    schema
+}
