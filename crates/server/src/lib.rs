@@ -1,0 +1,87 @@
+//! Sayso's OAuth 2.1 authorization server, and the pages on which a person decides.
+//!
+//! This crate is internal. Its items can change in any release.
+
+mod approvals;
+mod attempts;
+mod clients;
+mod connections;
+mod consent;
+mod discovery;
+mod endings;
+mod error;
+mod pages;
+mod params;
+mod people;
+mod resources;
+mod routes;
+mod settings;
+mod steps;
+mod tokens;
+
+use std::sync::Arc;
+
+use axum::Router;
+use jiff::Timestamp;
+use sayso_db::{Db, Keyring, MasterKey, Schema};
+use sayso_net::{Outbound, Shutdown};
+use sayso_protocol::Identifier;
+pub use settings::{Lifetimes, Limits, ResourceSettings, Settings};
+
+/// What an operator does, straight on the database.
+pub mod admin {
+    pub use crate::clients::{
+        Client, Credential, NewClient, Registration, add_client, list_clients, remove_client,
+    };
+    pub use crate::error::AdminError;
+    pub use crate::people::{Person, add_person, list_people, set_password};
+}
+
+pub const SCHEMA: Schema = Schema { name: "server", steps: &[include_str!("../migrations/1.sql")] };
+
+struct Server {
+    issuer: Identifier,
+    lifetimes: Lifetimes,
+    limits: Limits,
+    db: Db,
+    keys: Keyring,
+    resources: resources::Resources,
+    pacing: steps::Pacing,
+    shutdown: Shutdown,
+}
+
+impl Server {
+    fn now(&self) -> Timestamp {
+        self.db.clock().now()
+    }
+}
+
+type Shared = axum::extract::State<Arc<Server>>;
+
+/// Loads the keys that sign access tokens, making the first if there is none.
+pub async fn open_keys(db: &Db, master: &MasterKey) -> sayso_db::Result<Keyring> {
+    Keyring::open(db, master, "access tokens").await
+}
+
+/// The whole server, ready to be put on a listener.
+pub fn router(
+    settings: Settings,
+    db: Db,
+    keys: Keyring,
+    outbound: &Outbound,
+    shutdown: Shutdown,
+) -> Router {
+    let Settings { issuer, resources, lifetimes, limits } = settings;
+    let resources = resources::Resources::new(resources, outbound, db.clock());
+    let pacing = steps::Pacing::default();
+    routes::all(Arc::new(Server {
+        issuer,
+        lifetimes,
+        limits,
+        db,
+        keys,
+        resources,
+        pacing,
+        shutdown,
+    }))
+}

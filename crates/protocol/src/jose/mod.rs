@@ -31,6 +31,8 @@ pub enum JoseError {
     Malformed,
     #[error("is not signed with one of {}", ALGORITHMS.join(", "))]
     Algorithm,
+    #[error("is signed with an algorithm that its signer's metadata does not list")]
+    UnlistedAlgorithm,
     #[error("has critical header parameters that are not supported")]
     Critical,
     #[error("has a missing or malformed claim: {0}")]

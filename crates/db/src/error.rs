@@ -1,0 +1,26 @@
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("SQLite: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("{0}")]
+    File(#[from] std::io::Error),
+    #[error("the commit failed: {0}")]
+    Commit(String),
+    #[error("a stored value cannot be read: {0}")]
+    Corrupt(String),
+    #[error(
+        "the database was written by a newer release of Sayso (its {schema} tables are at version \
+         {found}, and this release knows {known}); run that release or a later one"
+    )]
+    Newer { schema: &'static str, found: i64, known: usize },
+    #[error(
+        "the master key must be 32 random bytes in base64; `openssl rand -base64 32` makes one"
+    )]
+    MalformedMasterKey,
+    #[error("the master key is not the one that this database's signing keys were sealed with")]
+    WrongMasterKey,
+    #[error("a signing key cannot be made or sealed")]
+    Key,
+}

@@ -1,0 +1,40 @@
+//! Bringing tables up to date.
+
+use crate::{Db, Error, Result};
+
+/// The tables of one part of Sayso. A step that has been released is never edited.
+pub struct Schema {
+    pub name: &'static str,
+    pub steps: &'static [&'static str],
+}
+
+const CORE: Schema = Schema { name: "core", steps: &[include_str!("../migrations/1.sql")] };
+
+/// One transaction, so that a refusal or a crash leaves the database as it was.
+pub(crate) async fn run(db: &Db, schemas: &[&Schema]) -> Result<()> {
+    let mut tx = db.write().await?;
+    tx.lock("migrations").await?;
+    tx.execute_script(
+        "CREATE TABLE IF NOT EXISTS schema_versions (name TEXT PRIMARY KEY, version BIGINT NOT NULL)",
+    )
+    .await?;
+    for schema in [&[&CORE], schemas].concat() {
+        let query = "SELECT version FROM schema_versions WHERE name = $1";
+        let found: i64 = tx.optional(query, &[&schema.name]).await?.unwrap_or(0);
+        let missing = schema.steps.get(found as usize..).ok_or(Error::Newer {
+            schema: schema.name,
+            found,
+            known: schema.steps.len(),
+        })?;
+        for step in missing {
+            tx.execute_script(step).await?;
+            tx.execute(
+                "INSERT INTO schema_versions (name, version) VALUES ($1, 1)
+                 ON CONFLICT (name) DO UPDATE SET version = schema_versions.version + 1",
+                &[&schema.name],
+            )
+            .await?;
+        }
+    }
+    tx.commit().await
+}

@@ -1,0 +1,118 @@
+//! Running queries, inside a transaction or outside one.
+
+use std::ops::{Deref, DerefMut};
+
+use jiff::Timestamp;
+
+use crate::events::{self, Event};
+use crate::value::{FromRow, Row, ToValue, Value};
+use crate::{Db, Error, Result, sqlite};
+
+type Params<'a> = &'a [&'a dyn ToValue];
+
+/// Somewhere to run queries. A function that takes one works inside a transaction too.
+pub struct Sql {
+    db: Db,
+    transaction: Option<sqlite::Transaction>,
+}
+
+/// What one statement gave back.
+pub(crate) struct Outcome {
+    pub rows: Vec<Row>,
+    pub changed: u64,
+}
+
+impl Sql {
+    pub(crate) fn reading(db: Db) -> Self {
+        Self { db, transaction: None }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.db.clock().now()
+    }
+
+    pub async fn all<T: FromRow>(&mut self, query: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.run(query, params).await?.rows.iter_mut().map(Row::take).collect()
+    }
+
+    pub async fn optional<T: FromRow>(
+        &mut self,
+        query: &str,
+        params: Params<'_>,
+    ) -> Result<Option<T>> {
+        self.run(query, params).await?.rows.first_mut().map(Row::take).transpose()
+    }
+
+    pub async fn one<T: FromRow>(&mut self, query: &str, params: Params<'_>) -> Result<T> {
+        self.optional(query, params).await?.ok_or_else(|| Error::Corrupt("a row is missing".into()))
+    }
+
+    async fn run(&mut self, query: &str, params: Params<'_>) -> Result<Outcome> {
+        let values: Vec<Value<'_>> =
+            params.iter().map(|param| param.to_value()).collect::<Result<_>>()?;
+        match &mut self.transaction {
+            Some(transaction) => transaction.run(query, &values),
+            None => self.db.0.engine.read(query, &values),
+        }
+    }
+}
+
+/// A transaction. Dropping it undoes it.
+pub struct Tx {
+    sql: Sql,
+    events: Vec<Event>,
+}
+
+impl Tx {
+    pub(crate) fn new(db: Db, transaction: sqlite::Transaction) -> Self {
+        Self { sql: Sql { db, transaction: Some(transaction) }, events: Vec::new() }
+    }
+
+    /// Runs a statement and says how many rows it changed, which decides every once-only rule.
+    pub async fn execute(&mut self, statement: &str, params: Params<'_>) -> Result<u64> {
+        Ok(self.sql.run(statement, params).await?.changed)
+    }
+
+    pub(crate) async fn execute_script(&mut self, script: &str) -> Result<()> {
+        self.sql.transaction.as_mut().map_or(Ok(()), |transaction| transaction.run_script(script))
+    }
+
+    /// Waits for other transactions that lock `name`, for a rule that spans rows, such as a count.
+    pub async fn lock(&mut self, _name: &str) -> Result<()> {
+        // SQLite has one writer at a time.
+        Ok(())
+    }
+
+    /// Tells every process about a change, if and when this transaction commits.
+    pub fn announce(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    /// Returns once the transaction is durable.
+    pub async fn commit(mut self) -> Result<()> {
+        // Numbered last, so that the counter is locked briefly and after every other row.
+        let announced = std::mem::take(&mut self.events);
+        events::record(&mut self, &announced).await?;
+        if let Some(transaction) = self.sql.transaction.take() {
+            transaction.commit().await?;
+        }
+        if !announced.is_empty() {
+            self.sql.db.0.watchers.look_now();
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Tx {
+    type Target = Sql;
+
+    fn deref(&self) -> &Sql {
+        &self.sql
+    }
+}
+
+impl DerefMut for Tx {
+    fn deref_mut(&mut self) -> &mut Sql {
+        &mut self.sql
+    }
+}

@@ -1,0 +1,113 @@
+//! The embedded engine.
+//!
+//! Statements run on the caller's thread: they are indexed lookups in the page cache, cheaper than
+//! a hop to another thread. Whatever can wait, for the disk or another process, runs elsewhere.
+
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+pub(crate) use writer::Transaction;
+
+use crate::sql::Outcome;
+use crate::value::{Row, Value};
+use crate::{Error, Result};
+
+/// How long to wait for another process, such as the command line, to finish writing.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Sqlite {
+    path: PathBuf,
+    idle_readers: Mutex<Vec<Connection>>,
+    writer: writer::Writer,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Self> {
+        create_private(path)?;
+        let connection = connect(path)?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+        )?;
+        let writer = writer::Writer::new(connection);
+        Ok(Self { path: path.to_owned(), idle_readers: Mutex::default(), writer })
+    }
+
+    pub fn read(&self, query: &str, params: &[Value<'_>]) -> Result<Outcome> {
+        let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop();
+        let reader = spare.map_or_else(|| self.new_reader(), Ok)?;
+        let outcome = run(&reader, query, params);
+        idle().push(reader);
+        outcome
+    }
+
+    pub async fn begin(&self) -> Result<Transaction> {
+        self.writer.begin().await
+    }
+
+    fn new_reader(&self) -> Result<Connection> {
+        let reader = connect(&self.path)?;
+        reader.pragma_update(None, "query_only", true)?;
+        Ok(reader)
+    }
+}
+
+/// SQLite gives its side files the mode of the main one.
+fn create_private(path: &Path) -> std::io::Result<()> {
+    let mut options = std::fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // An existing file is left alone: closing it would drop this process's locks on it.
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    Ok(connection)
+}
+
+fn run(connection: &Connection, query: &str, params: &[Value<'_>]) -> Result<Outcome> {
+    let mut statement = connection.prepare_cached(query)?;
+    for position in 1..=statement.parameter_count() {
+        // To SQLite `$2` is a name, and its position is where it first appears.
+        let value = statement
+            .parameter_name(position)
+            .and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok())
+            .and_then(|number| params.get(number.checked_sub(1)?))
+            .ok_or(rusqlite::Error::InvalidParameterCount(params.len(), position))?;
+        match value {
+            Value::Null => statement.raw_bind_parameter(position, rusqlite::types::Null),
+            Value::Integer(number) => statement.raw_bind_parameter(position, number),
+            Value::Text(text) => statement.raw_bind_parameter(position, text.as_ref()),
+        }?;
+    }
+    let width = statement.column_count();
+    let mut found = statement.raw_query();
+    let mut rows = Vec::new();
+    while let Some(row) = found.next()? {
+        let columns = (0..width).map(|index| column(row.get_ref(index)?));
+        rows.push(Row::new(columns.collect::<Result<_>>()?));
+    }
+    Ok(Outcome { rows, changed: connection.changes() })
+}
+
+fn column(value: ValueRef<'_>) -> Result<Value<'static>> {
+    match value {
+        ValueRef::Null => Ok(Value::Null),
+        ValueRef::Integer(number) => Ok(Value::Integer(number)),
+        other => match other.as_str() {
+            Ok(text) => Ok(Value::Text(text.to_owned().into())),
+            Err(error) => Err(Error::Corrupt(error.to_string())),
+        },
+    }
+}

@@ -1,0 +1,148 @@
+//! Requests that Sayso makes. No redirect is ever followed, and a URL is sent as it is given.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use sayso_protocol::{Identifier, is_loopback};
+use tower::ServiceExt;
+use url::Url;
+
+use crate::{BodyError, TlsError, read_body, tls};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_FETCH_BYTES: usize = 1024 * 1024;
+
+/// Shorter than the 5 seconds after which Node.js and Apache close an idle connection, so that a
+/// request is not lost in one that is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum FetchError {
+    /// The request certainly did not arrive.
+    #[error("no connection could be made: {0}")]
+    NotSent(String),
+    #[error("the connection broke: {0}")]
+    Broken(String),
+    #[error("no answer came in time")]
+    TimedOut,
+    #[error("the answer was {0}")]
+    Status(StatusCode),
+    #[error("{0}")]
+    Unusable(String),
+}
+
+#[derive(Clone)]
+pub struct Outbound {
+    client: Client<HttpsConnector<HttpConnector>, Body>,
+    /// The parts of Sayso in this process, by the prefix of their public URLs.
+    local: Arc<RwLock<HashMap<String, Router>>>,
+    allows_loopback_http: bool,
+}
+
+impl Outbound {
+    /// Plain HTTP to loopback is allowed only beside an issuer that is itself on loopback.
+    pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, TlsError> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls::client_config(extra_ca)?)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(tcp);
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(connector);
+        Ok(Self { client, local: Arc::default(), allows_loopback_http: is_loopback(issuer.url()) })
+    }
+
+    /// Hands protocol requests for URLs that start with `prefix` straight to `router`. The parts
+    /// still speak HTTP to each other, but need not be able to reach their own public names.
+    pub fn serve_locally(&self, prefix: String, router: Router) {
+        self.local.write().unwrap_or_else(PoisonError::into_inner).insert(prefix, router);
+    }
+
+    /// Lets go of the routers, which hold this client in turn.
+    pub fn stop_serving_locally(&self) {
+        self.local.write().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    /// Sends a request to an upstream API, which the operator may reach by plain HTTP.
+    pub async fn forward(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
+        match self.client.request(request).await {
+            Ok(response) => Ok(response.map(Body::new)),
+            Err(error) if error.is_connect() => Err(FetchError::NotSent(root_cause(&error))),
+            Err(error) => Err(FetchError::Broken(root_cause(&error))),
+        }
+    }
+
+    /// Sends a request to an authorization server or a resource, and waits for the headers.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
+        let url = Url::parse(&request.uri().to_string())
+            .map_err(|error| FetchError::Unusable(format!("its URL is wrong: {error}")))?;
+        if url.scheme() != "https" && !(self.allows_loopback_http && is_loopback(&url)) {
+            return Err(FetchError::Unusable("its URL is not https".to_owned()));
+        }
+        let answer = async {
+            match self.local_router(url.as_str()) {
+                Some(router) => router.oneshot(request).await.map_err(|never| match never {}),
+                None => self.forward(request).await,
+            }
+        };
+        tokio::time::timeout(FETCH_TIMEOUT, answer).await.map_err(|_| FetchError::TimedOut)?
+    }
+
+    /// Like [`Outbound::send`], for a whole answer that must be 200.
+    pub async fn fetch(&self, request: Request<Body>) -> Result<Response<Bytes>, FetchError> {
+        let (head, body) = self.send(request).await?.into_parts();
+        if head.status != StatusCode::OK {
+            return Err(FetchError::Status(head.status));
+        }
+        match tokio::time::timeout(FETCH_TIMEOUT, read_body(body, MAX_FETCH_BYTES)).await {
+            Ok(Ok(body)) => Ok(Response::from_parts(head, body)),
+            Ok(Err(error @ BodyError::TooLarge(_))) => Err(FetchError::Unusable(error.to_string())),
+            Ok(Err(error)) => Err(FetchError::Broken(error.to_string())),
+            Err(_) => Err(FetchError::TimedOut),
+        }
+    }
+
+    fn local_router(&self, url: &str) -> Option<Router> {
+        let local = self.local.read().unwrap_or_else(PoisonError::into_inner);
+        let matching = local.iter().filter(|(prefix, _)| url.starts_with(prefix.as_str()));
+        matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, router)| router.clone())
+    }
+}
+
+impl FetchError {
+    /// Whether the same request may well succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::NotSent(_) | Self::Broken(_) | Self::TimedOut => true,
+            Self::Status(status) => status.is_server_error() || status.as_u16() == 429,
+            Self::Unusable(_) => false,
+        }
+    }
+}
+
+impl From<http::Error> for FetchError {
+    fn from(error: http::Error) -> Self {
+        Self::Unusable(format!("the request cannot be made: {error}"))
+    }
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

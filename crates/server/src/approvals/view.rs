@@ -1,0 +1,106 @@
+//! An approval as its page presents it.
+
+use askama::Template;
+use http::HeaderMap;
+use jiff::Timestamp;
+use sayso_protocol::descriptions::{self, Risk, ScopeDescription};
+use sayso_protocol::text;
+
+use super::{Approval, Kind, State};
+use crate::Server;
+use crate::pages::{self, Frame};
+use crate::people::Session;
+
+#[derive(Template)]
+#[template(path = "approval.html")]
+pub(super) struct ApprovalPage<'a> {
+    frame: Frame,
+    approval: &'a Approval,
+    csrf: String,
+    seconds_left: u64,
+    needs_password: bool,
+    problem: Option<String>,
+    languages: Vec<String>,
+}
+
+/// A scope's description, in the best language that the resource offers.
+struct Permission<'a> {
+    title: String,
+    description: String,
+    language: Option<&'a String>,
+    risk: Option<Risk>,
+}
+
+impl<'a> ApprovalPage<'a> {
+    pub fn new(
+        server: &Server,
+        session: &Session,
+        approval: &'a Approval,
+        headers: &HeaderMap,
+        problem: Option<String>,
+    ) -> Self {
+        let mut languages = pages::languages(headers);
+        languages.extend(session.person.language.clone());
+        Self {
+            frame: Frame::of(server, session, &approval.page()),
+            approval,
+            csrf: session.csrf_token(),
+            seconds_left: server.db.clock().until(approval.expires_at).as_secs(),
+            needs_password: approval.needs_password(session, server.now()),
+            problem,
+            languages,
+        }
+    }
+
+    fn permissions(&self) -> Vec<Permission<'a>> {
+        self.approval.request.descriptions.values().map(|it| self.localized(it)).collect()
+    }
+
+    fn localized<'d>(&self, description: &'d ScopeDescription) -> Permission<'d> {
+        let found = descriptions::lookup(&description.localizations, &self.languages);
+        let wording = found.map_or(&description.wording, |(_, wording)| wording);
+        Permission {
+            title: text::plain(&wording.title, 100),
+            description: text::plain(&wording.description, 500),
+            language: found.map(|(language, _)| language),
+            risk: description.risk,
+        }
+    }
+
+    /// Splits a reason at its quoted values. A value that could be right-to-left is marked for
+    /// isolation, so that it cannot reorder the words around it.
+    fn runs(&self, reason: &'a str) -> Vec<(bool, &'a str)> {
+        let runs = reason.split_inclusive(['“', '”']);
+        runs.flat_map(|run| match run.strip_suffix('”') {
+            Some(value) => vec![(!value.is_ascii(), value), (false, "”")],
+            None => vec![(false, run)],
+        })
+        .collect()
+    }
+}
+
+impl Approval {
+    /// High risk needs a login that was made for this very approval.
+    pub(super) fn needs_password(&self, session: &Session, now: Timestamp) -> bool {
+        self.state == State::Pending
+            && self.risk() == Some(Risk::High)
+            && !session.is_fresh_for(&self.page(), now)
+    }
+
+    /// The resource's address, which unlike its name cannot be made up.
+    pub fn address(&self) -> String {
+        pages::address(&self.resource)
+    }
+
+    pub fn place(&self) -> String {
+        self.request.resource_name.clone().unwrap_or_else(|| self.address())
+    }
+
+    /// One line for a list.
+    pub fn summary(&self) -> &str {
+        match &self.request.kind {
+            Kind::Step(step) => &step.reason,
+            Kind::Consent(_) => "Connect to your account",
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Who is calling: a client or a resource, by Basic, the form or `private_key_jwt`.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::{HeaderMap, HeaderValue, header};
+use percent_encoding::percent_decode_str;
+use sayso_protocol::challenge::CHALLENGE_TYPE;
+use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt, KeySet};
+use sayso_protocol::secret;
+use serde::Deserialize;
+
+use super::{Client, StoredCredential};
+use crate::error::{Error, Result, invalid_request, unauthorized_client};
+use crate::params::Params;
+use crate::resources::Resource;
+use crate::{Server, routes};
+
+const MAX_ASSERTION_LIFETIME: Duration = Duration::from_secs(3660);
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
+/// A client that has passed its registered method of authentication.
+pub struct AuthenticatedClient(Client);
+
+impl Deref for AuthenticatedClient {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.0
+    }
+}
+
+impl AuthenticatedClient {
+    pub fn require_confidential(&self) -> Result<()> {
+        if self.is_public() {
+            return Err(unauthorized_client(
+                "this grant is only for clients with a secret or keys",
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub enum Caller {
+    Client(Box<AuthenticatedClient>),
+    Resource(Arc<Resource>),
+}
+
+/// The credentials in a request, not yet checked.
+pub struct Presented<'a> {
+    id: String,
+    proof: Proof<'a>,
+}
+
+enum Proof<'a> {
+    None,
+    Secret(String),
+    Assertion(Box<(Jwt<'a>, Assertion)>),
+}
+
+impl<'a> Presented<'a> {
+    pub fn read(headers: &HeaderMap, params: &'a Params) -> Result<Self> {
+        let named = params.get("client_id");
+        let methods = (
+            headers.get(header::AUTHORIZATION),
+            params.get("client_secret"),
+            params.get("client_assertion"),
+        );
+        let (id, proof) = match methods {
+            (Some(header), None, None) => {
+                let (id, secret) = basic(header).ok_or_else(|| {
+                    failed("`Authorization` must be Basic, with the client's id and secret")
+                })?;
+                (id, Proof::Secret(secret))
+            }
+            (None, None, Some(compact)) => {
+                if params.get("client_assertion_type") != Some(ASSERTION_TYPE) {
+                    return Err(failed(format!(
+                        "`client_assertion_type` must be {ASSERTION_TYPE}"
+                    )));
+                }
+                let jwt = Jwt::parse(compact).map_err(bad_assertion)?;
+                let claims: Assertion = jwt.unverified_claims().map_err(bad_assertion)?;
+                (claims.sub.clone(), Proof::Assertion(Box::new((jwt, claims))))
+            }
+            (None, secret, None) => {
+                let id = named.ok_or_else(|| failed("the request names no client"))?;
+                (id.to_owned(), secret.map_or(Proof::None, |it| Proof::Secret(it.to_owned())))
+            }
+            _ => return Err(invalid_request("use only one method of client authentication")),
+        };
+        if id.contains('\0') || named.is_some_and(|named| named != id) {
+            return Err(failed("`client_id` is not the client that the credentials name"));
+        }
+        Ok(Self { id, proof })
+    }
+
+    /// `endpoint` is the path that was called, which an assertion may have as its audience.
+    pub async fn client(self, server: &Server, endpoint: &str) -> Result<AuthenticatedClient> {
+        let client = super::find(&mut server.db.read(), &self.id).await?.ok_or_else(wrong)?;
+        match (&client.credential, &self.proof) {
+            (StoredCredential::None, Proof::None) => {}
+            (StoredCredential::SecretHash(hash), Proof::Secret(presented))
+                if secret::equal(hash, &secret::hash(presented)) => {}
+            (StoredCredential::Keys(keys), Proof::Assertion(assertion)) => {
+                let keys = KeySet::deserialize(keys).map_err(Error::internal)?;
+                assertion.0.verify(&keys).map_err(bad_assertion)?;
+                accept(server, assertion, endpoint).await?;
+            }
+            _ => return Err(wrong()),
+        }
+        Ok(AuthenticatedClient(client))
+    }
+
+    /// A resource's client id is its identifier, and its keys are those in its metadata.
+    pub async fn client_or_resource(self, server: &Server, endpoint: &str) -> Result<Caller> {
+        let Some(resource) = server.resources.find(&self.id) else {
+            return Ok(Caller::Client(Box::new(self.client(server, endpoint).await?)));
+        };
+        match &self.proof {
+            Proof::Secret(presented) if resource.has_secret(presented) => {}
+            Proof::Assertion(assertion) => {
+                let verdict = resource.verify(&assertion.0).await;
+                let verdict = verdict.map_err(|error| resource.unreadable(&error, failed))?;
+                verdict.map_err(bad_assertion)?;
+                accept(server, assertion, endpoint).await?;
+            }
+            _ => return Err(wrong()),
+        }
+        Ok(Caller::Resource(resource))
+    }
+}
+
+/// Checks the claims of an assertion whose signature holds, and uses it up (RFC 7523, section 3).
+async fn accept(
+    server: &Server,
+    (jwt, claims): &(Jwt<'_>, Assertion),
+    endpoint: &str,
+) -> Result<()> {
+    // A resource signs challenges with the same key, and hands those to agents.
+    if claims.iss != claims.sub || jwt.has_type(CHALLENGE_TYPE) {
+        return Err(bad_assertion("must have the client's id as both `iss` and `sub`"));
+    }
+    check_assertion(server, claims, endpoint).map_err(bad_assertion)?;
+    let mut tx = server.db.write().await?;
+    if !tx.use_once(&["client assertion", &claims.iss, &claims.jti], claims.exp).await? {
+        return Err(bad_assertion("has been used before; sign a new one for each request"));
+    }
+    Ok(tx.commit().await?)
+}
+
+fn check_assertion(server: &Server, claims: &Assertion, endpoint: &str) -> Result<(), String> {
+    let (issuer, now) = (&server.issuer, server.now());
+    let is_ours = |audience: &String| {
+        issuer.is(audience)
+            || [routes::TOKEN, endpoint].iter().any(|it| issuer.join(it) == *audience)
+    };
+    if !claims.aud.values().iter().any(is_ours) {
+        Err(format!("must have {issuer} as its `aud`"))
+    } else if claims.exp <= now {
+        Err("has expired".to_owned())
+    } else if claims.exp > now + MAX_ASSERTION_LIFETIME {
+        Err("must expire within an hour".to_owned())
+    } else if claims.nbf.is_some_and(|start| start > now + CLOCK_SKEW) {
+        Err("is not valid yet".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+/// Each half is form-encoded (RFC 6749, section 2.3.1). The last colon divides them, because some
+/// libraries leave a resource's URL unencoded.
+fn basic(header: &HeaderValue) -> Option<(String, String)> {
+    let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+    let pair =
+        STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let (id, secret) = str::from_utf8(&pair).ok()?.rsplit_once(':')?;
+    let decode = |half| percent_decode_str(half).decode_utf8().ok().map(String::from);
+    decode(id).zip(decode(secret))
+}
+
+fn failed(description: impl Into<String>) -> Error {
+    Error::Unauthenticated(description.into())
+}
+
+fn wrong() -> Error {
+    failed("the client is unknown, or its credential is wrong or not of the registered kind")
+}
+
+fn bad_assertion(problem: impl std::fmt::Display) -> Error {
+    failed(format!("the client assertion {problem}"))
+}

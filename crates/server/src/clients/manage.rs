@@ -1,0 +1,102 @@
+//! Adding and removing clients.
+
+use sayso_db::{Db, Json};
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::jose::KeySet;
+use sayso_protocol::{secret, text};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Client, Credential, Registration, StoredCredential, redirect};
+use crate::error::AdminError;
+use crate::{approvals, connections, endings, people};
+
+const MAX_NAME_CHARS: usize = 80;
+
+pub struct NewClient {
+    /// A user name.
+    pub owner: Option<String>,
+    pub credential: Credential,
+    pub registration: Registration,
+}
+
+/// Returns the client's id, and its secret if it has one. The secret is not kept.
+pub async fn add_client(db: &Db, new: NewClient) -> Result<(String, Option<String>), AdminError> {
+    check(&new.registration).map_err(AdminError::Refused)?;
+    let (credential, client_secret) = match new.credential {
+        Credential::None => (StoredCredential::None, None),
+        Credential::Keys(text) => {
+            (StoredCredential::Keys(public_keys(&text).map_err(AdminError::Refused)?), None)
+        }
+        Credential::Secret => {
+            let client_secret = secret::generate();
+            (StoredCredential::SecretHash(secret::hash(&client_secret)), Some(client_secret))
+        }
+    };
+    let mut tx = db.write().await?;
+    let owner = match &new.owner {
+        Some(username) => Some(people::require_named(&mut tx, username).await?.sub),
+        None => None,
+    };
+    let (id, now) = (secret::id(), tx.now());
+    tx.execute(
+        "INSERT INTO clients (id, owner, credential, registration, created_at)
+         VALUES ($1, $2, $3, $4, $5)",
+        &[&id, &owner, &Json(credential), &Json(new.registration), &now],
+    )
+    .await?;
+    tx.commit().await?;
+    Ok((id, client_secret))
+}
+
+fn check(registration: &Registration) -> Result<(), String> {
+    let name = &registration.name;
+    if name.is_empty() || text::plain(name, MAX_NAME_CHARS) != *name {
+        return Err(format!(
+            "a client's name is one line of 1 to {MAX_NAME_CHARS} visible characters"
+        ));
+    }
+    registration.redirect_uris.iter().try_for_each(|uri| {
+        redirect::check(uri).map_err(|problem| format!("the redirect URI `{uri}` {problem}"))
+    })
+}
+
+fn public_keys(text: &str) -> Result<Value, String> {
+    let document: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("the JWK Set is not JSON: {error}"))?;
+    let mut keys = document.get("keys").and_then(Value::as_array).into_iter().flatten();
+    if keys.any(|key| key.get("d").or(key.get("k")).is_some()) {
+        return Err("the JWK Set holds a private key; give only the public keys".to_owned());
+    }
+    match KeySet::deserialize(&document) {
+        Ok(usable) if !usable.is_empty() => Ok(document),
+        _ => {
+            Err(r#"the JWK Set needs the form {"keys": […]}, with a public signing key"#.to_owned())
+        }
+    }
+}
+
+pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {
+    let query = "SELECT id, owner, credential, registration FROM clients
+                 WHERE removed_at IS NULL ORDER BY created_at, id";
+    Ok(db.read().all(query, &[]).await?)
+}
+
+/// Ends everything that the client holds. Its row stays, for the records that name it.
+pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
+    let mut tx = db.write().await?;
+    let now = tx.now();
+    let remove = "UPDATE clients SET removed_at = $2 WHERE id = $1 AND removed_at IS NULL";
+    if tx.execute(remove, &[&id, &now]).await? == 0 {
+        return Err(AdminError::Refused(format!(
+            "no client has the id `{id}`; see `sayso client list`"
+        )));
+    }
+    let live = "SELECT id FROM connections WHERE client_id = $1 AND ended_at IS NULL";
+    for connection in tx.all::<String>(live, &[&id]).await? {
+        connections::end(&mut tx, &connection).await?;
+    }
+    approvals::close_for_client(&mut tx, id).await?;
+    endings::announce(&mut tx, id, None, EndReason::Revoked);
+    Ok(tx.commit().await?)
+}

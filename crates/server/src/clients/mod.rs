@@ -1,0 +1,100 @@
+//! Clients: the agents that the server knows, and what each may ask for.
+
+mod authenticate;
+mod manage;
+mod redirect;
+
+pub use authenticate::{AuthenticatedClient, Caller, Presented};
+pub use manage::{NewClient, add_client, list_clients, remove_client};
+use sayso_db::{FromRow, Json, Row, Sql};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, invalid_scope};
+use crate::resources::Resource;
+
+#[derive(Serialize)]
+pub struct Client {
+    #[serde(rename = "client_id")]
+    pub id: String,
+    /// The person who approves for it when it acts as itself.
+    pub owner: Option<String>,
+    #[serde(skip)]
+    credential: StoredCredential,
+    #[serde(flatten)]
+    pub registration: Registration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Registration {
+    pub name: String,
+    pub redirect_uris: Vec<String>,
+    /// What ordinary grants may give it.
+    pub direct_scopes: Scope,
+    /// What it may seek through a challenge. `None` is every scope.
+    pub approvable_scopes: Option<Scope>,
+    /// `None` is every resource.
+    pub resources: Option<Vec<Identifier>>,
+}
+
+/// How a new client will authenticate.
+pub enum Credential {
+    None,
+    Secret,
+    /// The text of a JWK Set.
+    Keys(String),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredCredential {
+    None,
+    SecretHash(String),
+    Keys(serde_json::Value),
+}
+
+impl FromRow for Client {
+    fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
+        let (id, owner, Json(credential), Json(registration)) = row.take()?;
+        Ok(Self { id, owner, credential, registration })
+    }
+}
+
+pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
+    let query = "SELECT id, owner, credential, registration FROM clients
+                 WHERE id = $1 AND removed_at IS NULL";
+    Ok(sql.optional(query, &[&id]).await?)
+}
+
+impl Client {
+    pub fn is_public(&self) -> bool {
+        matches!(self.credential, StoredCredential::None)
+    }
+
+    pub fn may_use(&self, resource: &Identifier) -> bool {
+        self.registration.resources.as_ref().is_none_or(|allowed| allowed.contains(resource))
+    }
+
+    pub fn may_seek(&self, scope: &str, resource: &Resource) -> bool {
+        let allowed = self.registration.approvable_scopes.as_ref();
+        self.may_use(resource.id())
+            && scope != MINIMAL_SCOPE
+            && resource.offers(scope)
+            && allowed.is_none_or(|allowed| allowed.contains(scope))
+    }
+
+    /// The scope for an ordinary grant, so that nobody goes round approval by asking up front.
+    pub fn direct_scope(&self, asked: Option<Scope>, resource: &Resource) -> Result<Scope> {
+        let scope = asked.unwrap_or_else(Scope::minimal);
+        let direct = &self.registration.direct_scopes;
+        if let Some(name) =
+            scope.iter().find(|name| !direct.contains(name) || !resource.offers(name))
+        {
+            return Err(invalid_scope(format!(
+                "`{name}` cannot be granted up front; ask for `{MINIMAL_SCOPE}` and let the \
+                 resource challenge for the rest"
+            )));
+        }
+        Ok(scope)
+    }
+}

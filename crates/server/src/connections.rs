@@ -1,0 +1,77 @@
+//! A connection is a person's consent to one agent at one resource. Every token for that person
+//! descends from one.
+
+use sayso_db::{FromRow, Row, Sql, Tx};
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::{Identifier, secret};
+
+use crate::error::{Result, invalid_scope};
+use crate::{approvals, endings};
+
+pub struct Connection {
+    pub id: String,
+    pub sub: String,
+    pub client_id: String,
+    pub resource: Identifier,
+}
+
+impl FromRow for Connection {
+    fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
+        Ok(Self {
+            id: row.take()?,
+            sub: row.take()?,
+            client_id: row.take()?,
+            resource: row.take()?,
+        })
+    }
+}
+
+/// The id of the live connection, which is made if there is none.
+pub async fn open(
+    tx: &mut Tx,
+    sub: &str,
+    client_id: &str,
+    resource: &Identifier,
+) -> Result<String> {
+    let now = tx.now();
+    tx.execute(
+        "INSERT INTO connections (id, sub, client_id, resource, created_at)
+         VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        &[&secret::id(), &sub, &client_id, resource, &now],
+    )
+    .await?;
+    require(tx, sub, client_id, resource).await
+}
+
+/// The id of the live connection, without which nobody is prompted.
+pub async fn require(
+    sql: &mut Sql,
+    sub: &str,
+    client_id: &str,
+    resource: &Identifier,
+) -> Result<String> {
+    let query = "SELECT id FROM connections
+                 WHERE sub = $1 AND client_id = $2 AND resource = $3 AND ended_at IS NULL";
+    sql.optional(query, &[&sub, &client_id, resource]).await?.ok_or_else(|| {
+        invalid_scope("that person has not connected this client to the resource; have them log in")
+    })
+}
+
+pub async fn live(sql: &mut Sql, id: &str) -> Result<Option<Connection>> {
+    let query =
+        "SELECT id, sub, client_id, resource FROM connections WHERE id = $1 AND ended_at IS NULL";
+    Ok(sql.optional(query, &[&id]).await?)
+}
+
+/// Ends a connection with its tokens and open approvals.
+pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
+    let now = tx.now();
+    let end = "UPDATE connections SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
+               RETURNING resource";
+    let ended: Option<Identifier> = tx.optional(end, &[&id, &now]).await?;
+    if let Some(resource) = ended {
+        approvals::close_for_connection(tx, id).await?;
+        endings::announce(tx, id, Some(&resource), EndReason::Revoked);
+    }
+    Ok(())
+}

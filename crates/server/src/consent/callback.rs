@@ -1,0 +1,53 @@
+//! Sending the browser back to the client.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::Server;
+use crate::clients::{self, Client};
+use crate::error::{Error, Result, invalid_request};
+use crate::params::Params;
+
+const MAX_STATE_BYTES: usize = 4096;
+
+/// One of the client's registered redirect URIs, and the `state` to return there.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Callback {
+    uri: Url,
+    state: Option<String>,
+}
+
+impl Callback {
+    pub(super) async fn read(server: &Server, params: &Params) -> Result<(Client, Self)> {
+        let client = clients::find(&mut server.db.read(), params.require("client_id")?).await?;
+        let client = client.ok_or_else(|| invalid_request("`client_id` names no known client"))?;
+        let uri = client.callback(params.get("redirect_uri")).ok_or_else(|| {
+            invalid_request("`redirect_uri` must be one that is registered for this client")
+        })?;
+        let state = params.get("state").map(str::to_owned);
+        if state.as_ref().is_some_and(|state| state.len() > MAX_STATE_BYTES) {
+            return Err(invalid_request(format!("`state` is longer than {MAX_STATE_BYTES} bytes")));
+        }
+        Ok((client, Self { uri, state }))
+    }
+
+    pub fn is(&self, uri: &str) -> bool {
+        uri.parse().is_ok_and(|uri: Url| uri == self.uri)
+    }
+
+    /// Every response names the issuer (RFC 9207).
+    pub(super) fn with(&self, server: &Server, params: &[(&str, &str)]) -> String {
+        let mut uri = self.uri.clone();
+        uri.query_pairs_mut()
+            .extend_pairs(params)
+            .extend_pairs(self.state.iter().map(|state| ("state", state)))
+            .append_pair("iss", server.issuer.as_str());
+        uri.into()
+    }
+
+    pub(super) fn with_error(&self, server: &Server, error: &Error) -> String {
+        let (_, body) = error.to_wire();
+        let code = body.error.to_string();
+        self.with(server, &[("error", &code), ("error_description", &body.error_description)])
+    }
+}

@@ -1,0 +1,128 @@
+//! The authorization code flow, in which a person connects an agent.
+
+mod callback;
+mod request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use callback::Callback;
+use http::{HeaderMap, Uri};
+use request::AuthorizationRequest;
+use sayso_db::Tx;
+use sayso_protocol::descriptions::ScopeDescription;
+use sayso_protocol::{MINIMAL_SCOPE, secret};
+use serde::{Deserialize, Serialize};
+
+use crate::approvals::{self, Approval, Kind, Request};
+use crate::clients::Client;
+use crate::error::{Error, Result};
+use crate::pages::{Page, PageError};
+use crate::params::Params;
+use crate::people::Session;
+use crate::resources::Resource;
+use crate::{Server, Shared, connections, routes};
+
+const TIME_TO_DECIDE: Duration = Duration::from_secs(600);
+const CODE_LIFETIME: Duration = Duration::from_secs(60);
+const MAX_EXAMPLES: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub struct Consent {
+    pub callback: Callback,
+    pub code_challenge: String,
+    /// Things that the agent will have to ask for one at a time.
+    pub examples: Vec<ScopeDescription>,
+}
+
+pub async fn authorize(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
+    let params = Params::from_query(&uri)?;
+    // Until the callback is known to be the client's own, errors stay on our page.
+    let (client, callback) = Callback::read(&server, &params).await?;
+    let refuse = |error| Ok(Redirect::to(&callback.with_error(&server, &error)).into_response());
+    let request = match AuthorizationRequest::read(&server, &client, &params) {
+        Ok(request) => request,
+        Err(error) => return refuse(error),
+    };
+    let Some(session) = Session::find(&server, &headers).await? else {
+        let query = uri.query().unwrap_or_default();
+        return Err(PageError::LoginNeeded(format!("{}?{query}", routes::AUTHORIZE)));
+    };
+    match begin(&server, &client, &session, request, callback.clone()).await {
+        Ok(approval) => Ok(Redirect::to(&approval.url(&server)).into_response()),
+        Err(error) => refuse(error),
+    }
+}
+
+async fn begin(
+    server: &Server,
+    client: &Client,
+    session: &Session,
+    request: AuthorizationRequest,
+    callback: Callback,
+) -> Result<Approval> {
+    let AuthorizationRequest { resource, scope, code_challenge } = request;
+    let mut beyond_minimal = scope.clone();
+    beyond_minimal.remove(MINIMAL_SCOPE);
+    let descriptions = resource.describe(&beyond_minimal).await?;
+    let examples = examples(client, &resource, |name| !scope.contains(name)).await;
+    let approval = Approval {
+        id: secret::id(),
+        client_id: client.id.clone(),
+        sub: Some(session.person.sub.clone()),
+        approver: session.person.sub.clone(),
+        connection_id: None,
+        resource: resource.id().clone(),
+        request: Request {
+            client_name: client.registration.name.clone(),
+            resource_name: resource.name().await,
+            scope,
+            descriptions,
+            kind: Kind::Consent(Consent { callback, code_challenge, examples }),
+        },
+        state: approvals::State::Pending,
+        expires_at: server.now() + TIME_TO_DECIDE,
+    };
+    let mut tx = server.db.write().await?;
+    approvals::insert(&mut tx, &approval, None, None).await?;
+    tx.commit().await?;
+    Ok(approval)
+}
+
+/// The riskiest first. A resource that is down leaves the page with its general examples.
+async fn examples(
+    client: &Client,
+    resource: &Arc<Resource>,
+    needs_approval: impl Fn(&str) -> bool,
+) -> Vec<ScopeDescription> {
+    let names: Vec<&str> = resource.scopes().iter().collect();
+    let mut examples = Vec::new();
+    for name in names {
+        if client.may_seek(name, resource) && needs_approval(name) {
+            examples.extend(resource.description(name).await.ok().flatten());
+        }
+    }
+    examples.sort_by_key(|example| std::cmp::Reverse(example.risk));
+    examples.truncate(MAX_EXAMPLES);
+    examples
+}
+
+/// Acts on the person's decision, and says where their browser goes next.
+pub async fn conclude(
+    server: &Server,
+    tx: &mut Tx,
+    approval: &Approval,
+    consent: &Consent,
+    approved: bool,
+) -> Result<String> {
+    if !approved {
+        return Ok(consent.callback.with_error(server, &Error::Denied("the person declined")));
+    }
+    let Approval { id, approver, client_id, resource, .. } = approval;
+    let connection_id = connections::open(tx, approver, client_id, resource).await?;
+    let code = secret::generate();
+    approvals::attach_code(tx, id, &code, &connection_id, server.now() + CODE_LIFETIME).await?;
+    Ok(consent.callback.with(server, &[("code", &code)]))
+}

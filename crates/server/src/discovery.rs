@@ -1,0 +1,48 @@
+//! What the server publishes about itself (RFC 8414).
+
+use std::collections::BTreeSet;
+
+use axum::extract::State;
+use axum::response::Response;
+use sayso_net::public_document;
+use sayso_protocol::jose::ALGORITHMS;
+use sayso_protocol::{MINIMAL_SCOPE, grant};
+use serde_json::json;
+
+use crate::{Shared, routes};
+
+pub async fn metadata(State(server): Shared) -> Response {
+    let issuer = &server.issuer;
+    let confidential = ["client_secret_basic", "client_secret_post", "private_key_jwt"];
+    let any_client = [confidential.as_slice(), &["none"]].concat();
+    let scopes: BTreeSet<&str> =
+        server.resources.iter().flat_map(|it| it.scopes().iter()).chain([MINIMAL_SCOPE]).collect();
+    public_document(json!({
+        "issuer": issuer,
+        "authorization_endpoint": issuer.join(routes::AUTHORIZE),
+        "token_endpoint": issuer.join(routes::TOKEN),
+        "agent_authorization_endpoint": issuer.join(routes::AGENT_AUTHORIZATION),
+        "introspection_endpoint": issuer.join(routes::INTROSPECT),
+        "revocation_endpoint": issuer.join(routes::REVOKE),
+        "sayso_endings_endpoint": issuer.join(routes::ENDINGS),
+        "jwks_uri": issuer.join(routes::JWKS),
+        "scopes_supported": scopes,
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": [
+            "authorization_code", "client_credentials", "refresh_token", grant::AGENT_AUTHORIZATION,
+        ],
+        "code_challenge_methods_supported": ["S256"],
+        "authorization_response_iss_parameter_supported": true,
+        "token_endpoint_auth_methods_supported": any_client,
+        "token_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
+        "revocation_endpoint_auth_methods_supported": any_client,
+        "revocation_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
+        "introspection_endpoint_auth_methods_supported": confidential,
+        "introspection_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
+    }))
+}
+
+pub async fn keys(State(server): Shared) -> Response {
+    public_document(server.keys.public_keys())
+}

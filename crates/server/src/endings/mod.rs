@@ -1,0 +1,42 @@
+//! Endings: the record that something which tokens descend from is over.
+
+mod stream;
+
+use std::time::Duration;
+
+use sayso_db::{Event, Sql, Tx};
+use sayso_protocol::Identifier;
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
+pub use stream::stream;
+
+use crate::error::Result;
+
+const TOPIC: &str = "ending";
+
+/// Covers clocks that differ, and a token that was being issued at the moment of the ending.
+const MARGIN: Duration = Duration::from_secs(300);
+
+/// Ends every token that descends from `id`, and tells `resource`, or with `None` all of them.
+pub fn announce(tx: &mut Tx, id: &str, resource: Option<&Identifier>, reason: EndReason) {
+    let keep_until = tx.now() + MAX_ACCESS_LIFETIME + MARGIN;
+    tx.announce(Event {
+        topic: TOPIC,
+        subject: id.to_owned(),
+        audience: resource.map(|resource| resource.canonical().to_owned()),
+        detail: Some(serde_json::json!(reason).to_string()),
+        keep_until,
+    });
+}
+
+/// Why a token has ended, if it has.
+pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Option<EndReason>> {
+    let ids: Vec<&str> = claims.ended_by().collect();
+    for id in ids {
+        let query = "SELECT detail FROM events WHERE topic = $1 AND subject = $2 LIMIT 1";
+        if let Some(sayso_db::Json(reason)) = sql.optional(query, &[&TOPIC, &id]).await? {
+            return Ok(Some(reason));
+        }
+    }
+    Ok(None)
+}

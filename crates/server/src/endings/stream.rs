@@ -1,0 +1,77 @@
+//! Pushing endings to a resource: first all that could affect a live token, then each new one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::sse::{Event, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use http::HeaderMap;
+use jiff::Timestamp;
+use sayso_db::{Json, Subscription};
+use sayso_protocol::Identifier;
+use sayso_protocol::ending::{CURRENT_EVENT, ENDED_EVENT, EndReason, Ending};
+
+use super::TOPIC;
+use crate::clients::{Caller, Presented};
+use crate::error::{Result, unauthorized_client};
+use crate::params::Params;
+use crate::{Server, Shared, routes};
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const PAGE: i64 = 1000;
+
+pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
+    let caller = Presented::read(&headers, &params)?.client_or_resource(&server, routes::ENDINGS);
+    let Caller::Resource(resource) = caller.await? else {
+        return Err(unauthorized_client("only a resource can follow endings"));
+    };
+    let stopping = server.shutdown.begun.clone().cancelled_owned();
+    let follower = Follower {
+        changes: server.db.subscribe(TOPIC, None),
+        resource: resource.id().clone(),
+        server,
+        sent: 0,
+        is_current: false,
+    };
+    let pages = stream::unfold(follower, async |mut follower| {
+        // Without the database there is no heartbeat, and the resource stops relying on the stream.
+        let events = follower.next().await.ok()?;
+        Some((stream::iter(events), follower))
+    });
+    let events = pages.flatten().take_until(stopping);
+    Ok(([sayso_net::UNBUFFERED], Sse::new(events)).into_response())
+}
+
+struct Follower {
+    server: Arc<Server>,
+    resource: Identifier,
+    changes: Subscription,
+    sent: i64,
+    is_current: bool,
+}
+
+impl Follower {
+    /// A heartbeat comes only straight after a read that found nothing more.
+    async fn next(&mut self) -> Result<Vec<Result<Event, axum::Error>>> {
+        if self.is_current {
+            let _ = tokio::time::timeout(HEARTBEAT, self.changes.changed()).await;
+        }
+        let query = "SELECT seq, subject, detail, keep_until FROM events
+                     WHERE topic = $1 AND seq > $2 AND keep_until > $3
+                         AND (audience IS NULL OR audience = $4)
+                     ORDER BY seq LIMIT $5";
+        let (mut sql, now) = (self.server.db.read(), self.server.now());
+        let rows: Vec<(i64, String, Json<EndReason>, Timestamp)> =
+            sql.all(query, &[&TOPIC, &self.sent, &now, &self.resource, &PAGE]).await?;
+        self.is_current = rows.len() < PAGE as usize;
+        self.sent = rows.last().map_or(self.sent, |(seq, ..)| *seq);
+        let endings = rows.into_iter().map(|(_, id, Json(reason), until)| {
+            Event::default().event(ENDED_EVENT).json_data(Ending::new(id, reason, until))
+        });
+        let heartbeat =
+            self.is_current.then(|| Ok(Event::default().event(CURRENT_EVENT).data("{}")));
+        Ok(endings.chain(heartbeat).collect())
+    }
+}

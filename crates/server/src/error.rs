@@ -1,0 +1,129 @@
+//! Why a request failed, and the one mapping of that to the wire.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use sayso_net::BodyError;
+use sayso_protocol::{ErrorCode, ErrorResponse};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const RETRY_WHEN_UNAVAILABLE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The caller must change something.
+    #[error("{1}")]
+    Refused(ErrorCode, String),
+    #[error("client authentication failed: {0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Denied(&'static str),
+    #[error("the request expired before a token was delivered; start again")]
+    Expired,
+    #[error("the token for this request has already been delivered")]
+    Consumed,
+    #[error("{0}")]
+    SlowDown(&'static str, Duration),
+    #[error(transparent)]
+    Body(#[from] BodyError),
+    /// Something that the server depends on is failing. The caller may read the text.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Database(#[from] sayso_db::Error),
+    #[error("{0}")]
+    Internal(String),
+}
+
+macro_rules! refusals {
+    ($($name:ident => $code:ident,)*) => {$(
+        pub fn $name(description: impl Into<String>) -> Error {
+            Error::Refused(ErrorCode::$code, description.into())
+        }
+    )*};
+}
+
+refusals! {
+    invalid_grant => InvalidGrant,
+    invalid_request => InvalidRequest,
+    invalid_scope => InvalidScope,
+    invalid_target => InvalidTarget,
+    unauthorized_client => UnauthorizedClient,
+    unsupported_grant_type => UnsupportedGrantType,
+}
+
+impl Error {
+    pub fn internal(cause: impl ToString) -> Self {
+        Self::Internal(cause.to_string())
+    }
+
+    /// The status and body for the caller. The server's own failures go to the log instead.
+    pub fn to_wire(&self) -> (StatusCode, ErrorResponse) {
+        let (status, code) = match self {
+            Self::Refused(code, _) => (StatusCode::BAD_REQUEST, *code),
+            Self::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, ErrorCode::InvalidClient),
+            Self::Denied(_) => (StatusCode::FORBIDDEN, ErrorCode::AccessDenied),
+            Self::Expired => (StatusCode::GONE, ErrorCode::ExpiredToken),
+            Self::Consumed => (StatusCode::GONE, ErrorCode::InvalidGrant),
+            Self::SlowDown(..) => (StatusCode::TOO_MANY_REQUESTS, ErrorCode::SlowDown),
+            Self::Body(error) => (error.status(), ErrorCode::InvalidRequest),
+            Self::Database(sayso_db::Error::Corrupt(_)) | Self::Internal(_) => {
+                (StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::ServerError)
+            }
+            Self::Unavailable(_) | Self::Database(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, ErrorCode::TemporarilyUnavailable)
+            }
+        };
+        if status.is_server_error() {
+            tracing::error!(error = %self, "a request failed");
+        }
+        let description = match self {
+            Self::Database(_) | Self::Internal(_) => "the server failed; try again".to_owned(),
+            _ => self.to_string(),
+        };
+        (status, ErrorResponse::new(code, &description))
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, body) = self.to_wire();
+        let mut response = (status, Json(body)).into_response();
+        let headers = response.headers_mut();
+        if let Self::SlowDown(_, wait) = self {
+            headers.insert(header::RETRY_AFTER, retry_after(wait));
+        } else if status.is_server_error() {
+            headers.insert(header::RETRY_AFTER, retry_after(RETRY_WHEN_UNAVAILABLE));
+        } else if status == StatusCode::UNAUTHORIZED {
+            let scheme = HeaderValue::from_static(r#"Basic realm="sayso""#);
+            headers.insert(header::WWW_AUTHENTICATE, scheme);
+        }
+        response
+    }
+}
+
+/// Rounded up, so that a caller who waits this long has waited enough.
+pub fn retry_after(wait: Duration) -> HeaderValue {
+    (wait.as_millis().div_ceil(1000).max(1) as u64).into()
+}
+
+/// Why an operator's command failed.
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Database(#[from] sayso_db::Error),
+}
+
+impl From<Error> for AdminError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Database(error) => Self::Database(error),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The page that says why something cannot be shown.
+
+use askama::Template;
+use axum::Extension;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+
+use super::Frame;
+use crate::error::Error;
+use crate::{Server, people};
+
+#[derive(Clone)]
+pub enum PageError {
+    NotFound,
+    /// Holds the page to return to.
+    LoginNeeded(String),
+    NotYours(Frame),
+    Forged,
+    Failed(StatusCode, String),
+}
+
+#[derive(Template)]
+#[template(path = "message.html")]
+struct MessagePage<'a> {
+    frame: Frame,
+    title: &'a str,
+    message: &'a str,
+}
+
+impl PageError {
+    pub(super) fn into_page(self, server: &Server) -> Response {
+        let (status, title, message) = match &self {
+            Self::LoginNeeded(page) => return people::to_login(server, page),
+            Self::NotFound => {
+                (StatusCode::NOT_FOUND, "Nothing here", "Check the link and try again.")
+            }
+            Self::NotYours(_) => (
+                StatusCode::NOT_FOUND,
+                "No such request",
+                "It may be meant for another account. Log out to switch.",
+            ),
+            Self::Forged => (
+                StatusCode::FORBIDDEN,
+                "That form is out of date",
+                "Nothing was changed. Go back, reload the page and try again. Cookies must be on.",
+            ),
+            Self::Failed(status, cause) if status.is_server_error() => {
+                (*status, "Something went wrong", cause.as_str())
+            }
+            Self::Failed(status, cause) => (*status, "This request is not valid", cause.as_str()),
+        };
+        let frame = match &self {
+            Self::NotYours(frame) => frame.clone(),
+            _ => Frame::anonymous(server),
+        };
+        (status, super::render(&MessagePage { frame, title, message }).ok().unwrap_or_default())
+            .into_response()
+    }
+}
+
+/// Rendering needs the server's settings, so [`super::finish`] does it.
+impl IntoResponse for PageError {
+    fn into_response(self) -> Response {
+        Extension(self).into_response()
+    }
+}
+
+impl From<Error> for PageError {
+    fn from(error: Error) -> Self {
+        let (status, body) = error.to_wire();
+        Self::Failed(status, body.error_description)
+    }
+}
+
+impl From<sayso_db::Error> for PageError {
+    fn from(error: sayso_db::Error) -> Self {
+        Error::from(error).into()
+    }
+}

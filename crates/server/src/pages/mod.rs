@@ -1,0 +1,104 @@
+//! What all pages share: the frame around them, their headers, and their errors.
+
+mod error;
+mod home;
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::{Html, IntoResponse, Response};
+pub use error::PageError;
+pub use home::home;
+use http::{HeaderMap, HeaderValue, header};
+use sayso_protocol::Identifier;
+
+use crate::error::Error;
+use crate::people::Session;
+use crate::{Server, Shared};
+
+pub type Page = Result<Response, PageError>;
+
+/// There is no `form-action`: browsers apply it to the redirect to a client's callback too.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
+     img-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What the base template needs.
+#[derive(Clone)]
+pub struct Frame {
+    pub root: String,
+    pub account: Option<Account>,
+}
+
+#[derive(Clone)]
+pub struct Account {
+    pub username: String,
+    pub csrf: String,
+    /// Where to return after logging in as somebody else.
+    pub page: String,
+}
+
+impl Frame {
+    pub fn anonymous(server: &Server) -> Self {
+        Self { root: server.issuer.path().to_owned(), account: None }
+    }
+
+    pub fn of(server: &Server, session: &Session, page: &str) -> Self {
+        let username = session.person.username.clone();
+        let account = Account { username, csrf: session.csrf_token(), page: page.to_owned() };
+        Self { account: Some(account), ..Self::anonymous(server) }
+    }
+}
+
+pub fn render(template: &impl Template) -> Page {
+    Ok(Html(template.render().map_err(Error::internal)?).into_response())
+}
+
+/// Turns an error into its page, and adds the headers that every page has.
+pub async fn finish(State(server): Shared, mut response: Response) -> Response {
+    if let Some(error) = response.extensions_mut().remove::<PageError>() {
+        response = error.into_page(&server);
+    }
+    response.headers_mut().extend(
+        [
+            (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+            (header::X_FRAME_OPTIONS, "DENY"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            // With `no-referrer`, browsers send a null `Origin` on our own forms.
+            (header::REFERRER_POLICY, "same-origin"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}
+
+pub async fn asset(Path(name): Path<String>) -> Page {
+    let (media_type, content) = match name.as_str() {
+        "sayso.css" => ("text/css; charset=utf-8", include_str!("../../assets/sayso.css")),
+        "sayso.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/sayso.js")),
+        "icon.svg" => ("image/svg+xml", include_str!("../../assets/icon.svg")),
+        _ => return Err(PageError::NotFound),
+    };
+    let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")];
+    Ok((headers, content).into_response())
+}
+
+/// The browser's languages, best first.
+pub fn languages(headers: &HeaderMap) -> Vec<String> {
+    let is_tag = |tag: &String| {
+        (2..=35).contains(&tag.len())
+            && tag.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-')
+    };
+    let header = headers.get(header::ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
+    // The parser sorts by weight, and a weight that is not a number has no place in any order.
+    let header = header.filter(|it| it.len() <= 256 && !it.to_lowercase().contains("=nan"));
+    header.map(accept_language::parse).unwrap_or_default().into_iter().filter(is_tag).collect()
+}
+
+/// A resource's identifier without its scheme.
+pub fn address(resource: &Identifier) -> String {
+    resource.url()[url::Position::BeforeHost..].trim_end_matches('/').to_owned()
+}
+
+/// Minutes and seconds, like 4:05.
+pub fn countdown(seconds: &u64) -> String {
+    format!("{}:{:02}", seconds / 60, seconds % 60)
+}

@@ -1,0 +1,71 @@
+//! The parameters of a request, from a form or from the query.
+
+use std::collections::HashMap;
+
+use axum::extract::{FromRequest, Request};
+use http::Uri;
+use sayso_net::{media_type, read_body};
+use sayso_protocol::{Scope, text};
+
+use crate::error::{Error, Result, invalid_request, invalid_scope, invalid_target};
+
+const MAX_FORM_BYTES: usize = 128 * 1024;
+
+pub struct Params(HashMap<String, String>);
+
+impl Params {
+    pub fn from_query(uri: &Uri) -> Result<Self> {
+        Self::parse(uri.query().unwrap_or_default().as_bytes())
+    }
+
+    /// An empty value counts as omitted, and no name may repeat (RFC 6749, section 3.1).
+    fn parse(encoded: &[u8]) -> Result<Self> {
+        let mut params = HashMap::new();
+        for (name, value) in form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty())
+        {
+            let shown = || text::plain(&name, 40);
+            if value.contains('\0') {
+                return Err(invalid_request(format!("`{}` holds a NUL character", shown())));
+            }
+            if params.insert(name.to_string(), value.into_owned()).is_some() {
+                return Err(match name.as_ref() {
+                    "resource" => invalid_target("a token is for one resource; name only one"),
+                    _ => invalid_request(format!("`{}` is sent more than once", shown())),
+                });
+            }
+        }
+        Ok(Self(params))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn require(&self, name: &str) -> Result<&str> {
+        self.get(name).ok_or_else(|| invalid_request(format!("`{name}` is required")))
+    }
+
+    /// The scope asked for, if any. `offline_access` changes nothing here.
+    pub fn scope(&self) -> Result<Option<Scope>> {
+        let written = self.get("scope").unwrap_or_default();
+        let mut scope =
+            written.parse::<Scope>().map_err(|error| invalid_scope(error.to_string()))?;
+        scope.remove("offline_access");
+        Ok(Some(scope).filter(|scope| !scope.is_empty()))
+    }
+}
+
+impl<S: Sync> FromRequest<S> for Params {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        let form = mime::APPLICATION_WWW_FORM_URLENCODED;
+        let is_form = media_type(&head.headers).is_some_and(|it| it.essence_str() == form);
+        let body = read_body(body, MAX_FORM_BYTES).await?;
+        if !is_form && !body.is_empty() {
+            return Err(invalid_request(format!("send the parameters as {form}")));
+        }
+        Self::parse(&body)
+    }
+}

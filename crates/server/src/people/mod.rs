@@ -1,0 +1,86 @@
+//! People: their accounts, and how they log in.
+
+mod login;
+mod password;
+mod session;
+
+pub use login::{log_in, log_out, login_form, to_login};
+pub use password::check_password;
+use sayso_db::{Db, FromRow, Row, Sql};
+use sayso_protocol::{secret, text};
+use serde::Serialize;
+pub use session::Session;
+
+use crate::attempts;
+use crate::error::{AdminError, Result};
+
+const MAX_USERNAME_CHARS: usize = 100;
+
+#[derive(Serialize)]
+pub struct Person {
+    pub sub: String,
+    pub username: String,
+    /// As their browser gave these at the last login.
+    pub language: Option<String>,
+    pub time_zone: Option<String>,
+}
+
+impl FromRow for Person {
+    fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
+        let (sub, username, language, time_zone) = row.take()?;
+        Ok(Self { sub, username, language, time_zone })
+    }
+}
+
+/// Phones capitalize a first letter and add a space after a word.
+fn normalized(username: &str) -> String {
+    username.trim().to_lowercase()
+}
+
+pub async fn get(sql: &mut Sql, sub: &str) -> Result<Person> {
+    let query = "SELECT sub, username, language, time_zone FROM people WHERE sub = $1";
+    Ok(sql.one(query, &[&sub]).await?)
+}
+
+pub async fn require_named(sql: &mut Sql, username: &str) -> Result<Person, AdminError> {
+    let query = "SELECT sub, username, language, time_zone FROM people WHERE username = $1";
+    sql.optional(query, &[&normalized(username)]).await?.ok_or_else(|| {
+        AdminError::Refused(format!("there is no user `{username}`; `sayso user add` makes one"))
+    })
+}
+
+/// Returns the new person's `sub`.
+pub async fn add_person(db: &Db, username: &str, password: &str) -> Result<String, AdminError> {
+    let username = normalized(username);
+    if username.is_empty() || text::plain(&username, MAX_USERNAME_CHARS) != username {
+        let rule =
+            format!("a user name is one line of 1 to {MAX_USERNAME_CHARS} visible characters");
+        return Err(AdminError::Refused(rule));
+    }
+    let hash = password::hash_new(password).await?;
+    let (sub, now) = (secret::id(), db.clock().now());
+    let mut tx = db.write().await?;
+    let insert = "INSERT INTO people (sub, username, password_hash, created_at)
+                  VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+    if tx.execute(insert, &[&sub, &username, &hash, &now]).await? == 0 {
+        return Err(AdminError::Refused(format!("the user `{username}` already exists")));
+    }
+    tx.commit().await?;
+    Ok(sub)
+}
+
+/// Also logs the person out everywhere, and lifts a lockout.
+pub async fn set_password(db: &Db, username: &str, password: &str) -> Result<(), AdminError> {
+    let hash = password::hash_new(password).await?;
+    let mut tx = db.write().await?;
+    let Person { sub, username, .. } = require_named(&mut tx, username).await?;
+    tx.execute("UPDATE people SET password_hash = $2 WHERE sub = $1", &[&sub, &hash]).await?;
+    tx.execute("DELETE FROM sessions WHERE sub = $1", &[&sub]).await?;
+    attempts::forget(&mut tx, &["login", &username]).await?;
+    Ok(tx.commit().await?)
+}
+
+pub async fn list_people(db: &Db) -> Result<Vec<Person>, AdminError> {
+    let query = "SELECT sub, username, language, time_zone FROM people ORDER BY username";
+    Ok(db.read().all(query, &[]).await?)
+}

@@ -1,0 +1,140 @@
+//! The configured resources, and what they publish about themselves.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sayso_db::Clock;
+use sayso_net::{Document, FetchError, Keys, Outbound};
+use sayso_protocol::descriptions::{ScopeDescription, ScopeDescriptions};
+use sayso_protocol::jose::{JoseError, Jwt};
+use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret, text};
+
+use crate::ResourceSettings;
+use crate::clients::Client;
+use crate::error::{Error, Result, invalid_scope, invalid_target};
+
+pub struct Resources(Vec<Arc<Resource>>);
+
+pub struct Resource {
+    settings: ResourceSettings,
+    outbound: Outbound,
+    clock: Clock,
+    metadata: Document<ResourceMetadata>,
+    keys: Keys,
+    descriptions: Document<ScopeDescriptions>,
+}
+
+impl Resources {
+    pub fn new(settings: Vec<ResourceSettings>, outbound: &Outbound, clock: &Clock) -> Self {
+        let resource = |settings| Resource {
+            settings,
+            outbound: outbound.clone(),
+            clock: clock.clone(),
+            metadata: Document::default(),
+            keys: Keys::default(),
+            descriptions: Document::default(),
+        };
+        Self(settings.into_iter().map(resource).map(Arc::new).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.0.iter()
+    }
+
+    pub fn find(&self, id: &str) -> Option<Arc<Resource>> {
+        let id: Identifier = id.parse().ok()?;
+        self.iter().find(|resource| *resource.id() == id).cloned()
+    }
+
+    /// The resource that a request names (RFC 8707), or else the only one that it could mean.
+    pub fn choose(&self, client: &Client, named: Option<&str>) -> Result<Arc<Resource>> {
+        let Some(named) = named else {
+            let mut usable = self.iter().filter(|resource| client.may_use(resource.id()));
+            return match (usable.next(), usable.next()) {
+                (Some(only), None) => Ok(Arc::clone(only)),
+                (None, _) => Err(invalid_target("the server has no resource for this client")),
+                _ => Err(invalid_target("name the API that the token is for in `resource`")),
+            };
+        };
+        self.find(named)
+            .filter(|resource| client.may_use(resource.id()))
+            .ok_or_else(|| invalid_target("`resource` is not an API that this client may use"))
+    }
+}
+
+impl Resource {
+    pub fn id(&self) -> &Identifier {
+        &self.settings.id
+    }
+
+    pub fn scopes(&self) -> &Scope {
+        &self.settings.scopes
+    }
+
+    pub fn offers(&self, scope: &str) -> bool {
+        scope == MINIMAL_SCOPE || self.scopes().contains(scope)
+    }
+
+    pub fn has_secret(&self, presented: &str) -> bool {
+        let own = self.settings.introspection_secret.as_ref();
+        own.is_some_and(|own| secret::equal(&secret::hash(own), &secret::hash(presented)))
+    }
+
+    pub async fn metadata(&self) -> Result<Arc<ResourceMetadata>, FetchError> {
+        let url = ResourceMetadata::url(self.id());
+        let metadata = self.metadata.get(&self.outbound, &url, self.clock.now()).await?;
+        if metadata.resource != *self.id() {
+            return Err(FetchError::Unusable("its metadata names another `resource`".to_owned()));
+        }
+        Ok(metadata)
+    }
+
+    /// Checks that this resource signed `jwt`, by an algorithm that it says it uses.
+    pub async fn verify(&self, jwt: &Jwt<'_>) -> Result<Result<(), JoseError>, FetchError> {
+        let metadata = self.metadata().await?;
+        let listed = metadata.resource_signing_alg_values_supported.as_ref();
+        if listed.is_some_and(|listed| !listed.iter().any(|name| name == jwt.algorithm())) {
+            return Ok(Err(JoseError::UnlistedAlgorithm));
+        }
+        let missing = || FetchError::Unusable("its metadata has no `jwks_uri`".to_owned());
+        let url = metadata.jwks_uri.as_deref().ok_or_else(missing)?;
+        self.keys.verify(jwt, &self.outbound, url, self.clock.now()).await
+    }
+
+    /// What a person knows it as, if it has a name beside its address.
+    pub async fn name(&self) -> Option<String> {
+        let name = match &self.settings.name {
+            Some(name) => name.clone(),
+            None => self.metadata().await.ok()?.resource_name.clone()?,
+        };
+        Some(text::plain(&name, 80)).filter(|name| !name.is_empty())
+    }
+
+    pub async fn description(&self, scope: &str) -> Result<Option<ScopeDescription>, FetchError> {
+        if let Some(configured) = self.settings.descriptions.get(scope) {
+            return Ok(Some(configured.clone()));
+        }
+        let metadata = self.metadata().await?;
+        let Some(url) = &metadata.scope_descriptions_uri else { return Ok(None) };
+        Ok(self.descriptions.get(&self.outbound, url, self.clock.now()).await?.get(scope))
+    }
+
+    /// Nobody is asked to approve a scope that has no description.
+    pub async fn describe(&self, scope: &Scope) -> Result<BTreeMap<String, ScopeDescription>> {
+        let mut described = BTreeMap::new();
+        for name in scope.iter() {
+            let undescribed = || invalid_scope(format!("the resource does not describe `{name}`"));
+            let found = self.description(name).await;
+            let found = found.map_err(|error| self.unreadable(&error, |_| undescribed()))?;
+            described.insert(name.to_owned(), found.ok_or_else(undescribed)?);
+        }
+        Ok(described)
+    }
+
+    /// An outage is the server's failure. A resource that publishes nonsense is a refusal.
+    pub fn unreadable(&self, error: &FetchError, refuse: impl FnOnce(String) -> Error) -> Error {
+        let message = format!("what {} publishes cannot be read: {error}", self.id());
+        if error.is_transient() { Error::Unavailable(message) } else { refuse(message) }
+    }
+}

@@ -1,0 +1,101 @@
+//! What an operator decides about the server.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sayso_protocol::descriptions::ScopeDescription;
+use sayso_protocol::token::MAX_ACCESS_LIFETIME;
+use sayso_protocol::{Identifier, Scope};
+use serde::Deserialize;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub issuer: Identifier,
+    pub resources: Vec<ResourceSettings>,
+    pub lifetimes: Lifetimes,
+    pub limits: Limits,
+}
+
+/// An API that the server issues tokens for.
+#[derive(Clone)]
+pub struct ResourceSettings {
+    pub id: Identifier,
+    /// Shown in place of the name in its metadata.
+    pub name: Option<String>,
+    pub scopes: Scope,
+    /// Used in place of the descriptions that it publishes.
+    pub descriptions: BTreeMap<String, ScopeDescription>,
+    pub introspection_secret: Option<String>,
+}
+
+const DAY: u64 = 24 * 3600;
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lifetimes {
+    pub access_token: Seconds<10, { MAX_ACCESS_LIFETIME.as_secs() }>,
+    pub approved_token: Seconds<10, 60>,
+    pub refresh_token: Seconds<60, { 366 * DAY }>,
+    pub approval: Seconds<5, DAY>,
+    pub denial: Seconds<0, DAY>,
+    pub session: Seconds<60, { 90 * DAY }>,
+    pub poll_interval: Seconds<1, 60>,
+}
+
+impl Default for Lifetimes {
+    fn default() -> Self {
+        Self {
+            access_token: Seconds(900),
+            approved_token: Seconds(60),
+            refresh_token: Seconds(30 * DAY),
+            approval: Seconds(300),
+            denial: Seconds(300),
+            session: Seconds(DAY / 2),
+            poll_interval: Seconds(2),
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub prompts_per_agent: u32,
+    pub prompts_per_person: u32,
+    pub streams_per_request: u32,
+    pub streams_per_client: u32,
+    pub failed_logins_per_person: u32,
+    pub failed_logins_per_address: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            prompts_per_agent: 10,
+            prompts_per_person: 50,
+            streams_per_request: 8,
+            streams_per_client: 256,
+            failed_logins_per_person: 10,
+            failed_logins_per_address: 100,
+        }
+    }
+}
+
+/// A number of seconds from `MIN` to `MAX`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct Seconds<const MIN: u64, const MAX: u64>(u64);
+
+impl<const MIN: u64, const MAX: u64> Seconds<MIN, MAX> {
+    pub fn get(self) -> Duration {
+        Duration::from_secs(self.0)
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> TryFrom<u64> for Seconds<MIN, MAX> {
+    type Error = String;
+
+    fn try_from(seconds: u64) -> Result<Self, String> {
+        let fits = (MIN..=MAX).contains(&seconds);
+        fits.then_some(Self(seconds)).ok_or(format!("give a number of seconds from {MIN} to {MAX}"))
+    }
+}

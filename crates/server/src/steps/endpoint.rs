@@ -1,0 +1,109 @@
+//! The agent authorization endpoint.
+
+use std::num::IntErrorKind;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use http::HeaderMap;
+use sayso_protocol::challenge::Field;
+use sayso_protocol::{grant, secret, text};
+use serde_json::{Value, json};
+
+use super::challenge::VerifiedChallenge;
+use crate::approvals::{self, Approval, Kind, Request, Step};
+use crate::clients::Presented;
+use crate::error::{Result, invalid_request, unsupported_grant_type};
+use crate::params::Params;
+use crate::{Server, Shared, routes};
+
+/// Nobody reads and decides faster.
+const MIN_TIMEOUT_SECONDS: u64 = 5;
+const MAX_SHOWN_CHARS: usize = 2000;
+
+pub async fn request(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Json<Value>> {
+    let presented = Presented::read(&headers, &params)?;
+    let client = presented.client(&server, routes::AGENT_AUTHORIZATION).await?;
+    client.require_confidential()?;
+    if params.require("grant_type")? != grant::AGENT_AUTHORIZATION {
+        let description = format!("`grant_type` must be {}", grant::AGENT_AUTHORIZATION);
+        return Err(unsupported_grant_type(description));
+    }
+    let compact = params.require("scope_challenge")?;
+    let lifetime = lifetime(&server, params.get("timeout"))?;
+    let challenge = VerifiedChallenge::new(&server, &client, compact).await?;
+    let resource = challenge.resource();
+    let request = Request {
+        client_name: client.registration.name.clone(),
+        resource_name: resource.name().await,
+        scope: challenge.scope.clone(),
+        descriptions: resource.describe(&challenge.scope).await?,
+        kind: Kind::Step(step(&challenge)),
+    };
+
+    let mut tx = server.db.write().await?;
+    challenge.use_up(&mut tx).await?;
+    let (approver, connection_id) =
+        approvals::approver_for(&mut tx, &client, challenge.person(), resource.id()).await?;
+    let approval = Approval {
+        id: secret::id(),
+        client_id: client.id.clone(),
+        sub: challenge.person().map(str::to_owned),
+        approver,
+        connection_id,
+        resource: resource.id().clone(),
+        request,
+        state: approvals::State::Pending,
+        expires_at: server.now() + lifetime,
+    };
+    let request_code = secret::generate();
+    approvals::prompt(&server, &mut tx, &approval, &request_code, &fingerprint(&challenge)).await?;
+    tx.commit().await?;
+
+    let issuer = &server.issuer;
+    Ok(Json(json!({
+        "request_code": request_code,
+        "token_endpoint": issuer.join(routes::TOKEN),
+        "expires_in": lifetime.as_secs(),
+        "poll_interval": server.lifetimes.poll_interval.get().as_secs(),
+        "poll_sse_endpoint": issuer.join(routes::AGENT_EVENTS),
+        "poll_ws_endpoint": issuer.join(routes::AGENT_SOCKET).replacen("http", "ws", 1),
+        "user_approval_endpoint": approval.url(&server),
+    })))
+}
+
+fn lifetime(server: &Server, timeout: Option<&str>) -> Result<Duration> {
+    let longest = server.lifetimes.approval.get();
+    match timeout.map(str::parse::<u64>) {
+        None => Ok(longest),
+        Some(Ok(seconds @ MIN_TIMEOUT_SECONDS..)) => Ok(longest.min(Duration::from_secs(seconds))),
+        Some(Err(error)) if *error.kind() == IntErrorKind::PosOverflow => Ok(longest),
+        Some(_) => Err(invalid_request(format!(
+            "`timeout` must be a whole number, and the minimum is {MIN_TIMEOUT_SECONDS} seconds"
+        ))),
+    }
+}
+
+/// Another vendor's resource may have put the agent's text in the reason as it came.
+fn step(challenge: &VerifiedChallenge) -> Step {
+    let shown = |words| text::plain(words, MAX_SHOWN_CHARS);
+    let fields = challenge.fields.iter().map(|it| Field::new(shown(&it.name), shown(&it.value)));
+    Step {
+        reason: shown(&challenge.reason),
+        fields: fields.collect(),
+        digest: challenge.digest.clone(),
+    }
+}
+
+/// By what the person would see, not by the digest, which a space in the body would change.
+fn fingerprint(challenge: &VerifiedChallenge) -> String {
+    let (resource, scope) = (challenge.resource().id().canonical(), challenge.scope.to_string());
+    let person = challenge.person().unwrap_or_default();
+    let fields = challenge.fields.iter().flat_map(|field| [field.name.as_str(), &field.value]);
+    let parts = [challenge.client_id.as_str(), person, resource, &scope, &challenge.reason];
+    secret::hash_parts(parts.into_iter().chain(fields))
+}

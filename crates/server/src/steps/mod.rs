@@ -1,0 +1,15 @@
+//! The Agent Authorization Grant: a person approves one step that a resource described.
+
+mod challenge;
+mod deliver;
+mod endpoint;
+mod events;
+mod pacing;
+mod socket;
+mod waiter;
+
+pub use deliver::poll;
+pub use endpoint::request;
+pub use events::events;
+pub use pacing::Pacing;
+pub use socket::socket;

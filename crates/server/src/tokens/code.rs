@@ -1,0 +1,51 @@
+//! Redeeming an authorization code.
+
+use sayso_protocol::secret;
+use sayso_protocol::token::TokenResponse;
+
+use super::grants::{self, Grant};
+use crate::approvals::{self, Kind};
+use crate::clients::AuthenticatedClient;
+use crate::error::{Result, invalid_grant};
+use crate::params::Params;
+use crate::{Server, connections};
+
+pub(super) async fn redeem(
+    server: &Server,
+    client: &AuthenticatedClient,
+    params: &Params,
+) -> Result<TokenResponse> {
+    let unusable = || invalid_grant("the code is unknown, expired or already used");
+    let (code, verifier) = (params.require("code")?, params.require("code_verifier")?);
+    let approval = approvals::by_handle(&mut server.db.read(), code, &client.id).await?;
+    let approval = approval.ok_or_else(unusable)?;
+    let (Kind::Consent(consent), Some(connection_id)) =
+        (&approval.request.kind, &approval.connection_id)
+    else {
+        return Err(unusable());
+    };
+    if !(43..=128).contains(&verifier.len()) {
+        return Err(invalid_grant("`code_verifier` must have 43 to 128 characters"));
+    }
+    if !secret::equal(&secret::hash(verifier), &consent.code_challenge) {
+        return Err(invalid_grant("`code_verifier` does not match the `code_challenge`"));
+    }
+    if params.get("redirect_uri").is_some_and(|uri| !consent.callback.is(uri)) {
+        return Err(invalid_grant("`redirect_uri` is not the one that the code was sent to"));
+    }
+
+    let mut tx = server.db.write().await?;
+    if !approvals::consume(&mut tx, &approval.id).await? {
+        // A second use with the right verifier means that one of the two is a thief.
+        grants::end(&mut tx, &approval.id).await?;
+        tx.commit().await?;
+        return Err(unusable());
+    }
+    let connection = connections::live(&mut tx, connection_id).await?.ok_or_else(unusable)?;
+    let grant = Grant { id: approval.id, connection, scope: approval.request.scope };
+    grant.insert(&mut tx).await?;
+    let issued =
+        grant.issue(server, &mut tx, client, grant.scope.clone(), params.get("resource")).await?;
+    tx.commit().await?;
+    Ok(issued)
+}

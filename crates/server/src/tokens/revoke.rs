@@ -1,0 +1,31 @@
+//! Token revocation (RFC 7009).
+
+use axum::extract::State;
+use http::HeaderMap;
+use sayso_protocol::ending::EndReason;
+
+use super::access;
+use super::grants::{self, Grant};
+use crate::clients::Presented;
+use crate::error::Result;
+use crate::params::Params;
+use crate::{Shared, endings, routes};
+
+/// A token that is unknown or another client's gets 200 too, and nothing happens to it.
+pub async fn revoke(State(server): Shared, headers: HeaderMap, params: Params) -> Result<()> {
+    let client = Presented::read(&headers, &params)?.client(&server, routes::REVOKE).await?;
+    let token = params.require("token")?;
+    let claims = access::read(&server, token);
+    let mut tx = server.db.write().await?;
+    if let Some(claims) = claims {
+        if claims.client_id == client.id && endings::of_token(&mut tx, &claims).await?.is_none() {
+            let resource = claims.aud.values().first().and_then(|audience| audience.parse().ok());
+            endings::announce(&mut tx, &claims.jti, resource.as_ref(), EndReason::Revoked);
+        }
+    } else if let Some((grant, _)) = Grant::of_refresh_token(&mut tx, token).await?
+        && grant.connection.client_id == client.id
+    {
+        grants::end(&mut tx, &grant.id).await?;
+    }
+    Ok(tx.commit().await?)
+}
