@@ -10,7 +10,7 @@ use crate::agent::{RefreshHook, Shared};
 use crate::server::Server;
 use crate::session::Sessions;
 use crate::transport::Transport;
-use crate::{Agent, Channel, Credential, Error, Waiting, approval};
+use crate::{Agent, Approved, Channel, Credential, Error, Waiting, approval};
 
 /// Settings for an [`Agent`], from [`Agent::builder`].
 #[must_use]
@@ -50,6 +50,12 @@ impl AgentBuilder {
     /// Calls `hook` once for each approval, as the wait begins. It must not block.
     pub fn on_waiting(mut self, hook: impl Fn(&Waiting) + Send + Sync + 'static) -> Self {
         self.approval.on_waiting = Box::new(hook);
+        self
+    }
+
+    /// Calls `hook` as each approved token arrives, before the request is repeated. It must not block.
+    pub fn on_approved(mut self, hook: impl Fn(&Approved) + Send + Sync + 'static) -> Self {
+        self.approval.on_approved = Box::new(hook);
         self
     }
 

@@ -42,7 +42,7 @@ mod session;
 mod transport;
 
 pub use agent::Agent;
-pub use approval::{Channel, Waiting};
+pub use approval::{Approved, Channel, Waiting};
 pub use builder::AgentBuilder;
 pub use credential::Credential;
 pub use error::Error;

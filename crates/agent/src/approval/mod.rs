@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::pace::Pace;
 pub(crate) use self::settings::Settings;
-pub use self::settings::{Channel, Waiting};
+pub use self::settings::{Approved, Channel, Waiting};
 use self::state::Delivery;
 use crate::server::{Reply, Server};
 use crate::transport::{read_json, seconds};
@@ -78,11 +78,13 @@ impl<'a> Approvals<'a> {
             _ => return Err(reply.into_error().await),
         };
         match self.wait(&pending, reason).await? {
-            Delivery::Token(token) => {
+            (Delivery::Token(token), channel) => {
                 self.approved += 1;
-                bearer::authorization(&token).map(Some)
+                let authorization = bearer::authorization(&token)?;
+                (self.settings.on_approved)(&Approved { channel, token: token.access_token });
+                Ok(Some(authorization))
             }
-            Delivery::Lost => {
+            (Delivery::Lost, _) => {
                 self.lost += 1;
                 if self.lost == MAX_LOST_TOKENS { Err(Error::TokenLost) } else { Ok(None) }
             }
@@ -113,7 +115,7 @@ impl<'a> Approvals<'a> {
         &self,
         pending: &PendingAuthorization,
         reason: String,
-    ) -> Result<Delivery, Error> {
+    ) -> Result<(Delivery, Channel), Error> {
         let Self { server, settings, .. } = self;
         let expires_in = seconds(pending.expires_in).min(settings.timeout.unwrap_or(Duration::MAX));
         let deadline = Instant::now() + expires_in;

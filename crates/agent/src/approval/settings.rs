@@ -1,5 +1,6 @@
 //! What the caller chooses about approvals, and what it is told.
 
+use std::fmt;
 use std::time::Duration;
 
 use url::Url;
@@ -47,11 +48,39 @@ impl Waiting {
     }
 }
 
+/// An approval whose token has arrived.
+#[derive(Clone)]
+pub struct Approved {
+    pub(super) channel: Channel,
+    pub(super) token: String,
+}
+
+impl Approved {
+    /// How the token arrived.
+    pub fn channel(&self) -> Channel {
+        self.channel
+    }
+
+    /// The approved access token, for testing what an API does with it.
+    ///
+    /// The agent sends it by itself. It is a secret: keep it from logs and from the model.
+    pub fn expose_token(&self) -> &str {
+        &self.token
+    }
+}
+
+impl fmt::Debug for Approved {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Approved").field("channel", &self.channel).finish_non_exhaustive()
+    }
+}
+
 pub(crate) struct Settings {
     pub(crate) timeout: Option<Duration>,
     pub(crate) channels: Vec<Channel>,
     pub(crate) open_browser: bool,
     pub(crate) on_waiting: Box<dyn Fn(&Waiting) + Send + Sync>,
+    pub(crate) on_approved: Box<dyn Fn(&Approved) + Send + Sync>,
 }
 
 impl Default for Settings {
@@ -61,6 +90,7 @@ impl Default for Settings {
             channels: vec![Channel::Sse, Channel::WebSocket, Channel::Poll],
             open_browser: true,
             on_waiting: Box::new(|_| {}),
+            on_approved: Box::new(|_| {}),
         }
     }
 }

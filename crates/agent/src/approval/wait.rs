@@ -36,13 +36,13 @@ impl<'a> Wait<'a> {
     }
 
     /// Runs until something final arrives. The caller sets the deadline.
-    pub(super) async fn on(mut self, channels: &[Channel]) -> Result<Delivery, Error> {
+    pub(super) async fn on(mut self, channels: &[Channel]) -> Result<(Delivery, Channel), Error> {
         for &channel in channels.iter().take_while(|&&channel| channel != Channel::Poll) {
             if let Some(outcome) = self.listen(channel).await {
-                return outcome;
+                return Ok((outcome?, channel));
             }
         }
-        self.poll().await
+        Ok((self.poll().await?, Channel::Poll))
     }
 
     async fn listen(&mut self, channel: Channel) -> Option<Result<Delivery, Error>> {

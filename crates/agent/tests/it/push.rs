@@ -138,3 +138,16 @@ async fn oversized_events_are_not_read() {
     world.expect_booked(world.builder()).await;
     assert_eq!(world.server.count("/poll"), 1);
 }
+
+#[tokio::test]
+async fn the_approval_hook_names_the_channel_that_delivered_and_keeps_the_token_out_of_debug() {
+    let world = World::start().await;
+    world.server.on("/sse", [status(404)]);
+    world.server.on("/ws", [agreed_socket([token_message()])]);
+    let (sender, approvals) = std::sync::mpsc::channel();
+    let builder = world.builder().on_approved(move |it| sender.send(it.clone()).unwrap());
+    world.expect_booked(builder).await;
+    let approved = approvals.try_recv().unwrap();
+    assert_eq!((approved.channel(), approved.expose_token()), (Channel::WebSocket, "approved"));
+    assert!(!format!("{approved:?}").contains("approved"));
+}
