@@ -25,5 +25,8 @@ CREATE TABLE signing_keys (
     id TEXT PRIMARY KEY,
     purpose TEXT NOT NULL,
     sealed TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    signs_from BIGINT NOT NULL,
+    -- Set once the key has a successor.
+    published_until BIGINT
 );

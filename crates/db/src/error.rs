@@ -4,6 +4,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("SQLite: {0}")]
     Sqlite(#[from] rusqlite::Error),
+    #[error("PostgreSQL: {0}")]
+    Postgres(String),
+    #[error("the PostgreSQL URL cannot be used: {0}")]
+    Url(String),
+    #[error("too many requests are waiting for the database")]
+    Overloaded,
+    /// From a commit, this leaves open whether it took effect.
+    #[error("the database did not answer in time")]
+    Timeout,
+    #[error("the transaction cannot go on, as one of its statements failed or was cancelled")]
+    Aborted,
+    #[error("{} exists already, and a backup overwrites nothing", .0.display())]
+    BackupExists(std::path::PathBuf),
+    #[error("only SQLite is backed up this way; for PostgreSQL use pg_dump")]
+    BackupOfPostgres,
+    #[error("there are no keys for {0:?}")]
+    NoSuchKeys(String),
     #[error("{0}")]
     File(#[from] std::io::Error),
     #[error("the commit failed: {0}")]

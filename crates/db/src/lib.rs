@@ -6,11 +6,15 @@
 //! `ON CONFLICT` and `RETURNING`. Times are milliseconds since the epoch.
 
 mod clock;
+mod engine;
 mod error;
 mod events;
 mod keys;
 mod migrate;
 mod once;
+mod postgres;
+mod prune;
+mod queue;
 mod sql;
 mod sqlite;
 mod value;
@@ -19,10 +23,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use clock::Clock;
+use engine::Engine;
 pub use error::{Error, Result};
 pub use events::{Event, Subscription};
-pub use keys::{Keyring, MasterKey};
+pub use keys::{
+    KeyInfo, KeyState, Keyring, MasterKey, change_master_key, list_keys, rotate_keys,
+    rotate_keys_immediately,
+};
 pub use migrate::Schema;
+pub use prune::Expired;
 pub use sql::{Sql, Tx};
 pub use value::{FromRow, Json, Row};
 
@@ -31,19 +40,40 @@ pub use value::{FromRow, Json, Row};
 pub struct Db(Arc<Shared>);
 
 struct Shared {
-    engine: sqlite::Sqlite,
+    engine: Engine,
     clock: Clock,
     watchers: Arc<events::Watchers>,
 }
 
 impl Db {
-    /// Opens the database, creating it if need be, and brings `schemas` up to date.
+    /// Opens a PostgreSQL URL or an SQLite file, which is created if need be, and brings `schemas`
+    /// up to date.
     pub async fn open(location: &str, schemas: &[&Schema], clock: Clock) -> Result<Self> {
-        let engine = sqlite::Sqlite::open(Path::new(location))?;
-        let db = Self(Arc::new(Shared { engine, clock, watchers: Arc::default() }));
+        let watchers = Arc::default();
+        let engine = Engine::open(location, &watchers).await?;
+        let db = Self(Arc::new(Shared { engine, clock, watchers }));
         migrate::run(&db, schemas).await?;
         events::follow(&db).await?;
         Ok(db)
+    }
+
+    /// Whether [`Db::open`] takes `location` for a URL, which may hold a password, and not a path.
+    pub fn is_postgres_url(location: &str) -> bool {
+        location.starts_with("postgres://") || location.starts_with("postgresql://")
+    }
+
+    /// Succeeds if the database answers a query.
+    pub async fn ping(&self) -> Result<()> {
+        self.read().one::<i64>("SELECT last_seq FROM event_counter", &[]).await.map(drop)
+    }
+
+    /// Writes a consistent, durable copy of an SQLite database to a new file that only its owner can
+    /// read. Writers carry on meanwhile.
+    pub async fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
+        match &self.0.engine {
+            Engine::Sqlite(engine) => engine.backup(path.as_ref()).await,
+            Engine::Postgres(_) => Err(Error::BackupOfPostgres),
+        }
     }
 
     pub fn clock(&self) -> &Clock {

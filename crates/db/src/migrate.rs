@@ -1,6 +1,6 @@
 //! Bringing tables up to date.
 
-use crate::{Db, Error, Result};
+use crate::{Db, Error, Result, Tx};
 
 /// The tables of one part of Sayso. A step that has been released is never edited.
 pub struct Schema {
@@ -12,12 +12,13 @@ const CORE: Schema = Schema { name: "core", steps: &[include_str!("../migrations
 
 /// One transaction, so that a refusal or a crash leaves the database as it was.
 pub(crate) async fn run(db: &Db, schemas: &[&Schema]) -> Result<()> {
-    let mut tx = db.write().await?;
+    let mut tx = Tx::new(db.clone(), db.0.engine.begin_migration().await?);
     tx.lock("migrations").await?;
     tx.execute_script(
         "CREATE TABLE IF NOT EXISTS schema_versions (name TEXT PRIMARY KEY, version BIGINT NOT NULL)",
     )
     .await?;
+    let mut due = Vec::new();
     for schema in [&[&CORE], schemas].concat() {
         let query = "SELECT version FROM schema_versions WHERE name = $1";
         let found: i64 = tx.optional(query, &[&schema.name]).await?.unwrap_or(0);
@@ -26,15 +27,16 @@ pub(crate) async fn run(db: &Db, schemas: &[&Schema]) -> Result<()> {
             found,
             known: schema.steps.len(),
         })?;
-        for step in missing {
-            tx.execute_script(step).await?;
-            tx.execute(
-                "INSERT INTO schema_versions (name, version) VALUES ($1, 1)
+        due.extend(missing.iter().map(|step| (schema.name, step)));
+    }
+    for (name, step) in due {
+        tx.execute_script(step).await?;
+        tx.execute(
+            "INSERT INTO schema_versions (name, version) VALUES ($1, 1)
                  ON CONFLICT (name) DO UPDATE SET version = schema_versions.version + 1",
-                &[&schema.name],
-            )
-            .await?;
-        }
+            &[&name],
+        )
+        .await?;
     }
     tx.commit().await
 }

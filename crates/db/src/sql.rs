@@ -4,16 +4,19 @@ use std::ops::{Deref, DerefMut};
 
 use jiff::Timestamp;
 
+use crate::engine::Transaction;
 use crate::events::{self, Event};
-use crate::value::{FromRow, Row, ToValue, Value};
-use crate::{Db, Error, Result, sqlite};
+use crate::value::{FromRow, Row, ToValue};
+use crate::{Db, Error, Result};
 
 type Params<'a> = &'a [&'a dyn ToValue];
 
 /// Somewhere to run queries. A function that takes one works inside a transaction too.
 pub struct Sql {
     db: Db,
-    transaction: Option<sqlite::Transaction>,
+    transaction: Option<Transaction>,
+    /// PostgreSQL answers `COMMIT` after a failed statement by rolling back, with no error.
+    is_aborted: bool,
 }
 
 /// What one statement gave back.
@@ -24,7 +27,7 @@ pub(crate) struct Outcome {
 
 impl Sql {
     pub(crate) fn reading(db: Db) -> Self {
-        Self { db, transaction: None }
+        Self { db, transaction: None, is_aborted: false }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -48,24 +51,38 @@ impl Sql {
     }
 
     async fn run(&mut self, query: &str, params: Params<'_>) -> Result<Outcome> {
-        let values: Vec<Value<'_>> =
-            params.iter().map(|param| param.to_value()).collect::<Result<_>>()?;
-        match &mut self.transaction {
-            Some(transaction) => transaction.run(query, &values),
-            None => self.db.0.engine.read(query, &values),
+        let params: Vec<_> = params.iter().map(|param| param.to_param()).collect::<Result<_>>()?;
+        if self.transaction.is_none() {
+            return self.db.0.engine.read(query, &params).await;
         }
+        let outcome = self.start_statement()?.run(query, &params).await;
+        self.end_statement(outcome)
+    }
+
+    /// The transaction counts as aborted until the statement is seen to succeed.
+    fn start_statement(&mut self) -> Result<&mut Transaction> {
+        let was_aborted = std::mem::replace(&mut self.is_aborted, true);
+        self.transaction.as_mut().filter(|_| !was_aborted).ok_or(Error::Aborted)
+    }
+
+    fn end_statement<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        self.is_aborted = outcome.is_err();
+        outcome
     }
 }
 
-/// A transaction. Dropping it undoes it.
+/// A transaction. Dropping it undoes it, and it cannot go on after a statement has failed.
 pub struct Tx {
     sql: Sql,
     events: Vec<Event>,
 }
 
 impl Tx {
-    pub(crate) fn new(db: Db, transaction: sqlite::Transaction) -> Self {
-        Self { sql: Sql { db, transaction: Some(transaction) }, events: Vec::new() }
+    pub(crate) fn new(db: Db, transaction: Transaction) -> Self {
+        Self {
+            sql: Sql { db, transaction: Some(transaction), is_aborted: false },
+            events: Vec::new(),
+        }
     }
 
     /// Runs a statement and says how many rows it changed, which decides every once-only rule.
@@ -74,13 +91,14 @@ impl Tx {
     }
 
     pub(crate) async fn execute_script(&mut self, script: &str) -> Result<()> {
-        self.sql.transaction.as_mut().map_or(Ok(()), |transaction| transaction.run_script(script))
+        let outcome = self.start_statement()?.run_script(script).await;
+        self.end_statement(outcome)
     }
 
     /// Waits for other transactions that lock `name`, for a rule that spans rows, such as a count.
-    pub async fn lock(&mut self, _name: &str) -> Result<()> {
-        // SQLite has one writer at a time.
-        Ok(())
+    pub async fn lock(&mut self, name: &str) -> Result<()> {
+        let outcome = self.start_statement()?.lock(name).await;
+        self.end_statement(outcome)
     }
 
     /// Tells every process about a change, if and when this transaction commits.
@@ -93,9 +111,8 @@ impl Tx {
         // Numbered last, so that the counter is locked briefly and after every other row.
         let announced = std::mem::take(&mut self.events);
         events::record(&mut self, &announced).await?;
-        if let Some(transaction) = self.sql.transaction.take() {
-            transaction.commit().await?;
-        }
+        let transaction = self.sql.transaction.take().filter(|_| !self.is_aborted);
+        transaction.ok_or(Error::Aborted)?.commit(!announced.is_empty()).await?;
         if !announced.is_empty() {
             self.sql.db.0.watchers.look_now();
         }

@@ -19,44 +19,77 @@ pub enum Value<'a> {
 /// Stores `T` as JSON text.
 pub struct Json<T>(pub T);
 
-pub trait ToValue: Sync {
+/// A column type. A parameter has one even when it is `NULL`.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Integer,
+    Text,
+}
+
+pub struct Param<'a> {
+    pub kind: Kind,
+    pub value: Value<'a>,
+}
+
+pub trait Storable: Sync {
+    const KIND: Kind;
+
     fn to_value(&self) -> Result<Value<'_>>;
 }
 
+/// [`Storable`] as a trait object.
+pub trait ToValue: Sync {
+    fn to_param(&self) -> Result<Param<'_>>;
+}
+
+impl<T: Storable> ToValue for T {
+    fn to_param(&self) -> Result<Param<'_>> {
+        Ok(Param { kind: T::KIND, value: self.to_value()? })
+    }
+}
+
 macro_rules! to_value {
-    ($($type:ty => |$this:ident| $value:expr,)*) => {$(
-        impl ToValue for $type {
+    ($($type:ty => |$this:ident| $kind:ident($value:expr),)*) => {$(
+        impl Storable for $type {
+            const KIND: Kind = Kind::$kind;
+
             fn to_value(&self) -> Result<Value<'_>> {
                 let $this = self;
-                Ok($value)
+                Ok(Value::$kind($value))
             }
         }
     )*};
 }
 
 to_value! {
-    i64 => |number| Value::Integer(*number),
-    bool => |flag| Value::Integer(i64::from(*flag)),
-    Timestamp => |time| Value::Integer(time.as_millisecond()),
-    str => |text| Value::Text(text.into()),
-    String => |text| Value::Text(text.into()),
-    Scope => |scope| Value::Text(scope.to_string().into()),
-    Identifier => |identifier| Value::Text(identifier.canonical().into()),
+    i64 => |number| Integer(*number),
+    bool => |flag| Integer(i64::from(*flag)),
+    Timestamp => |time| Integer(time.as_millisecond()),
+    str => |text| Text(text.into()),
+    String => |text| Text(text.into()),
+    Scope => |scope| Text(scope.to_string().into()),
+    Identifier => |identifier| Text(identifier.canonical().into()),
 }
 
-impl<T: ToValue + ?Sized> ToValue for &T {
+impl<T: Storable + ?Sized> Storable for &T {
+    const KIND: Kind = T::KIND;
+
     fn to_value(&self) -> Result<Value<'_>> {
         T::to_value(self)
     }
 }
 
-impl<T: ToValue> ToValue for Option<T> {
+impl<T: Storable> Storable for Option<T> {
+    const KIND: Kind = T::KIND;
+
     fn to_value(&self) -> Result<Value<'_>> {
         self.as_ref().map_or(Ok(Value::Null), T::to_value)
     }
 }
 
-impl<T: Serialize + Sync> ToValue for Json<T> {
+impl<T: Serialize + Sync> Storable for Json<T> {
+    const KIND: Kind = Kind::Text;
+
     fn to_value(&self) -> Result<Value<'_>> {
         Ok(Value::Text(serde_json::to_string(&self.0).map_err(corrupt)?.into()))
     }

@@ -3,41 +3,41 @@
 //! Statements run on the caller's thread: they are indexed lookups in the page cache, cheaper than
 //! a hop to another thread. Whatever can wait, for the disk or another process, runs elsewhere.
 
+mod backup;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode};
 pub(crate) use writer::Transaction;
 
+use crate::queue::Queue;
 use crate::sql::Outcome;
-use crate::value::{Row, Value};
+use crate::value::{Param, Row, Value};
 use crate::{Error, Result};
 
 /// How long to wait for another process, such as the command line, to finish writing.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Sqlite {
     path: PathBuf,
     idle_readers: Mutex<Vec<Connection>>,
     writer: writer::Writer,
+    queue: Queue,
 }
 
 impl Sqlite {
-    pub fn open(path: &Path) -> Result<Self> {
-        create_private(path)?;
-        let connection = connect(path)?;
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
-        )?;
-        let writer = writer::Writer::new(connection);
-        Ok(Self { path: path.to_owned(), idle_readers: Mutex::default(), writer })
+    pub async fn open(path: PathBuf) -> Result<Self> {
+        let file = path.clone();
+        let writer = writer::Writer::new(off_thread(move || connect_writer(&file)).await?);
+        Ok(Self { path, idle_readers: Mutex::default(), writer, queue: Queue::default() })
     }
 
-    pub fn read(&self, query: &str, params: &[Value<'_>]) -> Result<Outcome> {
+    pub fn read(&self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
         let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let reader = spare.map_or_else(|| self.new_reader(), Ok)?;
@@ -47,7 +47,25 @@ impl Sqlite {
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        self.writer.begin().await
+        self.queue.wait_for(self.writer.begin()).await
+    }
+
+    /// Outwaits another process's migration.
+    pub async fn begin_within(&self, patience: Duration) -> Result<Transaction> {
+        let started = Instant::now();
+        loop {
+            match self.writer.begin().await {
+                Err(Error::Sqlite(error)) if is_busy(&error) && started.elapsed() < patience => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub async fn backup(&self, target: &Path) -> Result<()> {
+        let (database, target) = (self.path.clone(), target.to_owned());
+        off_thread(move || backup::write(&database, &target)).await
     }
 
     fn new_reader(&self) -> Result<Connection> {
@@ -57,13 +75,41 @@ impl Sqlite {
     }
 }
 
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
+}
+
+fn connect_writer(path: &Path) -> Result<Connection> {
+    create_private(path)?;
+    let (connection, started) = (connect(path)?, Instant::now());
+    let set_up = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
+    loop {
+        // When two switch a new file to WAL together, SQLite fails one without waiting.
+        match connection.execute_batch(set_up) {
+            Err(error) if is_busy(&error) && started.elapsed() < BUSY_TIMEOUT => {
+                std::thread::sleep(RETRY_PAUSE);
+            }
+            outcome => return Ok(outcome.map(|()| connection)?),
+        }
+    }
+}
+
+fn is_busy(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+}
+
 /// SQLite gives its side files the mode of the main one.
 fn create_private(path: &Path) -> std::io::Result<()> {
+    // No other thread may lock the new file before it is closed here.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock();
     let mut options = std::fs::OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     // An existing file is left alone: closing it would drop this process's locks on it.
-    match options.write(true).create_new(true).open(path) {
+    match options.write(true).create_new(true).open(path).map(drop) {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
@@ -76,7 +122,7 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn run(connection: &Connection, query: &str, params: &[Value<'_>]) -> Result<Outcome> {
+fn run(connection: &Connection, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
     let mut statement = connection.prepare_cached(query)?;
     for position in 1..=statement.parameter_count() {
         // To SQLite `$2` is a name, and its position is where it first appears.
@@ -85,7 +131,7 @@ fn run(connection: &Connection, query: &str, params: &[Value<'_>]) -> Result<Out
             .and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok())
             .and_then(|number| params.get(number.checked_sub(1)?))
             .ok_or(rusqlite::Error::InvalidParameterCount(params.len(), position))?;
-        match value {
+        match &value.value {
             Value::Null => statement.raw_bind_parameter(position, rusqlite::types::Null),
             Value::Integer(number) => statement.raw_bind_parameter(position, number),
             Value::Text(text) => statement.raw_bind_parameter(position, text.as_ref()),

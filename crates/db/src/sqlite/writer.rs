@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 
 use super::run;
 use crate::sql::Outcome;
-use crate::value::Value;
+use crate::value::Param;
 use crate::{Error, Result};
 
 pub(super) struct Writer {
@@ -79,7 +79,7 @@ pub(crate) struct Transaction {
 }
 
 impl Transaction {
-    pub fn run(&mut self, query: &str, params: &[Value<'_>]) -> Result<Outcome> {
+    pub fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
         run(&self.batch.connection, query, params)
     }
 

@@ -1,0 +1,15 @@
+//! Signing keys, stored encrypted under the master key.
+
+mod manage;
+mod master;
+mod ring;
+mod store;
+
+pub use manage::{
+    KeyInfo, KeyState, change_master_key, list_keys, rotate_keys, rotate_keys_immediately,
+};
+pub use master::MasterKey;
+pub use ring::Keyring;
+
+/// The events' subject is the purpose whose keys changed.
+const TOPIC: &str = "keys";

@@ -1,0 +1,113 @@
+//! Reading a `postgres://` URL. No error quotes it, as it may hold a password.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls::{self, Check};
+use crate::{Error, Result};
+
+const DEFAULT_POOL_SIZE: usize = 16;
+const POOL_SIZES: RangeInclusive<usize> = 2..=1000;
+
+/// The URL's own parameters come after these, and so replace them.
+const DEFAULTS: &str = "application_name=sayso&connect_timeout=3\
+                        &keepalives_idle=5&keepalives_interval=2&keepalives_retries=3";
+
+pub(super) struct Settings {
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+    pub pool_size: usize,
+}
+
+pub(super) fn parse(url: &str) -> Result<Settings> {
+    let (address, query) = url.split_once('?').unwrap_or((url, ""));
+    // Otherwise part of a password could be taken for a host or a user, and be sent or shown.
+    if query.contains('@') || address.matches('@').count() > 1 {
+        return Err(invalid("write @ as %40 and ? as %3F within a name, password or parameter"));
+    }
+    let (mut mode, mut roots, mut pool_size) = (None, None, None);
+    let mut for_driver = vec![DEFAULTS];
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let decode = |value| Some(percent_decode_str(value).decode_utf8_lossy());
+        match pair.split_once('=') {
+            Some(("sslmode", value)) => mode = decode(value),
+            Some(("sslrootcert", value)) => roots = decode(value),
+            Some(("pool_size", value)) => pool_size = Some(value),
+            Some(_) => for_driver.push(pair),
+            None => return Err(invalid("a parameter has no value")),
+        }
+    }
+    let config = format!("{address}?{}", for_driver.join("&")).parse::<Config>();
+    let mut config = config.map_err(|error| {
+        // The cause names a parameter, which may be the tail of a password with an & in it.
+        invalid(if query.contains("password=") {
+            error.to_string()
+        } else {
+            super::describe(&error)
+        })
+    })?;
+    let (mode, check) = protection(&config, mode.as_deref(), roots.as_deref())?;
+    config.ssl_mode(mode);
+    let pool_size = pool_size.map_or(Some(DEFAULT_POOL_SIZE), |size| size.parse().ok());
+    let pool_size = pool_size.filter(|size| POOL_SIZES.contains(size)).ok_or_else(|| {
+        invalid(format!("pool_size must be from {} to {}", POOL_SIZES.start(), POOL_SIZES.end()))
+    })?;
+    Ok(Settings { config, tls: tls::connector(check)?, pool_size })
+}
+
+/// libpq's modes, but `require` verifies, and only `disable` sends plain text off this machine.
+fn protection<'a>(
+    config: &Config,
+    mode: Option<&str>,
+    roots: Option<&'a str>,
+) -> Result<(SslMode, Check<'a>)> {
+    let file = roots.filter(|roots| *roots != "system");
+    let chosen = match mode {
+        Some("disable") if roots == Some("system") => {
+            return Err(invalid("sslrootcert=system cannot be used with sslmode=disable"));
+        }
+        Some("disable") => (SslMode::Disable, Check::Nothing),
+        None | Some("allow" | "prefer") if roots.is_none() && is_local(config) => {
+            (SslMode::Prefer, Check::Nothing)
+        }
+        None | Some("allow" | "prefer" | "require" | "verify-full") => {
+            (SslMode::Require, Check::IssuerAndName(file))
+        }
+        // Anyone can get a certificate for some name from one of the system's authorities.
+        Some("verify-ca") => {
+            let file = file.ok_or_else(|| invalid("verify-ca needs a file as sslrootcert"))?;
+            (SslMode::Require, Check::Issuer(file))
+        }
+        Some(_) => {
+            return Err(invalid(
+                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
+            ));
+        }
+    };
+    // PostgreSQL has no TLS on a Unix socket, so libpq ignores the mode there.
+    let is_socket = config.get_hostaddrs().is_empty() && host_names(config).next().is_none();
+    Ok(if is_socket { (SslMode::Disable, Check::Nothing) } else { chosen })
+}
+
+fn is_local(config: &Config) -> bool {
+    let is_loopback =
+        |name: &str| name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    host_names(config).all(is_loopback) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+fn host_names(config: &Config) -> impl Iterator<Item = &str> {
+    config.get_hosts().iter().filter_map(|host| match host {
+        Host::Tcp(name) => Some(name.as_str()),
+        #[cfg(unix)]
+        Host::Unix(_) => None,
+    })
+}
+
+fn invalid(cause: impl Into<String>) -> Error {
+    Error::Url(cause.into())
+}

@@ -1,0 +1,44 @@
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use sayso_db::{Db, Event};
+use tokio::time::timeout;
+
+use crate::place::{PATIENCE, Place};
+
+pub async fn announce(db: &Db, subject: &str) {
+    let mut tx = db.write().await.unwrap();
+    tx.announce(Event::changed("notes", subject, db.clock().now()));
+    tx.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn only_a_committed_event_wakes_another_node_and_only_for_its_subject() {
+    let place = Place::new().await;
+    let (one, other) = (place.open().await, place.open().await);
+    let mut dropped = other.subscribe("notes", Some("dropped"));
+    let mut kept = other.subscribe("notes", Some("kept"));
+    one.write().await.unwrap().announce(Event::changed("notes", "dropped", place.clock.now()));
+    announce(&one, "kept").await;
+    timeout(PATIENCE, kept.changed()).await.unwrap();
+    assert!(timeout(Duration::ZERO, dropped.changed()).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_follower_never_sees_an_event_before_an_earlier_one() {
+    let place = Place::new().await;
+    let nodes = [place.open().await, place.open().await];
+    let write = join_all(nodes.iter().cycle().take(100).map(|db| announce(db, "any")));
+    let follow = async {
+        let (mut changes, mut seen) = (nodes[0].subscribe("notes", None), 0_i64);
+        while seen < 100 {
+            let query = "SELECT seq FROM events WHERE seq > $1 ORDER BY seq";
+            for seq in nodes[0].read().all::<i64>(query, &[&seen]).await.unwrap() {
+                assert_eq!(seq, seen + 1);
+                seen = seq;
+            }
+            let _ = timeout(Duration::from_millis(1), changes.changed()).await;
+        }
+    };
+    timeout(PATIENCE, async { tokio::join!(write, follow) }).await.unwrap();
+}

@@ -1,0 +1,15 @@
+//! Runs on SQLite, or on PostgreSQL when `SAYSO_TEST_POSTGRES` is set (see `.ci/postgres.sh`).
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, reason = "tests")]
+
+mod events;
+mod keys;
+mod migrations;
+mod place;
+mod postgres;
+mod proxy;
+mod pruning;
+mod queries;
+mod sqlite;
+mod tls;
+mod transactions;
