@@ -1,0 +1,15 @@
+//! The `sayso` binary: its commands, its configuration file and the demo.
+//!
+//! This crate is internal. Its items can change in any release.
+
+mod app;
+mod commands;
+mod config;
+mod demo;
+mod files;
+mod output;
+mod signals;
+
+pub use app::App;
+pub use commands::run;
+pub use config::Config;

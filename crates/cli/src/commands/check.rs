@@ -1,0 +1,14 @@
+//! `sayso check`
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::{Config, output};
+
+pub fn run(path: &Path) -> Result<()> {
+    let config = Config::load(path)?;
+    output::line(format!("{} is valid.", path.display()))?;
+    config.summary().iter().try_for_each(|line| output::line(format!("  {line}")))?;
+    config.warning().map_or(Ok(()), |warning| output::line(format!("Note: {warning}.")))
+}

@@ -1,0 +1,139 @@
+//! `sayso client`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use sayso_db::Db;
+use sayso_protocol::{Identifier, Scope};
+use sayso_server::admin::{self, Credential, NewClient, Registration};
+use serde_json::json;
+
+use super::ConfigFile;
+use crate::config::union;
+use crate::{Config, output};
+
+#[derive(Args)]
+pub struct Client {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Register an agent. Its secret is shown this once
+    Add(Add),
+    /// List the agents
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove an agent, and end all that it holds
+    Remove { client_id: String },
+}
+
+#[derive(Args)]
+struct Add {
+    /// The name that people see when it asks
+    name: String,
+    /// The person who approves when it acts as itself
+    #[arg(long, value_name = "USER")]
+    owner: Option<String>,
+    /// Where a browser may return with a code (repeatable)
+    #[arg(long = "redirect-uri", value_name = "URI")]
+    redirect_uris: Vec<String>,
+    /// Give it no credential, as for an app that cannot keep one
+    #[arg(long, conflicts_with = "jwks")]
+    public: bool,
+    /// Its public keys, for private_key_jwt in place of a secret
+    #[arg(long, value_name = "FILE")]
+    jwks: Option<PathBuf>,
+    /// A scope that it gets without approval, beside ai-agent-minimal (repeatable)
+    #[arg(long = "direct-scope", value_name = "SCOPE")]
+    direct_scopes: Vec<Scope>,
+    /// A scope that it may seek approval for (repeatable) [default: all]
+    #[arg(long = "approvable-scope", value_name = "SCOPE")]
+    approvable_scopes: Option<Vec<Scope>>,
+    /// A resource that it may use (repeatable) [default: all]
+    #[arg(long = "resource", value_name = "URL")]
+    resources: Option<Vec<Identifier>>,
+    /// Print {"client_id": …, "client_secret": …}
+    #[arg(long)]
+    json: bool,
+}
+
+impl Client {
+    pub async fn run(self) -> Result<()> {
+        let db = self.config.database().await?;
+        match self.action {
+            Action::Add(add) => add.run(&db, &self.config.path).await,
+            Action::List { json: true } => output::json(&admin::list_clients(&db).await?),
+            Action::List { json: false } => list(&db).await,
+            Action::Remove { client_id } => {
+                admin::remove_client(&db, &client_id).await?;
+                output::line(format!("Removed {client_id}. Its tokens no longer work."))
+            }
+        }
+    }
+}
+
+impl Add {
+    async fn run(self, db: &Db, config: &Path) -> Result<()> {
+        if let Some(resources) = &self.resources {
+            require_configured(resources, config)?;
+        }
+        let credential = match &self.jwks {
+            Some(path) => Credential::Keys(
+                fs::read_to_string(path)
+                    .with_context(|| format!("cannot read the JWK Set {}", path.display()))?,
+            ),
+            None if self.public => Credential::None,
+            None => Credential::Secret,
+        };
+        let registration = Registration {
+            name: self.name,
+            redirect_uris: self.redirect_uris,
+            direct_scopes: union(self.direct_scopes.iter().chain([&Scope::minimal()]))?,
+            approvable_scopes: self.approvable_scopes.as_ref().map(union).transpose()?,
+            resources: self.resources,
+        };
+        let new = NewClient { owner: self.owner, credential, registration };
+        let (id, secret) = admin::add_client(db, new).await?;
+        if self.json {
+            return output::json(&json!({"client_id": id, "client_secret": secret}));
+        }
+        output::line(format!("client_id      {id}"))?;
+        secret.map_or(Ok(()), |secret| {
+            output::line(format!(
+                "client_secret  {secret}\nSave the secret: it is not shown again."
+            ))
+        })
+    }
+}
+
+fn require_configured(resources: &[Identifier], config: &Path) -> Result<()> {
+    let configured = Config::load(config)?.settings.resources;
+    for resource in resources {
+        ensure!(
+            configured.iter().any(|known| known.id == *resource),
+            "{resource} is not a resource in {}; `sayso check` lists those that are",
+            config.display()
+        );
+    }
+    Ok(())
+}
+
+async fn list(db: &Db) -> Result<()> {
+    let people = admin::list_people(db).await?;
+    let rows = admin::list_clients(db).await?.into_iter().map(|client| {
+        let owner = people.iter().find(|person| Some(&person.sub) == client.owner.as_ref());
+        let owner = owner.map_or("-", |person| &person.username).to_owned();
+        let kind = if client.is_public() { "public" } else { "confidential" };
+        [client.id, kind.to_owned(), owner, client.registration.name]
+    });
+    output::table(["CLIENT ID", "KIND", "OWNER", "NAME"], rows)
+}

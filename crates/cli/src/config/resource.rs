@@ -1,0 +1,60 @@
+//! `[[resource]]`: an API that enforces for itself.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use sayso_gateway::{ScopeConfig, Secret};
+use sayso_protocol::{Identifier, InvalidScope, Scope, text};
+use sayso_server::ResourceSettings;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::source::Source;
+
+const MAX_NAME_CHARS: usize = 80;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResourceTable {
+    pub id: Spanned<Identifier>,
+    scopes: Vec<Spanned<Scope>>,
+    name: Option<Spanned<String>>,
+    introspection_secret: Option<Spanned<Secret>>,
+    #[serde(default)]
+    scope: BTreeMap<Spanned<String>, ScopeConfig>,
+}
+
+impl ResourceTable {
+    pub fn settings(self, source: &Source) -> Result<ResourceSettings> {
+        if let Some(entry) = self.scopes.iter().find(|it| it.get_ref().iter().count() != 1) {
+            let problem = r#"give one scope in each string, as in ["orders.read", "orders.write"]"#;
+            return Err(source.error(entry.span(), problem));
+        }
+        let scopes = union(self.scopes.iter().map(Spanned::get_ref))?;
+        if let Some(name) = self.scope.keys().find(|name| !scopes.contains(name.get_ref())) {
+            let problem = format!("`{name}` is described but not offered; add it to `scopes`");
+            return Err(source.error(name.span(), problem));
+        }
+        if let Some(name) = self.name.as_ref().filter(|name| !is_one_line(name.get_ref())) {
+            let problem = format!("write a name as one line of 1 to {MAX_NAME_CHARS} characters");
+            return Err(source.error(name.span(), problem));
+        }
+        let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
+        let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
+        Ok(ResourceSettings {
+            id: self.id.into_inner(),
+            name: self.name.map(Spanned::into_inner),
+            scopes,
+            descriptions: descriptions.collect(),
+            introspection_secret: introspection_secret.transpose()?,
+        })
+    }
+}
+
+fn is_one_line(name: &str) -> bool {
+    !name.is_empty() && text::plain(name, MAX_NAME_CHARS) == name
+}
+
+pub fn union<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Scope, InvalidScope> {
+    scopes.into_iter().flat_map(Scope::iter).collect::<Vec<_>>().join(" ").parse()
+}

@@ -1,0 +1,67 @@
+//! The file's text and place, from which errors get their lines and paths their base.
+
+use std::fmt::Display;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use sayso_gateway::Secret;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+pub struct Source {
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = fs::read(path).map_err(|error| {
+            let fix = "name the file with --config, or make one with `sayso init`";
+            anyhow!("{}: cannot be read: {error}; {fix}", path.display())
+        })?;
+        Ok(Self { path: path.to_owned(), bytes })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = str::from_utf8(&self.bytes).map_err(|error| {
+            let at = error.valid_up_to();
+            self.error(at..at, "this is not UTF-8; save the file in that encoding")
+        })?;
+        // The error's own `Display` quotes the line, which could hold a password.
+        toml::from_str(text).map_err(|error| {
+            let message = error.message();
+            let fix = if message.starts_with("missing field") { "; add that key" } else { "" };
+            self.error(error.span().unwrap_or_default(), format!("{message}{fix}"))
+        })
+    }
+
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> Error {
+        anyhow!("{}: {message}", self.place(span))
+    }
+
+    /// As `file:line`.
+    pub fn place(&self, span: Range<usize>) -> String {
+        let line = 1 + self.bytes.iter().take(span.start).filter(|&&byte| byte == b'\n').count();
+        format!("{}:{line}", self.path.display())
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub fn secret(&self, setting: &Spanned<Secret>) -> Result<String> {
+        let value = setting.get_ref().read(self.directory());
+        value.map_err(|problem| self.error(setting.span(), problem))
+    }
+
+    /// The contents of a file that the configuration names.
+    pub fn file(&self, name: &Spanned<PathBuf>) -> Result<Vec<u8>> {
+        let path = self.directory().join(name.get_ref());
+        fs::read(&path).map_err(|error| {
+            let fix = "put the file there, or correct the path, which is relative to this file";
+            self.error(name.span(), format!("cannot read {}: {error}; {fix}", path.display()))
+        })
+    }
+}

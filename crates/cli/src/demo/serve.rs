@@ -1,0 +1,49 @@
+//! The demo without its story, for trying your own agent against.
+
+use std::path::{self, Path};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::stage::Stage;
+use super::{Setup, certificates, setup};
+use crate::{files, output, signals};
+
+pub async fn serve(setup: Setup) -> Result<()> {
+    let setup = Setup { directory: path::absolute(&setup.directory)?, ..setup };
+    let stop_requested = signals::stop_requested()?;
+    let ready = setup.path("demo.json");
+    remove(&ready)?;
+
+    let stage = Stage::start(&setup).await?;
+    let text = |name| setup.path(name).to_string_lossy().into_owned();
+    let description = json!({
+        "issuer": setup.issuer(),
+        "resource": setup.resource(),
+        "config": text(setup::CONFIG),
+        "ca": setup.tls.then(|| text(certificates::CA)),
+        "users": stage.cast.users,
+        "agents": stage.cast.agents,
+    });
+    files::replace(&ready, &format!("{description:#}\n"))?;
+    output::line(format!(
+        "Server   {}\nGateway  {}\nShop     {}\nUsers and agents are in {}. Stop with Ctrl-C.",
+        setup.issuer(),
+        setup.resource(),
+        setup.shop(),
+        ready.display()
+    ))?;
+
+    stop_requested.await;
+    stage.stop().await;
+    remove(&ready)
+}
+
+/// Scripts wait for the file, so it must not outlast the run that wrote it.
+fn remove(ready: &Path) -> Result<()> {
+    match fs::remove_file(ready) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", ready.display())),
+    }
+}

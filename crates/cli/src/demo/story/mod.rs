@@ -1,0 +1,67 @@
+//! The story that `sayso demo` tells: a file for each chapter. Every line is checked before it is said.
+
+mod booking;
+mod browsing;
+mod connecting;
+mod person;
+mod reuse;
+mod scene;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use sayso_agent::Error;
+use scene::Scene;
+
+use super::stage::Stage;
+use super::{Ports, Setup};
+use crate::{output, signals};
+
+/// So that a broken run fails, and does not hang a script.
+const SCRIPTED_PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn tell_story(interactive: bool) -> Result<()> {
+    let stop_requested = signals::stop_requested()?;
+    let directory = tempfile::Builder::new().prefix("sayso-demo-").tempdir();
+    let directory = directory.context("cannot make a temporary directory")?;
+    let setup = Setup {
+        directory: directory.path().to_owned(),
+        ports: Ports::free()?,
+        tls: false,
+        database: None,
+    };
+    let stage = Stage::start(&setup).await?;
+    let mut scene = Scene::new(&setup, &stage.cast, interactive)?;
+    let outcome = tokio::select! {
+        outcome = chapters(&mut scene) => outcome,
+        () = stop_requested => Err(anyhow!("it was interrupted")),
+        () = tokio::time::sleep(SCRIPTED_PATIENCE), if !interactive => Err(anyhow!("it took too long")),
+    };
+    stage.stop().await;
+
+    let Err(error) = outcome else { return Ok(()) };
+    let ending = match error.downcast_ref() {
+        Some(Error::Denied) if interactive => "You said no, so the agent could not go on.",
+        Some(Error::Expired) if interactive => "Time ran out, which counts as a no.",
+        _ => return Err(error.context("the demo did not finish")),
+    };
+    output::line(format!("\n{ending} Run the demo again to see what a yes does."))
+}
+
+async fn chapters(scene: &mut Scene) -> Result<()> {
+    output::line(
+        "Alice has an AI agent, Concierge. The Corner Shop has an API that knows nothing of agents.\n\
+         Sayso stands between them. All of it is running on this machine, in plain HTTP on loopback.",
+    )?;
+    output::line(scene.person.introduction())?;
+
+    connecting::tell(scene).await?;
+    browsing::tell(scene).await?;
+    let approved = booking::tell(scene).await?;
+    reuse::tell(scene, &approved).await?;
+
+    output::line(
+        "\nThe agent did what was harmless freely, and what mattered only on Alice's say-so.\n\
+         To try your own agent against this shop: sayso demo --serve --dir demo",
+    )
+}

@@ -1,0 +1,31 @@
+//! Writing files whole or not at all, readable by their owner alone.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+pub fn create_directory(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path)
+        .with_context(|| format!("cannot create the directory {}", path.display()))
+}
+
+/// Fails if the file exists.
+pub fn create(path: &Path, contents: &str) -> Result<()> {
+    let written = draft(path, contents).and_then(|draft| Ok(draft.persist_noclobber(path)?));
+    written.map(drop).with_context(|| format!("cannot create {}", path.display()))
+}
+
+pub fn replace(path: &Path, contents: &str) -> Result<()> {
+    let written = draft(path, contents).and_then(|draft| Ok(draft.persist(path)?));
+    written.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A temporary file has mode 0600.
+fn draft(path: &Path, contents: &str) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(contents.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
+}
