@@ -98,3 +98,12 @@ fn start_logging(default: LevelFilter) -> Result<()> {
         .init();
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    /// clap otherwise checks a subcommand only when it is used.
+    #[test]
+    fn every_command_is_well_formed() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

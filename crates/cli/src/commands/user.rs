@@ -27,7 +27,7 @@ enum Action {
     Add {
         name: String,
         #[command(flatten)]
-        password: Password,
+        password: PasswordInput,
         /// Print {"sub": …}
         #[arg(long)]
         json: bool,
@@ -42,12 +42,12 @@ enum Action {
     Password {
         name: String,
         #[command(flatten)]
-        password: Password,
+        password: PasswordInput,
     },
 }
 
 #[derive(Args)]
-struct Password {
+struct PasswordInput {
     /// Read the password from a pipe or file on standard input
     #[arg(long, required = true)]
     password_stdin: bool,
@@ -77,7 +77,7 @@ impl User {
     }
 }
 
-impl Password {
+impl PasswordInput {
     fn read(self) -> Result<String> {
         ensure!(
             !io::stdin().is_terminal(),
