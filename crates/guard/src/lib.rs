@@ -1,0 +1,101 @@
+//! A tower layer that holds AI agents to what a person approved.
+//!
+//! The guard checks each token, publishes the API's metadata, and applies the [`Rule`] that you
+//! give for each request: let it pass, have a person approve this one step, or keep it within a
+//! bounded work.
+//!
+//! ```no_run
+//! use axum::{Router, routing::get};
+//! use sayso_guard::{Guard, Rule, ScopeDescription, Step, quote};
+//!
+//! # async fn run(master_key: &str) -> Result<(), Box<dyn std::error::Error>> {
+//! let guard = Guard::builder("https://notes.example".parse()?, "https://auth.example".parse()?)
+//!     .name("Notes")
+//!     .scope("notes.delete", ScopeDescription::new("Delete notes", "The agent can delete a note."))
+//!     .start("guard.db", master_key)
+//!     .await?;
+//! let app: Router = Router::new()
+//!     .route("/notes/{id}", get(async || "a note").delete(async || "deleted"))
+//!     .layer(guard.layer(async |_caller, request| {
+//!         Ok(match request.method().as_str() {
+//!             "GET" => Rule::safe(),
+//!             _ => {
+//!                 let reason = format!("Delete {}", quote(request.uri().path()));
+//!                 Rule::ask(Step::new("notes.delete", reason))
+//!             }
+//!         })
+//!     }));
+//! # Ok(()) }
+//! ```
+
+mod bounded;
+mod builder;
+mod documents;
+mod enforce;
+mod issuer;
+mod layer;
+mod ledger;
+mod refusal;
+mod rule;
+mod step;
+mod tokens;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::{Builder, StartError};
+pub use layer::{GuardLayer, Guarded};
+pub use ledger::Outcome;
+pub use refusal::Refusal;
+pub use rule::{Bounded, Rule};
+use sayso_bounds::{Guardrail, Profile, Types};
+use sayso_db::{Db, Keyring};
+use sayso_net::Shutdown;
+pub use sayso_protocol::Identifier;
+pub use sayso_protocol::descriptions::{Risk, ScopeDescription};
+pub use step::{Step, quote};
+pub use tokens::Caller;
+use tokio_util::sync::DropGuard;
+
+/// For Sayso's own gateway and command line. These can change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::builder::Parts;
+    pub use crate::documents::prefixes;
+    pub use crate::ledger::{SCHEMA, UnknownCharge, settle_unknown, unknown_charges};
+}
+
+/// Guards one resource. Clones share everything; the background work stops with the last.
+#[derive(Clone)]
+pub struct Guard {
+    core: Arc<Core>,
+    _running: Arc<DropGuard>,
+}
+
+/// What an API's owner decides.
+struct Settings {
+    resource: Identifier,
+    name: Option<String>,
+    scopes: BTreeMap<String, ScopeDescription>,
+    types: Types,
+    profiles: BTreeMap<String, Profile>,
+    guardrails: Vec<Guardrail>,
+    denied_actions: Vec<String>,
+    answer_timeout: Duration,
+}
+
+struct Core {
+    settings: Settings,
+    db: Db,
+    keys: Arc<Keyring>,
+    issuer: issuer::Issuer,
+    tokens: tokens::Tokens,
+    shutdown: Shutdown,
+}
+
+impl Core {
+    fn now(&self) -> jiff::Timestamp {
+        self.db.clock().now()
+    }
+}

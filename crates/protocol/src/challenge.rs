@@ -34,6 +34,9 @@ pub struct Challenge {
     /// What the request holds beyond what the reason says.
     #[serde(rename = "sayso_fields", default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
+    /// The instance that this step is inside. It bounds the approved token too.
+    #[serde(rename = "sayso_instance", default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
 }
 
 /// One named value of a request, as a person will see it.
@@ -72,6 +75,7 @@ impl Challenge {
             reason,
             digest: None,
             fields: Vec::new(),
+            instance: None,
         }
     }
 }

@@ -5,6 +5,13 @@ use serde::Deserialize;
 /// The `grant_type` at the agent authorization endpoint, and when polling.
 pub const AGENT_AUTHORIZATION: &str = "urn:ietf:params:oauth:grant-type:agent_authorization";
 
+/// The other grants that can carry `authorization_details` (RFC 7523, RFC 8693).
+pub const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+pub const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+
+/// The one kind of token that can be exchanged.
+pub const ACCESS_TOKEN_URN: &str = "urn:ietf:params:oauth:token-type:access_token";
+
 /// The WebSocket subprotocol.
 pub const SUBPROTOCOL: &str = "aauth.agent-flow";
 

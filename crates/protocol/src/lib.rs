@@ -15,6 +15,7 @@ mod scope;
 pub mod secret;
 pub mod text;
 pub mod token;
+pub mod usage;
 
 pub use error::{ErrorCode, ErrorResponse};
 pub use identifier::{Identifier, InvalidIdentifier, is_loopback};

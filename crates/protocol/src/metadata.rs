@@ -17,6 +17,13 @@ pub struct ServerMetadata {
     pub revocation_endpoint: Option<String>,
     #[serde(rename = "sayso_endings_endpoint")]
     pub endings_endpoint: Option<String>,
+    #[serde(rename = "sayso_usage_endpoint")]
+    pub usage_endpoint: Option<String>,
+    #[serde(rename = "sayso_completion_endpoint")]
+    pub completion_endpoint: Option<String>,
+    #[serde(rename = "sayso_guardrail_endpoint")]
+    pub guardrail_endpoint: Option<String>,
+    pub authorization_details_types_metadata_endpoint: Option<String>,
 }
 
 impl ServerMetadata {

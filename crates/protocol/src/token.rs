@@ -1,5 +1,6 @@
 //! Access tokens (RFC 9068) and the responses that carry them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ending::EndReason;
 use crate::jose::{Audience, numeric_date};
 use crate::{Identifier, Scope, secret};
 
@@ -40,6 +42,49 @@ pub struct AccessClaims {
     /// Present when the token came from the approval of one step.
     #[serde(rename = "sayso_step", default, skip_serializing_if = "Option::is_none")]
     pub step: Option<ApprovedStep>,
+    /// The approved instances (RFC 9396), unless `schema_ref` stands in for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub authorization_details: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_ref: Option<String>,
+    /// One for each instance, in the same order.
+    #[serde(rename = "sayso_chains", default, skip_serializing_if = "Vec::is_empty")]
+    pub chains: Vec<Chain>,
+    /// The token expires because an instance does, so a refresh will not help.
+    #[serde(rename = "sayso_last", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_last: bool,
+    /// The agents that the work was handed through (RFC 8693, section 4.1).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub act: Option<Value>,
+}
+
+/// Where an instance stands in its tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Chain {
+    /// The work first and the instance itself last, as this resource's ledger knows them.
+    pub refs: Vec<String>,
+    /// Whether a person approved the work.
+    pub confirmed: bool,
+}
+
+impl Chain {
+    pub fn new(refs: Vec<String>, confirmed: bool) -> Self {
+        Self { refs, confirmed }
+    }
+}
+
+/// What introspection tells a resource, beside the token's own claims (RFC 7662).
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Introspection {
+    pub active: bool,
+    /// Why an inactive token's instance ended, if that is the cause.
+    #[serde(rename = "sayso_ended")]
+    pub ended: Option<EndReason>,
+    /// Every instance in the token's chains, by reference.
+    #[serde(rename = "sayso_instances", default)]
+    pub instances: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,17 +123,28 @@ impl AccessClaims {
             locale: None,
             descends_from: Vec::new(),
             step: None,
+            authorization_details: Vec::new(),
+            schema_ref: None,
+            chains: Vec::new(),
+            is_last: false,
+            act: None,
         }
     }
 
-    /// The person that the token acts for, if any.
+    /// The person that the token acts for, if any. Otherwise `sub` is this client, or the one that
+    /// handed it the work.
     pub fn person(&self) -> Option<&str> {
-        (self.sub != self.client_id).then_some(&self.sub)
+        let mut actors = std::iter::successors(self.act.as_ref(), |actor| actor.get("act"));
+        let is_client = self.sub == self.client_id
+            || actors.any(|actor| actor.get("sub").is_some_and(|sub| *sub == *self.sub));
+        (!is_client).then_some(&self.sub)
     }
 
-    /// Every id whose ending ends this token.
-    pub fn ended_by(&self) -> impl Iterator<Item = &str> {
-        [&self.jti, &self.client_id].into_iter().chain(&self.descends_from).map(String::as_str)
+    /// Every id whose ending ends this token. Instances come first, as theirs say why.
+    pub fn ended_by(&self) -> Vec<&str> {
+        let instances = self.chains.iter().flat_map(|chain| &chain.refs);
+        let others = [&self.jti, &self.client_id].into_iter().chain(&self.descends_from);
+        instances.chain(others).map(String::as_str).collect()
     }
 }
 

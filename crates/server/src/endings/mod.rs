@@ -31,8 +31,7 @@ pub fn announce(tx: &mut Tx, id: &str, resource: Option<&Identifier>, reason: En
 
 /// Why a token has ended, if it has.
 pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Option<EndReason>> {
-    let ids: Vec<&str> = claims.ended_by().collect();
-    for id in ids {
+    for id in claims.ended_by() {
         let query = "SELECT detail FROM events WHERE topic = $1 AND subject = $2 LIMIT 1";
         if let Some(sayso_db::Json(reason)) = sql.optional(query, &[&TOPIC, &id]).await? {
             return Ok(Some(reason));

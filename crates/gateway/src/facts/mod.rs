@@ -1,0 +1,57 @@
+//! From the values in a request, and those looked up for it, to a rule for the guard.
+
+mod behaviour;
+mod fields;
+mod lookup;
+mod reason;
+mod sources;
+mod template;
+
+use sayso_guard::{Bounded, Refusal, Rule};
+use sources::{Missing, Sources};
+pub use template::{Piece, Selector, Template};
+
+use crate::proxy::Link;
+use crate::request::{Inspected, bad_request};
+use crate::route::{Inspection, Need};
+
+/// The sources that every route has. Each lookup adds one, and `lines` adds [`LINE`].
+pub const REQUEST_SOURCES: [&str; 5] = ["path", "query", "body", "header", "caller"];
+pub const LINE: &str = "line";
+/// Stands in a reason for the total of a bounded route.
+pub const AMOUNT: &str = "amount";
+
+pub async fn rule(route: &Inspection, request: &Inspected, link: &Link) -> Result<Rule, Refusal> {
+    // The draft gives 403 to a behaviour that cannot be mapped to an instance.
+    let refuse = |Missing(problem)| match route.need {
+        Need::Approval(_) => bad_request(problem),
+        Need::Bounds(..) => Refusal::out_of_bounds(problem),
+    };
+    fields::refuse_unlisted(route, request)?;
+    let mut sources = Sources::new(route, request, &link.caller).map_err(refuse)?;
+    let wanted = lookup::targets(route, &sources).map_err(refuse)?;
+    lookup::fetch(wanted, link, &mut sources, refuse).await?;
+
+    match &route.need {
+        Need::Approval(ask) => {
+            Ok(Rule::ask(reason::step(ask, &sources, None, &link.caller).map_err(refuse)?))
+        }
+        Need::Bounds(bounds, ask) => {
+            let (behaviour, amount) = behaviour::build(bounds, &sources).map_err(refuse)?;
+            let mut bounded = Bounded::new(&bounds.profile_name, behaviour);
+            let is_due = |ask: &&crate::route::Ask| {
+                ask.above
+                    .as_ref()
+                    .zip(amount.as_ref())
+                    .is_none_or(|(above, amount)| amount.exceeds(above))
+            };
+            if let Some(ask) = ask.as_ref().filter(is_due) {
+                let step =
+                    reason::step(ask, &sources, amount.as_ref(), &link.caller).map_err(refuse)?;
+                let facts = bounds.facts.iter().map(|(_, _, template)| template);
+                bounded = bounded.and_ask(reason::depending_on(step, facts, &sources));
+            }
+            Ok(Rule::bounded(bounded))
+        }
+    }
+}

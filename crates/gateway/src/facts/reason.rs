@@ -1,0 +1,72 @@
+//! The step that a person is asked to approve.
+
+use sayso_bounds::Money;
+use sayso_guard::{Caller, Step, quote};
+use sayso_protocol::descriptions;
+use serde_json::json;
+
+use super::sources::{Missing, Sources};
+use super::{AMOUNT, Selector, Template, fields};
+use crate::route::Ask;
+
+/// More values of one selector than this are counted instead of listed.
+const MAX_LISTED: usize = 3;
+
+pub fn step(
+    ask: &Ask,
+    sources: &Sources<'_>,
+    amount: Option<&Money>,
+    caller: &Caller,
+) -> Result<Step, Missing> {
+    let words = |template: &Template| {
+        template.render(|selector| match amount {
+            Some(amount) if selector.source == AMOUNT => Ok(amount.to_string()),
+            _ => Ok(listed(&values(selector, sources)?)),
+        })
+    };
+    let mut step = Step::new(&ask.scope, words(&ask.reason)?);
+    let mut shown = &ask.reason;
+    if let Some((_, translation)) =
+        descriptions::lookup(&ask.translations, caller.locale().as_slice())
+    {
+        step = step.translated(words(translation)?);
+        shown = translation;
+    }
+    // The person sees the total even if the reason does not mention it.
+    if let Some(amount) = amount.filter(|_| shown.selectors().all(|it| it.source != AMOUNT)) {
+        step = step.field("total", &amount.to_string());
+    }
+    for (name, value) in fields::remaining(sources.route, sources.request, shown) {
+        step = step.field(&name, &value);
+    }
+    if ask.allow_reuse {
+        step = step.allow_reuse();
+    }
+    let step = step.depends_on(sources.request.header.to_string());
+    let step = step.depends_on(amount.map(Money::to_string).unwrap_or_default());
+    Ok(depending_on(step, ask.translations.values().chain([&ask.reason]), sources))
+}
+
+/// Ties the approval to the whole of each value that these templates use, looked up or not.
+pub fn depending_on<'a>(
+    step: Step,
+    templates: impl Iterator<Item = &'a Template>,
+    sources: &Sources<'_>,
+) -> Step {
+    let selectors = templates.flat_map(Template::selectors);
+    selectors.fold(step, |step, it| step.depends_on(json!(values(it, sources).ok()).to_string()))
+}
+
+fn values(selector: &Selector, sources: &Sources<'_>) -> Result<Vec<String>, Missing> {
+    let lines = sources.lines_of([selector].into_iter());
+    let per_line = lines.into_iter().map(|line| sources.texts(selector, line));
+    Ok(per_line.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn listed(values: &[String]) -> String {
+    let first: Vec<String> = values.iter().take(MAX_LISTED).map(|value| quote(value)).collect();
+    match values.len() - first.len() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}

@@ -1,0 +1,141 @@
+//! Everything that a selector can name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sayso_guard::Caller;
+use serde_json::{Value, json};
+
+use super::{LINE, Piece, Selector, Template};
+use crate::request::Inspected;
+use crate::route::Inspection;
+
+const MAX_LINES: usize = 100;
+
+/// Says which value is absent or unusable.
+pub struct Missing(pub String);
+
+/// One line of a cart by its index, or the request as a whole.
+pub type Line = Option<usize>;
+
+pub struct Sources<'a> {
+    pub route: &'a Inspection,
+    pub request: &'a Inspected,
+    caller: Value,
+    lines: Vec<&'a Value>,
+    pub looked_up: HashMap<(&'a str, Line), Arc<Value>>,
+}
+
+impl Inspected {
+    pub fn source(&self, name: &str) -> Option<&Value> {
+        self.sources().into_iter().find_map(|(own, value)| (own == name).then_some(value))
+    }
+
+    pub fn sources(&self) -> [(&'static str, &Value); 4] {
+        [
+            ("path", &self.path),
+            ("query", &self.query),
+            ("body", &self.body),
+            ("header", &self.header),
+        ]
+    }
+
+    pub fn select(&self, selector: &Selector) -> Vec<&Value> {
+        self.source(&selector.source).map(|source| selector.select(source)).unwrap_or_default()
+    }
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(
+        route: &'a Inspection,
+        request: &'a Inspected,
+        caller: &Caller,
+    ) -> Result<Self, Missing> {
+        let lines = route.lines.as_ref().map(|lines| request.select(lines)).unwrap_or_default();
+        if let Some(selector) = &route.lines
+            && !(1..=MAX_LINES).contains(&lines.len())
+        {
+            return Err(Missing(format!(
+                "`{}` must have 1 to {MAX_LINES} lines",
+                selector.written
+            )));
+        }
+        let caller = json!({"sub": caller.subject(), "client_id": caller.client_id()});
+        Ok(Self { route, request, caller, lines, looked_up: HashMap::new() })
+    }
+
+    /// Every line of a cart, or without one the request.
+    pub fn all_lines(&self) -> Vec<Line> {
+        if self.lines.is_empty() { vec![None] } else { (0..self.lines.len()).map(Some).collect() }
+    }
+
+    /// The lines for which these selectors can differ.
+    pub fn lines_of<'s>(&self, mut selectors: impl Iterator<Item = &'s Selector>) -> Vec<Line> {
+        if selectors.any(|it| self.varies(&it.source)) { self.all_lines() } else { vec![None] }
+    }
+
+    fn varies(&self, source: &str) -> bool {
+        let lookup = self.route.lookups.get(source);
+        source == LINE || lookup.is_some_and(|path| path.selectors().any(|it| it.source == LINE))
+    }
+
+    /// The selected values as text: at least one, and nothing but strings, numbers and booleans.
+    pub fn texts(&self, selector: &Selector, line: Line) -> Result<Vec<String>, Missing> {
+        let source = match selector.source.as_str() {
+            "caller" => Some(&self.caller),
+            LINE => line.and_then(|index| self.lines.get(index).copied()),
+            name => self.request.source(name).or_else(|| {
+                let line = line.filter(|_| self.varies(name));
+                self.looked_up.get(&(name, line)).map(Arc::as_ref)
+            }),
+        };
+        let found = source.map(|source| selector.select(source)).unwrap_or_default();
+        let values = found
+            .into_iter()
+            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        let texts: Option<Vec<String>> = values.map(scalar).collect();
+        texts.filter(|texts| !texts.is_empty()).ok_or_else(|| {
+            Missing(format!(
+                "`{}` is missing, or is not a string, number or boolean",
+                selector.written
+            ))
+        })
+    }
+
+    /// Exactly one value. A list of one is not the same thing to the upstream.
+    pub fn text(&self, selector: &Selector, line: Line) -> Result<String, Missing> {
+        let own = match selector.source.as_str() {
+            LINE => line.and_then(|index| self.lines.get(index)).map(|it| selector.select(it)),
+            _ => Some(self.request.select(selector)),
+        };
+        let is_list = own.is_some_and(|found| found.iter().any(|value| value.is_array()));
+        match <[String; 1]>::try_from(self.texts(selector, line)?) {
+            Ok([only]) if !is_list => Ok(only),
+            _ => Err(Missing(format!("`{}` must be one value, not a list", selector.written))),
+        }
+    }
+
+    pub fn render(&self, template: &Template, line: Line) -> Result<String, Missing> {
+        template.render(|selector| self.text(selector, line))
+    }
+
+    /// A template's values over all lines. One that is a lone selector can have several in each.
+    pub fn values(&self, template: &Template) -> Result<Vec<String>, Missing> {
+        let mut values = Vec::new();
+        for line in self.lines_of(template.selectors()) {
+            match template.0.as_slice() {
+                [Piece::Value(selector)] => values.extend(self.texts(selector, line)?),
+                _ => values.push(self.render(template, line)?),
+            }
+        }
+        Ok(values)
+    }
+}
+
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}

@@ -1,0 +1,98 @@
+//! Text with selectors in it, such as `Cancel your table at {booking.restaurant}`.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+/// A source of values, then a JSONPath (RFC 9535) into it: `body.items[*].sku`.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Selector {
+    pub written: String,
+    pub source: String,
+    path: JsonPath,
+}
+
+impl TryFrom<String> for Selector {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        let written = written.trim().to_owned();
+        let (source, rest) = written.split_at(written.find(['.', '[']).unwrap_or(written.len()));
+        let path = JsonPath::parse(&format!("${rest}")).map_err(|_| {
+            format!("`{written}` is not a selector; write one like `body.sku`, `body.items[*]` or `query['a-b']`")
+        })?;
+        Ok(Self { source: source.to_owned(), path, written })
+    }
+}
+
+impl Selector {
+    pub fn select<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
+        self.path.query(source).all()
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Template(pub Vec<Piece>);
+
+#[derive(Clone)]
+pub enum Piece {
+    Text(String),
+    Value(Selector),
+}
+
+impl TryFrom<String> for Template {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        let unbalanced =
+            || "a brace is not balanced; put each selector between one `{` and one `}`".to_owned();
+        let mut pieces = Vec::new();
+        for (index, part) in written.split('{').enumerate() {
+            let text = if index == 0 {
+                part
+            } else {
+                let (selector, text) = part.split_once('}').ok_or_else(unbalanced)?;
+                pieces.push(Piece::Value(selector.to_owned().try_into()?));
+                text
+            };
+            if text.contains('}') {
+                return Err(unbalanced());
+            }
+            pieces.extend((!text.is_empty()).then(|| Piece::Text(text.to_owned())));
+        }
+        if written.trim().is_empty() {
+            return Err("this cannot be empty".to_owned());
+        }
+        Ok(Self(pieces))
+    }
+}
+
+impl Template {
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Text(_) => None,
+            Piece::Value(selector) => Some(selector),
+        })
+    }
+
+    pub fn constant(&self) -> Option<&str> {
+        match self.0.as_slice() {
+            [Piece::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Fills in each selector with what `value` gives for it.
+    pub fn render<E>(
+        &self,
+        mut value: impl FnMut(&Selector) -> Result<String, E>,
+    ) -> Result<String, E> {
+        let piece = |piece: &Piece| match piece {
+            Piece::Text(text) => Ok(text.clone()),
+            Piece::Value(selector) => value(selector),
+        };
+        self.0.iter().map(piece).collect()
+    }
+}

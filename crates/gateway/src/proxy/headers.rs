@@ -1,0 +1,124 @@
+//! Which headers cross the gateway.
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use sayso_guard::Caller;
+
+use crate::Api;
+
+/// These belong to one connection (RFC 9110, section 7.6.1).
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// An upstream may believe these, so an agent never gets to write them.
+const TRUSTED: [&str; 11] = [
+    "authorization",
+    "cookie",
+    "dpop",
+    "forwarded",
+    "host",
+    "proxy",
+    "proxy-authorization",
+    "true-client-ip",
+    "x-api-key",
+    "x-email",
+    "x-real-ip",
+];
+const TRUSTED_PREFIXES: [&str; 9] = [
+    "sayso-",
+    "remote-",
+    "x-auth-",
+    "x-authenticated-",
+    "x-client-",
+    "x-forwarded-",
+    "x-remote-",
+    "x-user",
+    "x-webauth-",
+];
+
+/// These cannot change what an operation does.
+const HARMLESS: [&str; 7] = [
+    "accept",
+    "accept-encoding",
+    "accept-language",
+    "content-type",
+    "traceparent",
+    "tracestate",
+    "user-agent",
+];
+
+/// A name with an underscore is too, because CGI-style servers read it as a hyphen.
+pub fn is_reserved(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    HOP_BY_HOP.contains(&name)
+        || TRUSTED.contains(&name)
+        || TRUSTED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || name.contains('_')
+}
+
+/// For a safe route.
+pub fn all_but_trusted(headers: &HeaderMap) -> HeaderMap {
+    let mut kept = filtered(headers, |name| !is_reserved(name));
+    remove_connection_options(&mut kept, headers.get_all(header::CONNECTION));
+    kept
+}
+
+/// For a route that asks or is bounded: the upstream must act on what the guard judged.
+pub fn only_judged(headers: &HeaderMap, listed: &[HeaderName]) -> HeaderMap {
+    filtered(headers, |name| HARMLESS.contains(&name.as_str()) || listed.contains(name))
+}
+
+fn filtered(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> HeaderMap {
+    headers
+        .iter()
+        .filter(|(name, _)| keep(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+fn remove_connection_options<'a>(
+    headers: &mut HeaderMap,
+    connection: impl IntoIterator<Item = &'a HeaderValue>,
+) {
+    for option in connection.into_iter().flat_map(|it| it.to_str().unwrap_or_default().split(',')) {
+        headers.remove(option.trim());
+    }
+}
+
+pub(super) fn identify(headers: &mut HeaderMap, caller: &Caller) -> Result<(), http::Error> {
+    headers.insert("sayso-subject", caller.subject().try_into()?);
+    headers.insert("sayso-client-id", caller.client_id().try_into()?);
+    Ok(())
+}
+
+pub(super) fn clean_response(headers: &mut HeaderMap, api: &Api) {
+    let connection: Vec<HeaderValue> =
+        headers.get_all(header::CONNECTION).iter().cloned().collect();
+    remove_connection_options(headers, &connection);
+    // A cookie would be a session opened with the gateway's credential.
+    for name in HOP_BY_HOP.into_iter().chain([
+        "set-cookie",
+        "www-authenticate",
+        "access-control-allow-credentials",
+    ]) {
+        headers.remove(name);
+    }
+    let public = |location: &HeaderValue| {
+        let (location, base) = (location.to_str().ok()?, &api.upstream.base);
+        let target = location.strip_prefix(&base.origin()).unwrap_or(location);
+        let rest = crate::request::below(base, target)
+            .filter(|it| it.starts_with('/') && !it.starts_with("//"))?;
+        let origin = if target == location { String::new() } else { api.resource.origin() };
+        HeaderValue::try_from(format!("{origin}{}{rest}", api.resource.path())).ok()
+    };
+    if let Some(location) = headers.get(header::LOCATION).and_then(public) {
+        headers.insert(header::LOCATION, location);
+    }
+}

@@ -1,0 +1,112 @@
+//! Talking to the upstream API, in the caller's name and with the gateway's credential.
+
+mod headers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+pub use headers::{all_but_trusted, is_reserved, only_judged};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
+use sayso_guard::{Caller, Outcome, Refusal};
+use sayso_net::{FetchError, Outbound, read_body};
+use sayso_protocol::{Identifier, json};
+use serde_json::Value;
+
+use crate::Api;
+use crate::request::below;
+
+const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
+
+#[derive(Clone)]
+pub struct Upstream {
+    pub base: Identifier,
+    pub credential: Option<(HeaderName, HeaderValue)>,
+    /// How long to wait for an answer to begin. A stream can then last as long as it likes.
+    pub timeout: Duration,
+}
+
+/// One caller's way to one upstream.
+pub struct Link {
+    pub api: Arc<Api>,
+    pub outbound: Outbound,
+    pub caller: Caller,
+}
+
+impl Link {
+    /// Sends the method, target and body as they came, with `headers` in place of the request's own.
+    pub async fn forward(&self, request: Request<Body>, headers: HeaderMap) -> Response {
+        let (head, body) = request.into_parts();
+        let path = below(&self.api.resource, head.uri.path()).unwrap_or_default();
+        let target =
+            head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        let error = match self.send(head.method, &target, headers, body).await {
+            // That is about the gateway's credential. Passed on, it would make the agent drop its own.
+            Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
+                FetchError::Status(response.status())
+            }
+            Ok(mut response) => {
+                headers::clean_response(response.headers_mut(), &self.api);
+                *response.version_mut() = head.version;
+                return response;
+            }
+            Err(error) => error,
+        };
+        tracing::warn!(api = self.api.name, %error, "the upstream failed");
+        let (status, outcome, description) = match error {
+            FetchError::Status(_) => (
+                StatusCode::BAD_GATEWAY,
+                Outcome::Refused,
+                "the API refused the gateway's credential",
+            ),
+            FetchError::NotSent(_) | FetchError::Unusable(_) => (
+                StatusCode::BAD_GATEWAY,
+                Outcome::Refused,
+                "the API could not be reached; nothing was done",
+            ),
+            FetchError::Broken(_) => (
+                StatusCode::BAD_GATEWAY,
+                Outcome::Unknown,
+                "the API did not answer; it may have acted",
+            ),
+            FetchError::TimedOut => (
+                StatusCode::GATEWAY_TIMEOUT,
+                Outcome::Unknown,
+                "the API was too slow; it may have acted",
+            ),
+        };
+        (axum::Extension(outcome), Refusal::new(status, description)).into_response()
+    }
+
+    pub async fn look_up(&self, target: &str) -> Result<Value, FetchError> {
+        let headers =
+            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        let response = self.send(Method::GET, target, headers, Body::empty()).await?;
+        if response.status() != StatusCode::OK {
+            return Err(FetchError::Status(response.status()));
+        }
+        let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
+        let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
+        json::parse(&body).map_err(|error| FetchError::Unusable(format!("the answer {error}")))
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        mut headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response, FetchError> {
+        let upstream = &self.api.upstream;
+        headers::identify(&mut headers, &self.caller)?;
+        if let Some((name, value)) = &upstream.credential {
+            headers.insert(name, value.clone());
+        }
+        let mut request =
+            Request::builder().method(method).uri(upstream.base.join(target)).body(body)?;
+        *request.headers_mut() = headers;
+        let answer = tokio::time::timeout(upstream.timeout, self.outbound.forward(request));
+        answer.await.map_err(|_| FetchError::TimedOut)?
+    }
+}

@@ -1,0 +1,156 @@
+//! The values in a request on a route that asks or is bounded.
+
+use std::collections::HashSet;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Request, StatusCode, header};
+use mime::Mime;
+use percent_encoding::percent_decode;
+use sayso_guard::Refusal;
+use sayso_protocol::{json, text};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{bad_request, refuse_method_name};
+use crate::route::Inspection;
+
+/// How the upstream reads this route's body. Some read it that way whatever its declared type.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BodyFormat {
+    #[default]
+    Json,
+    Form,
+    /// Not read. The person sees only its size and type.
+    Opaque,
+}
+
+pub struct Inspected {
+    pub path: Value,
+    pub query: Value,
+    pub body: Value,
+    pub header: Value,
+}
+
+impl Inspected {
+    pub async fn read(
+        route: &Inspection,
+        path: Map<String, Value>,
+        head: Parts,
+        body: Body,
+    ) -> Result<(Request<Bytes>, Self), Refusal> {
+        if single(&head.headers, &header::CONTENT_ENCODING)?.is_some_and(|it| it != "identity") {
+            return Err(unsupported("send the body without `Content-Encoding`"));
+        }
+        let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
+        let bytes = super::whole(body).await?;
+        let body = read_body(route.body, content_type, &bytes)?;
+        let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
+
+        // Some frameworks merge the query and the body into one set of parameters.
+        let top_level = query.keys().chain(body.as_object().into_iter().flat_map(Map::keys));
+        top_level.clone().try_for_each(|name| refuse_method_name(name))?;
+        refuse_lookalikes(top_level)?;
+        refuse_nested_lookalikes(&body)?;
+
+        let mut listed = Map::new();
+        for name in &route.headers {
+            listed
+                .extend(single(&head.headers, name)?.map(|value| (name.to_string(), value.into())));
+        }
+        let inspected =
+            Self { path: path.into(), query: query.into(), body, header: listed.into() };
+        Ok((Request::from_parts(head, bytes), inspected))
+    }
+}
+
+fn unsupported(description: &str) -> Refusal {
+    Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, description)
+}
+
+fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Refusal> {
+    let mut values = headers.get_all(name).into_iter().map(|value| value.to_str());
+    match (values.next().transpose(), values.next()) {
+        (Ok(value), None) => Ok(value),
+        _ => Err(bad_request(format!("send `{name}` once, in ASCII"))),
+    }
+}
+
+fn read_body(
+    format: BodyFormat,
+    content_type: Option<&str>,
+    bytes: &[u8],
+) -> Result<Value, Refusal> {
+    let media_type =
+        content_type.and_then(|value| value.parse::<Mime>().ok()).filter(|media_type| {
+            media_type.params().all(|(name, value)| name != mime::CHARSET || value == mime::UTF_8)
+        });
+    let is_json = |it: &Mime| {
+        it.type_() == "application" && it.suffix().unwrap_or(it.subtype()) == mime::JSON
+    };
+    let is_form = |it: &Mime| it.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED;
+    match format {
+        _ if bytes.is_empty() => Ok(Value::Object(Map::new())),
+        BodyFormat::Json if media_type.as_ref().is_some_and(is_json) => {
+            json::parse(bytes).map_err(|error| bad_request(format!("the body {error}")))
+        }
+        BodyFormat::Json => Err(unsupported("send the body as application/json, in UTF-8")),
+        BodyFormat::Form if media_type.as_ref().is_some_and(is_form) => {
+            Ok(pairs(bytes, "form")?.into())
+        }
+        BodyFormat::Form => Err(unsupported("send the body as application/x-www-form-urlencoded")),
+        BodyFormat::Opaque => {
+            Ok(format!("{} bytes of {}", bytes.len(), content_type.unwrap_or("unknown type"))
+                .into())
+        }
+    }
+}
+
+fn pairs(encoded: &[u8], what: &str) -> Result<Map<String, Value>, Refusal> {
+    if encoded.contains(&b';') || percent_decode(encoded).decode_utf8().is_err() {
+        return Err(bad_request(format!("the {what} must be UTF-8, with any semicolon encoded")));
+    }
+    let mut found = Map::new();
+    for (name, value) in form_urlencoded::parse(encoded) {
+        if found.insert(name.to_string(), value.into()).is_some() {
+            return Err(bad_request(format!("the {what} repeats `{}`", text::plain(&name, 60))));
+        }
+    }
+    Ok(found)
+}
+
+/// Names that some parser takes for one: Go's ignores case, PHP's turns dots and spaces into
+/// underscores, and many read `name[…]` as part of `name`.
+fn refuse_lookalikes<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Refusal> {
+    let fold = |name: &str| name.trim().to_uppercase().to_lowercase().replace(['.', ' '], "_");
+    let folded: Vec<(String, &String)> = names.map(|name| (fold(name), name)).collect();
+    let mut seen = HashSet::new();
+    let repeated =
+        folded.iter().find(|(folded, name)| !seen.insert(folded.as_str()) || name.contains('\0'));
+    let extends_another = |folded: &str| {
+        folded
+            .match_indices('[')
+            .take(json::MAX_DEPTH)
+            .any(|(at, _)| folded.get(..at).is_some_and(|base| seen.contains(base)))
+    };
+    match repeated.or_else(|| folded.iter().find(|(folded, _)| extends_another(folded))) {
+        Some((_, name)) => Err(bad_request(format!(
+            "`{}` could be read as another field of the request; send each field once",
+            text::plain(name, 60)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn refuse_nested_lookalikes(value: &Value) -> Result<(), Refusal> {
+    match value {
+        Value::Array(items) => items.iter().try_for_each(refuse_nested_lookalikes),
+        Value::Object(members) => {
+            refuse_lookalikes(members.keys())?;
+            members.values().try_for_each(refuse_nested_lookalikes)
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,87 @@
+//! A route: which requests it takes, and what they need.
+
+use std::collections::BTreeMap;
+
+use http::HeaderName;
+use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
+use sayso_protocol::Identifier;
+
+use crate::facts::{Selector, Template};
+use crate::request::{BodyFormat, Pattern};
+
+#[derive(Clone)]
+pub struct Route {
+    pub pattern: Pattern,
+    /// `None` for a safe route, whose requests stream through unread.
+    pub inspection: Option<Inspection>,
+}
+
+#[derive(Clone)]
+pub struct Inspection {
+    pub body: BodyFormat,
+    /// Forwarded beside the harmless ones, and so shown and bound like any other field.
+    pub headers: Vec<HeaderName>,
+    pub lookups: BTreeMap<String, Template>,
+    /// Selects the lines of a cart.
+    pub lines: Option<Selector>,
+    pub hide: Vec<Selector>,
+    pub only: Option<Vec<Selector>>,
+    pub need: Need,
+}
+
+#[derive(Clone)]
+pub enum Need {
+    Approval(Ask),
+    Bounds(Box<Bounds>, Option<Ask>),
+}
+
+#[derive(Clone)]
+pub struct Ask {
+    pub scope: String,
+    pub reason: Template,
+    pub translations: BTreeMap<String, Template>,
+    pub above: Option<Money>,
+    pub allow_reuse: bool,
+}
+
+#[derive(Clone)]
+pub struct Bounds {
+    pub schema_type: SchemaType,
+    /// What is the same for every request: the action, constant facts, and what does not apply.
+    pub fixed: Behaviour,
+    pub facts: Vec<(String, FactKind, Template)>,
+    pub amount: Option<Amount>,
+    pub profile_name: String,
+    pub required_fields: Vec<String>,
+    pub required_scope: Vec<String>,
+    pub required_claims: Vec<String>,
+    pub confirmation_required: bool,
+}
+
+#[derive(Clone)]
+pub struct Amount {
+    pub price: Template,
+    pub quantity: Option<Template>,
+    pub currency: Template,
+}
+
+impl Route {
+    pub fn bounds(&self) -> Option<&Bounds> {
+        match &self.inspection.as_ref()?.need {
+            Need::Bounds(bounds, _) => Some(bounds),
+            Need::Approval(_) => None,
+        }
+    }
+}
+
+impl Bounds {
+    pub fn profile(&self, issuer: &Identifier) -> Profile {
+        let mut profile = Profile::new(self.schema_type.id(), issuer.clone());
+        profile.constraints =
+            self.schema_type.profile_constraints(&self.required_fields, &self.fixed);
+        profile.required_scope = self.required_scope.clone();
+        profile.required_claims = self.required_claims.clone();
+        profile.confirmation_required = self.confirmation_required;
+        profile
+    }
+}

@@ -1,0 +1,111 @@
+//! A request's way through the gateway.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+use sayso_guard::internal::Parts;
+use sayso_guard::{Guard, Refusal, StartError};
+use sayso_net::Outbound;
+
+use crate::proxy::{self, Link};
+use crate::request::{self, Inspected};
+use crate::route::Route;
+use crate::{Api, facts, protocol_prefixes};
+
+struct Gateway {
+    /// The longest resource path first, so that the nearest one takes a request.
+    apis: Vec<(Arc<Api>, Guard)>,
+    has_one_origin: bool,
+    outbound: Outbound,
+}
+
+/// The whole gateway, ready to be put on a listener. A server in the same process must already be
+/// served locally, because each guard starts calling it.
+pub async fn router(mut apis: Vec<Api>, parts: &Parts) -> Result<Router, StartError> {
+    apis.sort_by_key(|api| std::cmp::Reverse(api.resource.path().len()));
+    let has_one_origin = apis.is_sorted_by(|a, b| a.resource.origin() == b.resource.origin());
+    let mut guarded = Vec::new();
+    for api in apis {
+        let guard = guard(&api, parts).await?;
+        guarded.push((Arc::new(api), guard));
+    }
+    let gateway =
+        Arc::new(Gateway { apis: guarded, has_one_origin, outbound: parts.outbound.clone() });
+    let router = Router::new()
+        .fallback(handle)
+        .layer(sayso_net::any_origin())
+        .with_state(Arc::clone(&gateway));
+    for (api, guard) in &gateway.apis {
+        for prefix in protocol_prefixes(api) {
+            parts.outbound.serve_locally(prefix, router.clone());
+        }
+        guard.connect();
+    }
+    Ok(router)
+}
+
+async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
+    let mut builder = Guard::builder(api.resource.clone(), parts.issuer.clone())
+        .name(&api.name)
+        .types(api.types.clone())
+        .answer_timeout(api.upstream.timeout);
+    for (name, description) in &api.scopes {
+        builder = builder.scope(name, description.clone());
+    }
+    for bounds in api.routes.iter().filter_map(Route::bounds) {
+        builder = builder.profile(&bounds.profile_name, bounds.profile(&parts.issuer));
+    }
+    builder = api.guardrails.iter().cloned().fold(builder, |builder, it| builder.guardrail(it));
+    builder = api.denied_actions.iter().fold(builder, |builder, it| builder.deny_action(it));
+    builder.assemble(parts).await
+}
+
+async fn handle(
+    State(gateway): State<Arc<Gateway>>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let here = Vec::from_iter(
+        gateway.apis.iter().filter(|(api, _)| gateway.has_one_origin || is_for_host(api, &request)),
+    );
+    let on_host = || here.iter().copied();
+    if let Some(document) = on_host().find_map(|(_, guard)| guard.document(&request)) {
+        return Ok(document);
+    }
+    let path = request.uri().path();
+    let (api, guard) = on_host()
+        .find(|(api, _)| request::below(&api.resource, path).is_some())
+        .filter(|_| !path.starts_with("/.well-known/"))
+        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
+
+    let (head, body) = request.into_parts();
+    let caller = guard.authenticate(&head.headers).await?;
+    let (route, path_values) = request::find_route(api, &head)?;
+    request::refuse_overrides(&head)?;
+    let link =
+        Link { api: Arc::clone(api), outbound: gateway.outbound.clone(), caller: caller.clone() };
+
+    let Some(inspection) = &route.inspection else {
+        guard.allow_safe(&caller)?;
+        let body = request::uninspected_body(&head, body).await?;
+        let headers = proxy::all_but_trusted(&head.headers);
+        return Ok(link.forward(Request::from_parts(head, body), headers).await);
+    };
+    let (request, inspected) = Inspected::read(inspection, path_values, head, body).await?;
+    let rule = facts::rule(inspection, &inspected, &link).await?;
+    let headers = proxy::only_judged(request.headers(), &inspection.headers);
+    let forward =
+        async move |request: Request<_>| link.forward(request.map(Body::from), headers).await;
+    Ok(guard.enforce(caller, request, rule, forward).await.into_response())
+}
+
+fn is_for_host(api: &Api, request: &Request) -> bool {
+    let named = request.uri().authority().map(|authority| authority.as_str());
+    let host = named.or_else(|| request.headers().get(header::HOST)?.to_str().ok());
+    let own = api.resource.url();
+    host.and_then(|host| url::Url::parse(&format!("{}://{host}", own.scheme())).ok())
+        .is_some_and(|named| named.origin() == own.origin())
+}

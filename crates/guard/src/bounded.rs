@@ -1,0 +1,172 @@
+//! Keeping a request within a work: is it inside every bound, and is there enough left?
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use http::Request;
+use jiff::SignedDuration;
+use sayso_bounds::{Behaviour, Charge, Profile};
+use serde_json::{Value, json};
+
+use crate::enforce::{Permit, other_request};
+use crate::ledger::{self, Bill, Shortfall};
+use crate::tokens::Lineage;
+use crate::{Bounded, Caller, Core, Refusal};
+
+/// How long the instance that a denial suggests would last.
+const SUGGESTION_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+const MAX_REMEDIATION_BYTES: usize = 3 * 1024;
+
+impl Core {
+    pub(crate) async fn permit_bounded(
+        &self,
+        caller: &Caller,
+        request: &Request<Bytes>,
+        bounded: Bounded,
+    ) -> Result<Permit, Refusal> {
+        let Bounded { profile: profile_name, behaviour, step } = bounded;
+        let unknown = || Refusal::unavailable(format!("there is no profile `{profile_name}`"));
+        let profile = self.settings.profiles.get(&profile_name).ok_or_else(unknown)?;
+        let behaviour = behaviour.location(self.settings.resource.clone());
+        let own_limits = self.own_limits(&behaviour)?;
+        let unapproved = step.as_ref().filter(|step| !step.is_allowed(caller, request));
+        if step.is_none() && caller.claims().step.is_some() {
+            return Err(other_request());
+        }
+
+        let mut denial = None;
+        for lineage in
+            self.lineages(caller).await?.iter().filter(|it| it.is_of(behaviour.type_id()))
+        {
+            let bill = match self.judge(lineage, &behaviour, profile, &own_limits) {
+                Ok(bill) => bill,
+                Err(refusal) => {
+                    denial.get_or_insert(refusal);
+                    continue;
+                }
+            };
+            require_context(caller, profile)?;
+            let shortfall = match unapproved {
+                // Nobody is asked about a step that could not be paid for.
+                Some(step) => {
+                    match bill.shortfall(&mut self.db.read()).await.map_err(Refusal::unavailable)? {
+                        None => {
+                            return Err(self.challenge(caller, request, step, lineage.reference()));
+                        }
+                        Some(shortfall) => shortfall,
+                    }
+                }
+                None if bill.is_empty() && caller.one_use_id().is_none() => {
+                    return Ok(Permit(None));
+                }
+                None => {
+                    let tx = self.begin_spending(caller).await?;
+                    let reserved = ledger::reserve(self, tx, &bill, caller, request).await;
+                    match reserved.map_err(Refusal::unavailable)? {
+                        Ok(reservation) => return Ok(Permit(reservation)),
+                        Err(shortfall) => shortfall,
+                    }
+                }
+            };
+            denial = Some(over_budget(&shortfall));
+        }
+        let denial = denial.unwrap_or_else(|| {
+            Refusal::out_of_bounds(format!(
+                "this needs an approved work of the type `{}`",
+                behaviour.type_id()
+            ))
+        });
+        let denial = denial.param("schema_profile_uri", self.profile_url(&profile_name));
+        Err(match self.remediation(&behaviour, profile) {
+            Some(remediation) => denial.param("authorization_remediation", remediation),
+            None => denial,
+        })
+    }
+
+    /// The resource's own rules. No token can lift them, so their refusal offers no guidance.
+    fn own_limits(&self, behaviour: &Behaviour) -> Result<Vec<Charge>, Refusal> {
+        let never = |why| Refusal::out_of_bounds(format!("this API never allows it: {why}"));
+        if self.settings.denied_actions.iter().any(|action| action == behaviour.action()) {
+            return Err(never(format!("the action `{}` is denied", behaviour.action())));
+        }
+        let mut limits = Vec::new();
+        for guardrail in &self.settings.guardrails {
+            limits.extend(
+                guardrail.evaluate(behaviour, self.now()).map_err(|why| never(why.to_string()))?,
+            );
+        }
+        match limits.iter().find(|charge| charge.amount > charge.limit) {
+            Some(it) => {
+                Err(never(format!("`boundary.{}` is at most {}", it.field, it.render(it.limit))))
+            }
+            None => Ok(limits),
+        }
+    }
+
+    /// Checks the instance and every ancestor, and says what each would be charged.
+    fn judge(
+        &self,
+        lineage: &Lineage,
+        behaviour: &Behaviour,
+        profile: &Profile,
+        own_limits: &[Charge],
+    ) -> Result<Bill, Refusal> {
+        let links = lineage.links.as_ref().map_err(|why| {
+            Refusal::out_of_bounds(format!("the token's instance cannot be read: {why}"))
+        })?;
+        let mut bill = Bill::default();
+        for (reference, instance) in links {
+            bill.add(
+                reference,
+                instance.evaluate(behaviour, self.now()).map_err(Refusal::out_of_bounds)?,
+            );
+        }
+        let (Some((work, _)), Some((_, own))) = (links.first(), links.last()) else {
+            return Err(Refusal::out_of_bounds("the token's instance has no reference"));
+        };
+        profile.check(own).map_err(Refusal::out_of_bounds)?;
+        if profile.confirmation_required && !lineage.is_confirmed {
+            return Err(Refusal::out_of_bounds("this needs a work that a person has approved"));
+        }
+        bill.add(work, own_limits.to_vec());
+        Ok(bill)
+    }
+
+    /// The narrowest instance that would clear the denial, if there is one.
+    fn remediation(&self, behaviour: &Behaviour, profile: &Profile) -> Option<String> {
+        let schema_type = self.settings.types.get(behaviour.type_id())?;
+        let instance = schema_type.covering(behaviour, self.now(), SUGGESTION_LIFETIME)?;
+        profile.check(&instance).ok()?;
+        // There is no `authorization_reference`, because these details are meant for one use.
+        let details = json!({"authorization_details": [instance.to_json()]}).to_string();
+        (details.len() <= MAX_REMEDIATION_BYTES).then(|| URL_SAFE_NO_PAD.encode(details))
+    }
+}
+
+/// The scopes and claims that a profile requires.
+fn require_context(caller: &Caller, profile: &Profile) -> Result<(), Refusal> {
+    let claims = caller.claims();
+    // An approved token has only its step's scope. Its challenge was issued past this check.
+    if claims.step.is_none() && !profile.required_scope.iter().all(|it| claims.scope.contains(it)) {
+        let scope = profile.required_scope.join(" ");
+        return Err(Refusal::insufficient_scope(scope, "the token lacks a scope that this needs"));
+    }
+    let is_present =
+        |name: &&String| json!(claims).get(name.as_str()).is_some_and(|it| *it != Value::Null);
+    match profile.required_claims.iter().find(|name| !is_present(name)) {
+        Some(name) => Err(Refusal::out_of_bounds(format!("the token lacks the claim `{name}`"))),
+        None => Ok(()),
+    }
+}
+
+fn over_budget(Shortfall { charge, left }: &Shortfall) -> Refusal {
+    let until = charge.period.map(|(_, end)| format!(" until {end}")).unwrap_or_default();
+    let description = format!(
+        "`boundary.{}`: this needs {}, and {} is left{until}",
+        charge.field,
+        charge.render(charge.amount),
+        charge.render(*left),
+    );
+    Refusal::out_of_bounds(description)
+        .member("sayso_remaining", json!({&charge.field: charge.to_json(*left)}))
+}

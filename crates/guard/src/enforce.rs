@@ -1,0 +1,102 @@
+//! Applying a rule: nothing is forwarded without a permit.
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::{Request, StatusCode};
+use sayso_db::Tx;
+use sayso_protocol::MINIMAL_SCOPE;
+
+use crate::ledger::{Outcome, Reservation};
+use crate::rule::Need;
+use crate::{Caller, Core, Guard, Refusal, Rule};
+
+/// Proof that a request may be forwarded, and that what it costs is durably recorded.
+pub(crate) struct Permit(pub Option<Reservation>);
+
+impl Guard {
+    /// Checks a harmless request, whose body the guard then need not see.
+    pub fn allow_safe(&self, caller: &Caller) -> Result<(), Refusal> {
+        require_minimal(caller).map_err(|refusal| refusal.by(&self.core.settings.resource))
+    }
+
+    /// Applies `rule`, and calls `forward` only if it allows the request.
+    ///
+    /// A charge is settled by the response's status, or by an [`Outcome`] in its extensions. All of
+    /// this runs to its end even if the agent hangs up.
+    pub async fn enforce<F, Answer>(
+        &self,
+        caller: Caller,
+        request: Request<Bytes>,
+        rule: Rule,
+        forward: F,
+    ) -> Response
+    where
+        F: FnOnce(Request<Bytes>) -> Answer + Send + 'static,
+        Answer: Future<Output = Response> + Send,
+    {
+        let core = Arc::clone(&self.core);
+        let to_its_end = self.core.shutdown.tasks.spawn(async move {
+            let Permit(reservation) = match core.permit(&caller, &request, rule).await {
+                Ok(permit) => permit,
+                Err(refusal) => return refusal.by(&core.settings.resource).into_response(),
+            };
+            let response = forward(request).await;
+            if let Some(reservation) = reservation {
+                reservation.settle(&core, Outcome::of(&response)).await;
+            }
+            response
+        });
+        to_its_end.await.unwrap_or_else(|_| {
+            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the API failed").into_response()
+        })
+    }
+}
+
+impl Core {
+    async fn permit(
+        &self,
+        caller: &Caller,
+        request: &Request<Bytes>,
+        rule: Rule,
+    ) -> Result<Permit, Refusal> {
+        match rule.0 {
+            Need::Nothing => require_minimal(caller).map(|()| Permit(None)),
+            Need::Bounds(bounded) => self.permit_bounded(caller, request, *bounded).await,
+            Need::Approval(step) if !step.is_allowed(caller, request) => {
+                Err(self.challenge(caller, request, &step, None))
+            }
+            Need::Approval(_) if caller.one_use_id().is_none() => Ok(Permit(None)),
+            Need::Approval(_) => {
+                self.begin_spending(caller).await?.commit().await.map_err(Refusal::unavailable)?;
+                Ok(Permit(None))
+            }
+        }
+    }
+
+    /// A transaction in which the caller's token, if it is good once, is spent.
+    pub(crate) async fn begin_spending(&self, caller: &Caller) -> Result<Tx, Refusal> {
+        let mut tx = self.db.write().await.map_err(Refusal::unavailable)?;
+        if let Some(id) = caller.one_use_id()
+            && !tx.use_once(&id, caller.claims().exp).await.map_err(Refusal::unavailable)?
+        {
+            return Err(Refusal::invalid_token(crate::tokens::SPENT));
+        }
+        Ok(tx)
+    }
+}
+
+pub(crate) fn other_request() -> Refusal {
+    Refusal::insufficient_scope(MINIMAL_SCOPE, "this token was approved for another request")
+}
+
+fn require_minimal(caller: &Caller) -> Result<(), Refusal> {
+    if caller.one_use_id().is_some() {
+        Err(other_request())
+    } else if caller.claims().scope.contains(MINIMAL_SCOPE) {
+        Ok(())
+    } else {
+        Err(Refusal::insufficient_scope(MINIMAL_SCOPE, "the token lacks the minimal scope"))
+    }
+}

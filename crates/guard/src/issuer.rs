@@ -1,0 +1,107 @@
+//! Calling the authorization server, as the resource.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use http::{Request, Response, header};
+use sayso_db::{Clock, Keyring};
+use sayso_net::{Document, FetchError, Keys, Outbound};
+use sayso_protocol::Identifier;
+use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
+use sayso_protocol::metadata::ServerMetadata;
+use sayso_protocol::token::Introspection;
+use sayso_protocol::usage::Usage;
+
+use crate::builder::Parts;
+
+pub struct Issuer {
+    id: Identifier,
+    metadata_url: String,
+    resource: Identifier,
+    own_keys: Arc<Keyring>,
+    outbound: Outbound,
+    clock: Clock,
+    metadata: Document<ServerMetadata>,
+    keys: Keys,
+}
+
+impl Issuer {
+    pub fn new(
+        id: Identifier,
+        resource: Identifier,
+        own_keys: Arc<Keyring>,
+        parts: &Parts,
+    ) -> Self {
+        Self {
+            metadata_url: ServerMetadata::url(&id),
+            id,
+            resource,
+            own_keys,
+            outbound: parts.outbound.clone(),
+            clock: parts.db.clock().clone(),
+            metadata: Document::default(),
+            keys: Keys::default(),
+        }
+    }
+
+    pub fn id(&self) -> &Identifier {
+        &self.id
+    }
+
+    pub async fn verify(&self, jwt: &Jwt<'_>) -> Result<Result<(), JoseError>, FetchError> {
+        let url = self.endpoint(|metadata| &metadata.jwks_uri).await?;
+        self.keys.verify(jwt, &self.outbound, &url, self.clock.now()).await
+    }
+
+    pub async fn introspect(&self, token: &str) -> Result<Introspection, FetchError> {
+        let request = self.post(|it| &it.introspection_endpoint, &[("token", token)]).await?;
+        serde_json::from_slice(self.outbound.fetch(request).await?.body()).map_err(unusable)
+    }
+
+    pub async fn open_endings(&self) -> Result<Response<Body>, FetchError> {
+        let response = self.outbound.send(self.post(|it| &it.endings_endpoint, &[]).await?).await?;
+        let status = response.status();
+        if status.is_success() { Ok(response) } else { Err(FetchError::Status(status)) }
+    }
+
+    pub async fn report(&self, usage: &[Usage]) -> Result<(), FetchError> {
+        let usage = serde_json::to_string(usage).map_err(unusable)?;
+        let request = self.post(|it| &it.usage_endpoint, &[("usage", &usage)]).await?;
+        self.outbound.fetch(request).await.map(drop)
+    }
+
+    async fn endpoint(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+    ) -> Result<String, FetchError> {
+        let metadata =
+            self.metadata.get(&self.outbound, &self.metadata_url, self.clock.now()).await?;
+        if metadata.issuer != self.id {
+            return Err(unusable("its metadata names another issuer"));
+        }
+        pick(&metadata).clone().ok_or_else(|| unusable("its metadata lacks an endpoint"))
+    }
+
+    /// A form, authenticated by `private_key_jwt` with the keys in the resource's metadata.
+    async fn post(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+        params: &[(&str, &str)],
+    ) -> Result<Request<Body>, FetchError> {
+        let url = self.endpoint(pick).await?;
+        let claims = Assertion::new(self.resource.as_str(), &self.id, self.clock.now());
+        let assertion = self.own_keys.signer().sign("client-authentication+jwt", &claims);
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("client_assertion_type", ASSERTION_TYPE)
+            .append_pair("client_assertion", &assertion.map_err(unusable)?)
+            .extend_pairs(params)
+            .finish();
+        let request =
+            Request::post(url).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        Ok(request.body(form.into())?)
+    }
+}
+
+fn unusable(cause: impl ToString) -> FetchError {
+    FetchError::Unusable(cause.to_string())
+}

@@ -1,0 +1,126 @@
+//! What one request costs each total, and the conditional write that keeps a total in its limit.
+
+use std::collections::BTreeSet;
+
+use sayso_bounds::Charge;
+use sayso_db::{Result, Sql, Tx};
+use sayso_protocol::Identifier;
+use serde::{Deserialize, Serialize};
+
+/// One row of totals.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Account {
+    reference: String,
+    field: String,
+    period: (i64, i64),
+}
+
+/// Accounts in the order of their instances, the work first. Every transaction locks in that order.
+#[derive(Default)]
+pub struct Bill(Vec<(Account, Charge)>);
+
+pub struct Shortfall {
+    pub charge: Charge,
+    pub left: i64,
+}
+
+impl Bill {
+    /// An account that is already on the bill is charged once, against the lower limit.
+    pub fn add(&mut self, reference: &str, charges: Vec<Charge>) {
+        for charge in charges {
+            let period =
+                charge.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()));
+            let account = Account {
+                reference: reference.to_owned(),
+                field: charge.field.clone(),
+                period: period.unwrap_or_default(),
+            };
+            match self.0.iter_mut().find(|(listed, _)| *listed == account) {
+                Some((_, listed)) => listed.limit = listed.limit.min(charge.limit),
+                None => {
+                    let last_of_instance =
+                        self.0.iter().rposition(|(it, _)| it.reference == reference);
+                    let place = last_of_instance.map_or(self.0.len(), |last| last + 1);
+                    self.0.insert(place, (account, charge));
+                }
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Of the accounts that cannot pay, the one with least left.
+    pub async fn shortfall(&self, sql: &mut Sql) -> Result<Option<Shortfall>> {
+        let mut short = Vec::new();
+        for (account, charge) in &self.0 {
+            let left = account.left(sql, charge.limit).await?;
+            short
+                .extend((charge.amount > left).then(|| Shortfall { charge: charge.clone(), left }));
+        }
+        Ok(short.into_iter().min_by_key(|shortfall| shortfall.left))
+    }
+
+    /// After a shortfall the transaction must be dropped.
+    pub(super) async fn charge(
+        &self,
+        tx: &mut Tx,
+        resource: &Identifier,
+    ) -> Result<Option<Shortfall>> {
+        for (account, charge) in &self.0 {
+            if charge.amount > charge.limit || !account.add(tx, charge, resource).await? {
+                let left = account.left(tx, charge.limit).await?;
+                return Ok(Some(Shortfall { charge: charge.clone(), left }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn amounts(&self) -> Vec<(Account, i64)> {
+        self.0.iter().map(|(account, charge)| (account.clone(), charge.amount)).collect()
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let amounts: BTreeSet<_> = self.0.iter().map(|(_, it)| it.render(it.amount)).collect();
+        Vec::from_iter(amounts).join(", ")
+    }
+}
+
+impl Account {
+    /// Only totals are reported; a rate's count is over too soon to show.
+    fn reporter<'a>(&self, resource: &'a Identifier) -> Option<&'a Identifier> {
+        (self.period == (0, 0)).then_some(resource)
+    }
+
+    async fn add(&self, tx: &mut Tx, charge: &Charge, resource: &Identifier) -> Result<bool> {
+        let Self { reference, field, period: (start, end) } = self;
+        let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version, reporter)
+                   VALUES ($1, $2, $3, $4, $5, 1, $6)
+                   ON CONFLICT (reference, field, period_start, period_end) DO UPDATE
+                       SET spent = totals.spent + $5, version = totals.version + 1, reporter = $6
+                       WHERE totals.spent + $5 <= $7";
+        let reporter = self.reporter(resource);
+        let changed = tx
+            .execute(add, &[reference, field, start, end, &charge.amount, &reporter, &charge.limit])
+            .await?;
+        Ok(changed == 1)
+    }
+
+    pub async fn refund(&self, tx: &mut Tx, amount: i64, resource: &Identifier) -> Result<()> {
+        let Self { reference, field, period: (start, end) } = self;
+        let refund = "UPDATE totals SET spent = spent - $5, version = version + 1, reporter = $6
+                      WHERE reference = $1 AND field = $2 AND period_start = $3 AND period_end = $4";
+        tx.execute(refund, &[reference, field, start, end, &amount, &self.reporter(resource)])
+            .await
+            .map(drop)
+    }
+
+    async fn left(&self, sql: &mut Sql, limit: i64) -> Result<i64> {
+        let Self { reference, field, period: (start, end) } = self;
+        let query = "SELECT spent FROM totals
+                     WHERE reference = $1 AND field = $2 AND period_start = $3 AND period_end = $4";
+        let spent: Option<i64> = sql.optional(query, &[reference, field, start, end]).await?;
+        Ok((limit - spent.unwrap_or(0)).max(0))
+    }
+}

@@ -1,0 +1,103 @@
+//! Settling a charge: by the API's answer, or by an operator when there was none.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use jiff::Timestamp;
+use sayso_db::{Db, Json, Result};
+use sayso_protocol::Identifier;
+use serde::Serialize;
+
+use super::Detail;
+use crate::Core;
+
+/// What became of a forwarded request. Put one in a response's extensions to overrule its status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The charge is kept. The default for 2xx and 3xx.
+    Done,
+    /// Nothing happened, and the charge is released. The default for 4xx.
+    Refused,
+    /// It stays charged until an operator settles it. The default for 5xx.
+    Unknown,
+}
+
+impl Outcome {
+    pub(crate) fn of(response: &Response) -> Self {
+        response.extensions().get().copied().unwrap_or(match response.status().as_u16() {
+            200..400 => Self::Done,
+            400..500 => Self::Refused,
+            _ => Self::Unknown,
+        })
+    }
+}
+
+/// The id of an open charge.
+pub struct Reservation(pub(super) String);
+
+impl Reservation {
+    /// If this fails the charge stays open, which errs on the side of the budget.
+    pub(crate) async fn settle(self, core: &Arc<Core>, outcome: Outcome) {
+        let db = core.db.clone();
+        let settling = async move {
+            if let Err(error) = record(&db, &self.0, outcome, Timestamp::MAX).await {
+                tracing::error!(charge = self.0, %error, "a charge could not be settled");
+            }
+        };
+        match outcome {
+            // Keeping changes no total, so the answer need not wait for it.
+            Outcome::Done => drop(core.shutdown.tasks.spawn(settling)),
+            _ => settling.await,
+        }
+    }
+}
+
+/// False unless the charge was open, and its answer was due by `due_by`.
+async fn record(db: &Db, id: &str, outcome: Outcome, due_by: Timestamp) -> Result<bool> {
+    let state = match outcome {
+        Outcome::Done => "kept",
+        Outcome::Refused => "released",
+        Outcome::Unknown => "open",
+    };
+    let mut tx = db.write().await?;
+    let settle = "UPDATE charges SET state = $2, answer_by = $3
+                  WHERE id = $1 AND state = 'open' AND answer_by <= $4 RETURNING resource, detail";
+    let settled: Option<(Identifier, Json<Detail>)> =
+        tx.optional(settle, &[&id, &state, &db.clock().now(), &due_by]).await?;
+    if let (Outcome::Refused, Some((resource, Json(detail)))) = (outcome, &settled) {
+        for (account, amount) in &detail.lines {
+            account.refund(&mut tx, *amount, resource).await?;
+        }
+    }
+    tx.commit().await?;
+    Ok(settled.is_some())
+}
+
+/// A charge whose request got a 5xx, or no answer.
+#[derive(Serialize)]
+pub struct UnknownCharge {
+    pub id: String,
+    pub resource: Identifier,
+    pub client_id: String,
+    pub subject: String,
+    pub request: String,
+    pub amount: String,
+    pub created_at: Timestamp,
+}
+
+pub async fn unknown_charges(db: &Db) -> Result<Vec<UnknownCharge>> {
+    let query = "SELECT id, resource, detail, created_at FROM charges
+                 WHERE state = 'open' AND answer_by <= $1 ORDER BY id";
+    let rows: Vec<(_, _, Json<Detail>, _)> = db.read().all(query, &[&db.clock().now()]).await?;
+    let charge = |(id, resource, Json(detail), created_at)| {
+        let Detail { client_id, subject, request, amount, .. } = detail;
+        UnknownCharge { id, resource, client_id, subject, request, amount, created_at }
+    };
+    Ok(rows.into_iter().map(charge).collect())
+}
+
+/// False if `id` is not among the [`unknown_charges`].
+pub async fn settle_unknown(db: &Db, id: &str, outcome: Outcome) -> Result<bool> {
+    record(db, id, outcome, db.clock().now()).await
+}

@@ -1,0 +1,137 @@
+//! A request that does not pass, as the agent sees it (RFC 6750, section 3).
+
+use std::fmt::{self, Display, Write};
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::{ErrorCode, ErrorResponse, Identifier};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+/// Why a request was not let through. Send it as the response.
+#[derive(Debug)]
+pub struct Refusal(Box<Parts>);
+
+#[derive(Debug, Serialize)]
+struct Parts {
+    #[serde(skip)]
+    status: StatusCode,
+    /// The parameters of `WWW-Authenticate`, if it is sent.
+    #[serde(skip)]
+    bearer: Vec<(&'static str, String)>,
+    #[serde(flatten)]
+    error: ErrorResponse,
+    #[serde(flatten)]
+    members: Map<String, Value>,
+}
+
+impl Refusal {
+    /// A refusal of your own, such as 400 for a body that you cannot describe to a person.
+    pub fn new(status: StatusCode, description: impl Display) -> Self {
+        let code = match status {
+            StatusCode::FORBIDDEN => ErrorCode::AccessDenied,
+            StatusCode::SERVICE_UNAVAILABLE => ErrorCode::TemporarilyUnavailable,
+            _ if status.is_server_error() => ErrorCode::ServerError,
+            _ => ErrorCode::InvalidRequest,
+        };
+        Self::with_code(status, code, description)
+    }
+
+    /// For a request that no instance can be said to cover, such as one with a negative quantity.
+    pub fn out_of_bounds(description: impl Display) -> Self {
+        Self::bearer(StatusCode::FORBIDDEN, ErrorCode::InsufficientAuthorization, description)
+    }
+
+    fn with_code(status: StatusCode, code: ErrorCode, description: impl Display) -> Self {
+        let error = ErrorResponse::new(code, &description.to_string());
+        Self(Box::new(Parts { status, bearer: Vec::new(), error, members: Map::new() }))
+    }
+
+    fn bearer(status: StatusCode, code: ErrorCode, description: impl Display) -> Self {
+        let refusal = Self::with_code(status, code, description);
+        let description = refusal.0.error.error_description.clone();
+        refusal.param("error", code).param("error_description", description)
+    }
+
+    /// The header names no error when no token was sent (RFC 6750, section 3.1).
+    pub(crate) fn no_token() -> Self {
+        let description = "send an access token as `Authorization: Bearer`";
+        Self::with_code(StatusCode::UNAUTHORIZED, ErrorCode::InvalidToken, description)
+    }
+
+    pub(crate) fn invalid_token(problem: impl Display) -> Self {
+        Self::bearer(
+            StatusCode::UNAUTHORIZED,
+            ErrorCode::InvalidToken,
+            format!("the token {problem}"),
+        )
+    }
+
+    pub(crate) fn insufficient_scope(scope: impl Display, description: impl Display) -> Self {
+        Self::bearer(StatusCode::FORBIDDEN, ErrorCode::InsufficientScope, description)
+            .param("scope", scope)
+    }
+
+    pub(crate) fn ended(reason: EndReason) -> Self {
+        if reason == EndReason::Revoked {
+            return Self::invalid_token("has been revoked");
+        }
+        Self::out_of_bounds(format!("the work has ended ({reason}); do not retry"))
+            .member("sayso_ended", reason.to_string().into())
+    }
+
+    /// Nothing could be checked, so nothing passes. The cause goes to the log only.
+    pub(crate) fn unavailable(cause: impl Display) -> Self {
+        tracing::error!(%cause, "a request could not be checked");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the request cannot be checked right now")
+    }
+
+    /// `value` must hold no quote or backslash.
+    pub(crate) fn param(mut self, name: &'static str, value: impl Display) -> Self {
+        self.0.bearer.push((name, value.to_string()));
+        self
+    }
+
+    pub(crate) fn member(mut self, name: &str, value: Value) -> Self {
+        self.0.members.insert(name.to_owned(), value);
+        self
+    }
+
+    /// Tells an agent that needs another token where to learn how.
+    pub(crate) fn by(self, resource: &Identifier) -> Self {
+        if self.0.status == StatusCode::UNAUTHORIZED || !self.0.bearer.is_empty() {
+            return self.param("resource_metadata", ResourceMetadata::url(resource));
+        }
+        self
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.error.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response =
+            (self.0.status, [(header::CACHE_CONTROL, "no-store")], Json(&self.0)).into_response();
+        let mut challenge = String::new();
+        for (name, value) in &self.0.bearer {
+            let lead = if challenge.is_empty() { "Bearer" } else { "," };
+            let _ = write!(challenge, r#"{lead} {name}="{value}""#);
+        }
+        if let Some(challenge) = HeaderValue::try_from(challenge).ok().filter(|it| !it.is_empty()) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        if self.0.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, 2.into());
+        }
+        response
+    }
+}

@@ -1,0 +1,50 @@
+//! What a request needs in order to pass.
+
+use sayso_bounds::Behaviour;
+
+use crate::Step;
+
+/// The verdict of your own code on what a request is. The guard does the rest.
+pub struct Rule(pub(crate) Need);
+
+pub(crate) enum Need {
+    Nothing,
+    Approval(Step),
+    Bounds(Box<Bounded>),
+}
+
+impl Rule {
+    /// Harmless: any token with the minimal scope passes.
+    pub fn safe() -> Self {
+        Self(Need::Nothing)
+    }
+
+    /// A person must approve this very request.
+    pub fn ask(step: Step) -> Self {
+        Self(Need::Approval(step))
+    }
+
+    /// It must lie within a work that the token holds, and is charged to that work.
+    pub fn bounded(bounded: Bounded) -> Self {
+        Self(Need::Bounds(Box::new(bounded)))
+    }
+}
+
+/// A request that is judged against a work.
+pub struct Bounded {
+    pub(crate) profile: String,
+    pub(crate) behaviour: Behaviour,
+    pub(crate) step: Option<Step>,
+}
+
+impl Bounded {
+    /// `profile` names one given to [`Builder::profile`](crate::Builder::profile).
+    pub fn new(profile: impl Into<String>, behaviour: Behaviour) -> Self {
+        Self { profile: profile.into(), behaviour, step: None }
+    }
+
+    /// A person must approve it as well, once the bounds and the balance allow it.
+    pub fn and_ask(self, step: Step) -> Self {
+        Self { step: Some(step), ..self }
+    }
+}

@@ -1,0 +1,138 @@
+//! One step that needs approval: how it is described, challenged for, and recognized again.
+
+use bytes::Bytes;
+use http::{Request, StatusCode, header};
+use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge, Field};
+use sayso_protocol::{Scope, secret, text};
+
+use crate::{Caller, Core, Refusal};
+
+const MAX_REASON_CHARS: usize = 1000;
+const MAX_QUOTED_CHARS: usize = 100;
+const MAX_FIELD_NAME_CHARS: usize = 100;
+const MAX_FIELD_VALUE_CHARS: usize = 1000;
+
+/// A challenge travels in a header, and common clients and proxies allow little more.
+const MAX_CHALLENGE_BYTES: usize = 8 * 1024;
+
+/// Sets off a value that the agent chose, for use in a reason: in quotes, without control or
+/// direction characters, and cut after 100 characters with the cut shown.
+pub fn quote(value: &str) -> String {
+    text::quoted(value, MAX_QUOTED_CHARS)
+}
+
+/// What a person is asked to approve.
+///
+/// The agent can read all of it, so it must hold nothing that the agent may not know.
+pub struct Step {
+    pub(crate) scope: String,
+    reason: String,
+    translation: Option<String>,
+    fields: Vec<Field>,
+    facts: Vec<String>,
+    pub(crate) is_reusable: bool,
+}
+
+impl Step {
+    /// `reason` completes "The agent wants to". Pass the agent's values through [`quote`].
+    pub fn new(scope: impl Into<String>, reason: impl Into<String>) -> Self {
+        let (scope, reason) = (scope.into(), reason.into());
+        Self {
+            scope,
+            reason,
+            translation: None,
+            fields: Vec::new(),
+            facts: Vec::new(),
+            is_reusable: false,
+        }
+    }
+
+    /// Shows the reason in the language of [`Caller::locale`].
+    pub fn translated(self, reason: impl Into<String>) -> Self {
+        Self { translation: Some(reason.into()), ..self }
+    }
+
+    /// Shows a value of the request that the reason leaves out.
+    pub fn field(mut self, name: &str, value: &str) -> Self {
+        let name = text::plain(name, MAX_FIELD_NAME_CHARS);
+        self.fields.push(Field::new(name, text::quoted(value, MAX_FIELD_VALUE_CHARS)));
+        self
+    }
+
+    /// Voids the approval if `fact` has changed by the time it is used. The method, target, content
+    /// type, body and reason always count.
+    pub fn depends_on(mut self, fact: impl Into<String>) -> Self {
+        self.facts.push(fact.into());
+        self
+    }
+
+    /// Lets the approved token make any request that is marked so and needs this scope, any number
+    /// of times, until it expires.
+    pub fn allow_reuse(self) -> Self {
+        Self { is_reusable: true, ..self }
+    }
+
+    fn digest(&self, request: &Request<Bytes>) -> String {
+        let content_type = request.headers().get(header::CONTENT_TYPE);
+        let parts = [
+            request.method().as_str().as_bytes(),
+            request.uri().path_and_query().map_or("", |target| target.as_str()).as_bytes(),
+            content_type.map_or(&[], |value| value.as_bytes()),
+            request.body(),
+            self.reason.as_bytes(),
+        ];
+        secret::hash_parts(parts.into_iter().chain(self.facts.iter().map(String::as_bytes)))
+    }
+
+    /// Whether the token allows this step. A one-use token must still be spent.
+    pub(crate) fn is_allowed(&self, caller: &Caller, request: &Request<Bytes>) -> bool {
+        let claims = caller.claims();
+        claims.scope.contains(&self.scope)
+            && match claims.step.as_ref().map(|approved| &approved.digest) {
+                // The operator let this client have the scope up front.
+                None => true,
+                Some(None) => self.is_reusable,
+                Some(Some(digest)) => *digest == self.digest(request),
+            }
+    }
+}
+
+impl Core {
+    /// The 403 that carries a signed challenge for `step`.
+    pub(crate) fn challenge(
+        &self,
+        caller: &Caller,
+        request: &Request<Bytes>,
+        step: &Step,
+        instance: Option<&str>,
+    ) -> Refusal {
+        let described = self.settings.scopes.contains_key(&step.scope);
+        let Some(scope) = step.scope.parse::<Scope>().ok().filter(|_| described) else {
+            return Refusal::unavailable(format!("the scope `{}` has no description", step.scope));
+        };
+        let reason =
+            text::plain(step.translation.as_ref().unwrap_or(&step.reason), MAX_REASON_CHARS);
+        let (resource, issuer) = (&self.settings.resource, self.issuer.id());
+        let mut challenge =
+            Challenge::new(resource, issuer, caller.client_id(), scope, reason, self.now());
+        challenge.sub = caller.person().map(str::to_owned);
+        challenge.digest = (!step.is_reusable).then(|| step.digest(request));
+        challenge.fields = step.fields.clone();
+        challenge.instance = instance.map(str::to_owned);
+        let description = match caller.one_use_id() {
+            Some(_) => {
+                "this token was approved for another request; a person must approve this one"
+            }
+            None => "a person must approve this request",
+        };
+        match self.keys.signer().sign(CHALLENGE_TYPE, &challenge) {
+            Ok(signed) if signed.len() > MAX_CHALLENGE_BYTES => Refusal::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request has more fields than a person can be shown; send fewer or shorter ones",
+            ),
+            Ok(signed) => Refusal::insufficient_scope(&step.scope, description)
+                .param("scope_challenge", signed),
+            Err(error) => Refusal::unavailable(error),
+        }
+    }
+}

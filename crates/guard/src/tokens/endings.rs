@@ -1,0 +1,82 @@
+//! Following the server's stream of endings, so that a token needs no introspection.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::pin::pin;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use sayso_protocol::ending::{CURRENT_EVENT, ENDED_EVENT, EndReason, Ending};
+use sayso_protocol::token::AccessClaims;
+use sse_stream::SseByteStream;
+
+use crate::Core;
+
+/// The bound on how long an ended token can still be accepted.
+const HEARTBEAT_TRUST: Duration = Duration::from_secs(5);
+const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Endings(RwLock<Known>);
+
+#[derive(Default)]
+struct Known {
+    ended: HashMap<String, Ending>,
+    last_heartbeat: Option<Instant>,
+}
+
+impl Endings {
+    /// True if the token is known to be live, and false if the stream cannot tell.
+    pub fn vouch_for(&self, claims: &AccessClaims) -> Result<bool, EndReason> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        match claims.ended_by().into_iter().find_map(|id| known.ended.get(id)) {
+            Some(ending) => Err(ending.reason),
+            None => Ok(known.last_heartbeat.is_some_and(|at| at.elapsed() < HEARTBEAT_TRUST)),
+        }
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Known) -> T) -> T {
+        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub async fn follow(core: Arc<Core>) {
+    loop {
+        let outcome = listen(&core).await;
+        // No need to wait out the last heartbeat when the stream is known to be gone.
+        let was_following = core.tokens.endings.update(|known| known.last_heartbeat.take());
+        if let (Some(_), Err(cause)) = (was_following, outcome) {
+            let resource = core.settings.resource.as_str();
+            tracing::warn!(resource, %cause, "lost the stream of endings; introspecting instead");
+        }
+        tokio::time::sleep(RECONNECT_AFTER).await;
+    }
+}
+
+async fn listen(core: &Core) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let endings = &core.tokens.endings;
+    let body = core.issuer.open_endings().await?.into_body();
+    let mut events = pin!(SseByteStream::new(body.into_data_stream()));
+    let mut swept = Instant::now();
+    while let Some(event) = tokio::time::timeout(HEARTBEAT_TRUST, events.next()).await? {
+        let event = event?;
+        match event.event.as_deref() {
+            Some(ENDED_EVENT) => {
+                let ending: Ending = serde_json::from_str(&event.data.unwrap_or_default())?;
+                endings.update(|known| known.ended.insert(ending.id.clone(), ending));
+            }
+            Some(CURRENT_EVENT) => {
+                endings.update(|known| known.last_heartbeat = Some(Instant::now()))
+            }
+            _ => {}
+        }
+        if swept.elapsed() > SWEEP_INTERVAL {
+            let now = core.now();
+            endings.update(|known| known.ended.retain(|_, ending| ending.until > now));
+            swept = Instant::now();
+        }
+    }
+    Ok(())
+}

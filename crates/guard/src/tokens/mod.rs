@@ -1,0 +1,164 @@
+//! Who is calling: is the token genuine, for this resource, unexpired and not ended?
+
+mod endings;
+mod lineage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use endings::follow;
+use http::{HeaderMap, StatusCode, header};
+use jiff::Timestamp;
+pub use lineage::Lineage;
+use quick_cache::sync::Cache;
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::jose::Jwt;
+use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, Introspection};
+use tokio::sync::OnceCell;
+
+use crate::{Core, Guard, Refusal};
+
+pub const SPENT: &str = "was good for one request, and has been used";
+
+const REMEMBERED_TOKENS: usize = 10_000;
+
+/// A signature is checked again after this long, in case its key has been withdrawn.
+const SIGNATURE_MEMORY: Duration = Duration::from_secs(60);
+
+pub struct Tokens {
+    /// Only the signature is remembered. Expiry and endings are checked on every request.
+    verified: Cache<Arc<str>, (Caller, Timestamp)>,
+    endings: endings::Endings,
+}
+
+impl Default for Tokens {
+    fn default() -> Self {
+        Self { verified: Cache::new(REMEMBERED_TOKENS), endings: endings::Endings::default() }
+    }
+}
+
+/// An agent whose token has passed every check.
+#[derive(Clone)]
+pub struct Caller(Arc<Token>);
+
+struct Token {
+    compact: Arc<str>,
+    claims: AccessClaims,
+    lineages: OnceCell<Vec<Lineage>>,
+}
+
+impl Caller {
+    pub fn client_id(&self) -> &str {
+        &self.0.claims.client_id
+    }
+
+    /// The person that the agent acts for, or else the client whose authority it uses.
+    pub fn subject(&self) -> &str {
+        &self.0.claims.sub
+    }
+
+    /// The person that the agent acts for, if any.
+    pub fn person(&self) -> Option<&str> {
+        self.0.claims.person()
+    }
+
+    /// The person's language, where the server knows it.
+    pub fn locale(&self) -> Option<&str> {
+        self.0.claims.locale.as_deref()
+    }
+
+    pub(crate) fn claims(&self) -> &AccessClaims {
+        &self.0.claims
+    }
+
+    /// The name under which a token that is good once is spent.
+    pub(crate) fn one_use_id(&self) -> Option<[&str; 2]> {
+        let claims = self.claims();
+        claims.step.as_ref()?.digest.as_ref().map(|_| ["approved token", &claims.jti])
+    }
+}
+
+impl Guard {
+    /// Checks the request's token. [`Guard::layer`] does this for you.
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        self.core.authenticate(headers).await.map_err(|it| it.by(&self.core.settings.resource))
+    }
+}
+
+impl Core {
+    async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        let (token, now) = (bearer(headers)?, self.now());
+        let remembered = self.tokens.verified.get(token);
+        let caller = match remembered {
+            Some((caller, until)) if now < until => caller,
+            earlier => {
+                let verified = Box::pin(self.verify(token)).await?;
+                // The earlier one may hold instances that took an introspection to get.
+                let caller = earlier.map_or(verified, |(caller, _)| caller);
+                let entry = (caller.clone(), now + SIGNATURE_MEMORY);
+                self.tokens.verified.insert(Arc::clone(&caller.0.compact), entry);
+                caller
+            }
+        };
+        let claims = caller.claims();
+        if now >= claims.exp {
+            self.tokens.verified.remove(token);
+            return Err(match claims.is_last {
+                true => Refusal::ended(EndReason::Expired),
+                false => Refusal::invalid_token("has expired"),
+            });
+        }
+        if !self.tokens.endings.vouch_for(claims).map_err(Refusal::ended)? {
+            Box::pin(self.introspect(&caller)).await?;
+        }
+        if let Some(id) = caller.one_use_id()
+            && self.db.read().was_used(&id).await.map_err(Refusal::unavailable)?
+        {
+            return Err(Refusal::invalid_token(SPENT));
+        }
+        Ok(caller)
+    }
+
+    /// RFC 9068, section 4.
+    async fn verify(&self, token: &str) -> Result<Caller, Refusal> {
+        let jwt = Jwt::parse(token).map_err(Refusal::invalid_token)?;
+        if !jwt.has_type(ACCESS_TOKEN_TYPE) {
+            return Err(Refusal::invalid_token("is not an access token"));
+        }
+        let claims: AccessClaims = jwt.unverified_claims().map_err(Refusal::invalid_token)?;
+        if !self.issuer.id().is(&claims.iss) {
+            return Err(Refusal::invalid_token("comes from an issuer that is not trusted here"));
+        }
+        if !claims.aud.includes(&self.settings.resource) {
+            return Err(Refusal::invalid_token("is for another resource"));
+        }
+        self.issuer
+            .verify(&jwt)
+            .await
+            .map_err(Refusal::unavailable)?
+            .map_err(Refusal::invalid_token)?;
+        Ok(Caller(Arc::new(Token { compact: token.into(), claims, lineages: OnceCell::new() })))
+    }
+
+    /// Succeeds only for an active token.
+    async fn introspect(&self, caller: &Caller) -> Result<Introspection, Refusal> {
+        let answer =
+            self.issuer.introspect(&caller.0.compact).await.map_err(Refusal::unavailable)?;
+        if !answer.active {
+            return Err(Refusal::ended(answer.ended.unwrap_or(EndReason::Revoked)));
+        }
+        Ok(answer)
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
+    let mut values = headers.get_all(header::AUTHORIZATION).into_iter();
+    let value = values.next().ok_or_else(Refusal::no_token)?;
+    if values.next().is_some() {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, "send one `Authorization` header"));
+    }
+    match value.to_str().unwrap_or_default().split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim_start()),
+        _ => Err(Refusal::no_token()),
+    }
+}
