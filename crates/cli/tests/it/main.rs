@@ -1,0 +1,13 @@
+//! The whole product, through its sockets. Runs on SQLite, or on PostgreSQL when
+//! `SAYSO_TEST_POSTGRES` is set (see `.ci/postgres.sh`).
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "tests"
+)]
+
+mod oauth;
+pub mod world;
