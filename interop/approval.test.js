@@ -84,6 +84,22 @@ test("the countdown follows the clock, and warns near the end", async () => {
   assert.match(await urgent.innerText(), /^0:[0-3]\d\s+left$/);
 });
 
+test("the time left stays in view at the foot of a long request", async () => {
+  await person.open(await demo.book({ note: "By the window. ".repeat(60) }).approvalUrl());
+  await person.button("Approve").scrollIntoViewIfNeeded();
+  assert.ok((await person.page.evaluate("scrollY")) > 100);
+  assert.ok((await person.page.getByRole("timer").boundingBox()).y >= 0);
+});
+
+test("the home page leads to a waiting request, and shows its time left", async () => {
+  const url = await demo.book({ restaurant: "Listed" }).approvalUrl();
+  await person.open(demo.issuer);
+  const link = person.page.getByRole("link", { name: "Listed" });
+  assert.match(await link.getByRole("timer").innerText(), /\d:\d\d\s+left/);
+  await person.loading(() => link.click());
+  assert.equal(person.page.url(), url);
+});
+
 test("the keyboard alone logs in and approves", async () => {
   const booking = demo.book({ restaurant: "Keys Only" });
   const typist = await Person.at(demo.user, DESKTOP);
@@ -125,6 +141,9 @@ test("high risk takes the password to approve, but not to deny", async () => {
 
   const cancelling = await cancel("Given Up");
   await person.open(await cancelling.approvalUrl());
+  await person.page.getByLabel("password").fill("not the password");
+  await person.press("Approve");
+  assert.match(await person.page.getByRole("alert").innerText(), /not right/);
   await person.page.getByLabel("password").fill(demo.user.password);
   await person.press("Approve");
   await cancelling.output();

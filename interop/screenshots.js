@@ -16,6 +16,7 @@ import { SCENES } from "./support/scenes.js";
 
 async function save(page, path) {
   await page.mouse.move(0, 0);
+  await page.evaluate("scrollTo(0, 0)");
   await page.screenshot({ path, fullPage: true });
   console.log(path);
 }
@@ -51,8 +52,9 @@ async function ofUrl(directory, url) {
 }
 
 async function forReadme() {
+  const viewport = { ...PHONE.viewport, height: 560 };
   const demo = await startDemo();
-  const person = await Person.at(demo.user, { ...PHONE, deviceScaleFactor: 1.5 });
+  const person = await Person.at(demo.user, { viewport, deviceScaleFactor: 1.5 });
   await SCENES.step(demo, person);
   await save(person.page, join(ROOT, "docs/approval.png"));
 }

@@ -17,7 +17,9 @@ export function discover({ issuer, ca }, clientId, authentication) {
 
 /** Starts a code flow. `finish` takes the URL at which the browser came back. */
 export async function beginCodeFlow(client, resource) {
-  const callback = createServer((_, response) => response.writeHead(200, { connection: "close" }).end("Back"));
+  const callback = createServer((_, response) => {
+    response.writeHead(200, { connection: "close" }).end("Back");
+  });
   await once(callback.unref().listen(0, "127.0.0.1"), "listening");
   const pkceCodeVerifier = oauth.randomPKCECodeVerifier();
   const expectedState = oauth.randomState();

@@ -41,14 +41,17 @@ export const SCENES = {
       delivery_address_of_the_birthday_cake: { street: "1 Elsewhere Road" },
     }),
   "step-right-to-left": (demo, person) =>
-    askToBook(demo, person, { restaurant: "مطعم الشرق 2", time: "יום שישי 19:30", note: "بجانب النافذة!" }),
+    askToBook(demo, person, {
+      restaurant: "مطعم الشرق 2",
+      time: "יום שישי 19:30",
+      note: "بجانب النافذة!",
+    }),
   "step-high-risk": askToCancel,
   async "step-password-refused"(demo, person) {
     await askToCancel(demo, person);
     await person.page.getByLabel("password").fill("not the password");
     await person.press("Approve");
   },
-  "step-urgent": (demo, person) => askToBook(demo, person, {}, 30),
   approved: (demo, person) => person.decide(demo.book(), "Approve"),
   denied: (demo, person) => person.decide(demo.book({ guests: 40 }), "Deny"),
   async expired(demo, person) {
@@ -62,4 +65,6 @@ export const SCENES = {
   "not-found": (demo, person) => person.open(`${demo.issuer}/nowhere`),
   "not-yours": (demo, person) => person.open(`${demo.issuer}/approvals/0123`),
   "bad-request": (demo, person) => person.open(`${demo.issuer}/authorize?client_id=unknown`),
+  // Last, because the home page would reload itself when this runs out.
+  "step-urgent": (demo, person) => askToBook(demo, person, {}, 30),
 };

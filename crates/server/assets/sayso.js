@@ -3,6 +3,16 @@
 
 const URGENT_SECONDS = 30;
 
+/**
+ * Like 4:05, or 2:04:05.
+ * @param {number} seconds
+ */
+function clockFace(seconds) {
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  const parts = hours > 0 ? [hours, minutes, seconds % 60] : [minutes, seconds % 60];
+  return parts.map((part, place) => String(part).padStart(place > 0 ? 2 : 1, "0")).join(":");
+}
+
 /** @param {HTMLElement} timer */
 function countDown(timer) {
   // The server's count, not this device's clock, which may be wrong.
@@ -14,16 +24,16 @@ function countDown(timer) {
       location.replace(location.pathname);
       return;
     }
-    const seconds = String(left % 60).padStart(2, "0");
-    timer.firstElementChild?.replaceChildren(`${Math.floor(left / 60)}:${seconds}`);
+    timer.firstElementChild?.replaceChildren(clockFace(left));
     timer.classList.toggle("urgent", left <= URGENT_SECONDS);
   }, 250);
 }
 
-const timer = document.querySelector(".timer");
-if (timer instanceof HTMLElement) {
-  countDown(timer);
-}
+document.querySelectorAll(".timer").forEach((timer) => {
+  if (timer instanceof HTMLElement) {
+    countDown(timer);
+  }
+});
 
 const timeZone = document.querySelector("input[name=time_zone]");
 if (timeZone instanceof HTMLInputElement) {

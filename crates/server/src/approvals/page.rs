@@ -38,7 +38,7 @@ pub async fn decide(
         let (username, password) = (&session.person.username, form.get("password"));
         let verdict = people::check_password(&server, peer, username, password.unwrap_or_default());
         if let Err(rejection) = verdict.await? {
-            let problem = Some(rejection.message("Enter your password to approve this."));
+            let problem = Some(rejection.message("That password is not right."));
             let page = ApprovalPage::new(&server, &session, &approval, &headers, problem);
             return Ok((rejection.status(), pages::render(&page)?).into_response());
         }

@@ -66,17 +66,6 @@ impl<'a> ApprovalPage<'a> {
             risk: description.risk,
         }
     }
-
-    /// Splits a reason at its quoted values. A value that could be right-to-left is marked for
-    /// isolation, so that it cannot reorder the words around it.
-    fn runs(&self, reason: &'a str) -> Vec<(bool, &'a str)> {
-        let runs = reason.split_inclusive(['“', '”']);
-        runs.flat_map(|run| match run.strip_suffix('”') {
-            Some(value) => vec![(!value.is_ascii(), value), (false, "”")],
-            None => vec![(false, run)],
-        })
-        .collect()
-    }
 }
 
 impl Approval {

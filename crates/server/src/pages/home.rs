@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use http::HeaderMap;
+use sayso_db::Clock;
 
 use super::{Frame, Page, PageError};
 use crate::Shared;
@@ -14,11 +15,13 @@ use crate::people::Session;
 struct HomePage {
     frame: Frame,
     pending: Vec<Approval>,
+    clock: Clock,
 }
 
 pub async fn home(State(server): Shared, headers: HeaderMap) -> Page {
     let session = Session::find(&server, &headers).await?;
     let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
     let pending = approvals::pending_for(&mut server.db.read(), &session.person.sub).await?;
-    super::render(&HomePage { frame: Frame::of(&server, &session, "/"), pending })
+    let clock = server.db.clock().clone();
+    super::render(&HomePage { frame: Frame::of(&server, &session, "/"), pending, clock })
 }

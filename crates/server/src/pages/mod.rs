@@ -3,6 +3,8 @@
 mod error;
 mod home;
 
+use std::borrow::Borrow;
+
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{Html, IntoResponse, Response};
@@ -98,7 +100,11 @@ pub fn address(resource: &Identifier) -> String {
     resource.url()[url::Position::BeforeHost..].trim_end_matches('/').to_owned()
 }
 
-/// Minutes and seconds, like 4:05.
-pub fn countdown(seconds: &u64) -> String {
-    format!("{}:{:02}", seconds / 60, seconds % 60)
+/// Like 4:05, or 2:04:05.
+pub fn countdown(seconds: impl Borrow<u64>) -> String {
+    let seconds = seconds.borrow();
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+        (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+    }
 }
