@@ -20,14 +20,19 @@ async function startJsonServer(port) {
   await new Program(join(ROOT, "node_modules/.bin/json-server"), args).serving(upstream);
 }
 
+/** The README's first configuration, moved to this run's ports. */
+function readmeExample(resource) {
+  const [, api] = readFileSync(join(ROOT, "README.md"), "utf8").match(/```toml(.*?)```/s);
+  return api.replace("http://127.0.0.1:8401", resource).replace("http://127.0.0.1:3000", upstream);
+}
+
 /** The steps that an operator takes. Gives the agent's credentials. */
 async function startSayso({ issuer, resource }) {
   const directory = temporaryDirectory();
   const config = join(directory, "sayso.toml");
   const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
   await new Program(SAYSO, ["init", directory, "--issuer", issuer]).output();
-  const api = readFileSync(new URL("json-server.toml", import.meta.url), "utf8");
-  appendFileSync(config, api.replace("$resource", resource).replace("$upstream", upstream));
+  appendFileSync(config, readmeExample(resource));
   await sayso(["user", "add", USER.username, "--password-stdin"], USER.password).output();
   await sayso(["serve"]).serving(resource);
   return sayso(["client", "add", "Tidier", "--owner", USER.username, "--json"]).json();
