@@ -14,7 +14,7 @@ mod serve;
 
 use std::collections::BTreeMap;
 
-pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret};
+pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
 use sayso_bounds::{Guardrail, Types};
 pub use sayso_guard::internal::{Parts, SCHEMA};
 use sayso_protocol::descriptions::ScopeDescription;

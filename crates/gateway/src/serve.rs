@@ -84,14 +84,14 @@ async fn handle(
     let (head, body) = request.into_parts();
     let caller = guard.authenticate(&head.headers).await?;
     let (route, path_values) = request::find_route(api, &head)?;
-    request::refuse_overrides(&head)?;
+    request::refuse_overrides(&head, &body)?;
     let link =
         Link { api: Arc::clone(api), outbound: gateway.outbound.clone(), caller: caller.clone() };
 
     let Some(inspection) = &route.inspection else {
         guard.allow_safe(&caller)?;
-        let body = request::uninspected_body(&head, body).await?;
         let headers = proxy::all_but_trusted(&head.headers);
+        let body = request::safe_body(&head.method, &headers, body).await?;
         return Ok(link.forward(Request::from_parts(head, body), headers).await);
     };
     let (request, inspected) = Inspected::read(inspection, path_values, head, body).await?;

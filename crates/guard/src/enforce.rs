@@ -61,6 +61,10 @@ impl Core {
         request: &Request<Bytes>,
         rule: Rule,
     ) -> Result<Permit, Refusal> {
+        // The agent chooses when its body arrives, so its token may have ended since the headers did.
+        if !matches!(rule.0, Need::Nothing) {
+            self.require_live(caller).await?;
+        }
         match rule.0 {
             Need::Nothing => require_minimal(caller).map(|()| Permit(None)),
             Need::Bounds(bounded) => self.permit_bounded(caller, request, *bounded).await,

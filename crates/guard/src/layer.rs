@@ -84,7 +84,8 @@ where
             head.extensions.insert(caller.clone());
             let request =
                 Request::from_parts(head, body.map_err(|it| Refusal::new(it.status(), it))?);
-            let rule = rules(caller.clone(), request.clone()).await?;
+            let rule = rules(caller.clone(), request.clone()).await;
+            let rule = rule.map_err(|refusal| refusal.by(&guard.core.settings.resource))?;
             Ok::<_, Refusal>(guard.enforce(caller, request, rule, forward).await)
         };
         Box::pin(async { Ok(answer.await.into_response()) })

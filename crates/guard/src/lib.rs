@@ -53,7 +53,7 @@ use sayso_bounds::{Guardrail, Profile, Types};
 use sayso_db::{Db, Keyring};
 use sayso_net::Shutdown;
 pub use sayso_protocol::Identifier;
-pub use sayso_protocol::descriptions::{Risk, ScopeDescription};
+pub use sayso_protocol::descriptions::{Risk, ScopeDescription, Wording};
 pub use step::{Step, quote};
 pub use tokens::Caller;
 use tokio_util::sync::DropGuard;
@@ -64,6 +64,7 @@ pub mod internal {
     pub use crate::builder::Parts;
     pub use crate::documents::prefixes;
     pub use crate::ledger::{SCHEMA, UnknownCharge, settle_unknown, unknown_charges};
+    pub use crate::step::MAX_REASON_CHARS;
 }
 
 /// Guards one resource. Clones share everything; the background work stops with the last.
@@ -99,3 +100,8 @@ impl Core {
         self.db.clock().now()
     }
 }
+
+/// Keeps the manual's example compiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guard.md")]
+struct Manual;

@@ -7,7 +7,7 @@ use sayso_protocol::{Scope, secret, text};
 
 use crate::{Caller, Core, Refusal};
 
-const MAX_REASON_CHARS: usize = 1000;
+pub const MAX_REASON_CHARS: usize = 1000;
 const MAX_QUOTED_CHARS: usize = 100;
 const MAX_FIELD_NAME_CHARS: usize = 100;
 const MAX_FIELD_VALUE_CHARS: usize = 1000;

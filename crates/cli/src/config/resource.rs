@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sayso_gateway::{ScopeConfig, Secret};
-use sayso_protocol::{Identifier, InvalidScope, Scope, text};
+use sayso_gateway::{ScopeConfig, Secret, check_name};
+use sayso_protocol::{Identifier, InvalidScope, Scope};
 use sayso_server::ResourceSettings;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::source::Source;
-
-const MAX_NAME_CHARS: usize = 80;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,9 +33,8 @@ impl ResourceTable {
             let problem = format!("`{name}` is described but not offered; add it to `scopes`");
             return Err(source.error(name.span(), problem));
         }
-        if let Some(name) = self.name.as_ref().filter(|name| !is_one_line(name.get_ref())) {
-            let problem = format!("write a name as one line of 1 to {MAX_NAME_CHARS} characters");
-            return Err(source.error(name.span(), problem));
+        if let Some(Err(error)) = self.name.as_ref().map(check_name) {
+            return Err(source.error(error.span, error.message));
         }
         let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
         let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
@@ -49,10 +46,6 @@ impl ResourceTable {
             introspection_secret: introspection_secret.transpose()?,
         })
     }
-}
-
-fn is_one_line(name: &str) -> bool {
-    !name.is_empty() && text::plain(name, MAX_NAME_CHARS) == name
 }
 
 pub fn union<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Scope, InvalidScope> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue};
 use route::RouteConfig;
 use sayso_bounds::Types;
-use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, text};
 pub use scope::ScopeConfig;
 pub use secret::Secret;
 use serde::Deserialize;
@@ -23,6 +23,7 @@ use crate::Api;
 use crate::proxy::Upstream;
 use crate::route::Route;
 
+const MAX_NAME_CHARS: usize = 80;
 const MAX_TIMEOUT_SECONDS: u64 = 3600;
 
 /// What is wrong and how to fix it, and where in the file.
@@ -41,7 +42,7 @@ fn at<T>(place: &Spanned<T>, message: impl ToString) -> ConfigError {
 #[serde(deny_unknown_fields)]
 pub struct ApiConfig {
     resource: Identifier,
-    name: String,
+    name: Spanned<String>,
     upstream: Identifier,
     timeout: Option<Spanned<u64>>,
     credential: Option<Spanned<CredentialConfig>>,
@@ -67,6 +68,7 @@ struct CredentialConfig {
 impl ApiConfig {
     /// `directory` is where the configuration file is.
     pub fn compile(self, directory: &Path, types: &Types) -> Result<Api, ConfigError> {
+        check_name(&self.name)?;
         let credential = |it: &Spanned<CredentialConfig>| {
             it.get_ref().header(directory).map_err(|why| at(it, why))
         };
@@ -95,7 +97,7 @@ impl ApiConfig {
         let guardrail = |it: &Spanned<_>| types.guardrail(it.get_ref()).map_err(|why| at(it, why));
         let mut api = Api {
             resource: self.resource,
-            name: self.name,
+            name: self.name.into_inner(),
             upstream: Upstream { base: self.upstream, credential, timeout },
             scopes,
             routes: Vec::new(),
@@ -106,6 +108,18 @@ impl ApiConfig {
         api.routes = routes(&self.route, &api)?;
         Ok(api)
     }
+}
+
+/// For the name by which people know a resource.
+pub fn check_name(written: &Spanned<String>) -> Result<(), ConfigError> {
+    let name = written.get_ref();
+    if name.is_empty() || text::plain(name, MAX_NAME_CHARS) != *name {
+        return Err(at(
+            written,
+            format!("write a name as one line of 1 to {MAX_NAME_CHARS} characters"),
+        ));
+    }
+    Ok(())
 }
 
 fn routes(written: &[Spanned<RouteConfig>], api: &Api) -> Result<Vec<Route>, ConfigError> {

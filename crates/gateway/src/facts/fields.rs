@@ -7,13 +7,16 @@ use sayso_guard::{Refusal, quote};
 use sayso_protocol::text;
 use serde_json::Value;
 
-use super::sources::scalar;
-use super::{Selector, Template};
+use super::Selector;
+use super::sources::{Sources, scalar};
 use crate::request::{Inspected, bad_request};
 use crate::route::Inspection;
 
 /// More than fit in a challenge, so the guard refuses a request whose list stops here.
 const MAX_FIELDS: usize = 500;
+
+/// Stands for a value that the route hides.
+pub const HIDDEN: &str = "(hidden)";
 
 /// Places in the request, by address, so that equal values in two places stay apart.
 type Places = HashSet<usize>;
@@ -39,19 +42,32 @@ pub fn refuse_unlisted(route: &Inspection, request: &Inspected) -> Result<(), Re
     }
 }
 
-/// Every field, except one that the reason shows whole.
-pub fn remaining(
-    route: &Inspection,
-    request: &Inspected,
-    reason: &Template,
+/// Whether `selector` reaches into anything that the route hides, however each is spelled.
+pub fn is_hidden(selector: &Selector, sources: &Sources<'_>) -> bool {
+    let mut unvisited =
+        Vec::from_iter(sources.route.hide.iter().flat_map(|it| sources.request.select(it)));
+    let mut hidden = Places::new();
+    while let Some(value) = unvisited.pop() {
+        if hidden.insert(place(value)) {
+            unvisited.extend(value.as_array().into_iter().flatten());
+            unvisited.extend(value.as_object().into_iter().flat_map(|members| members.values()));
+        }
+    }
+    let mut found = sources.all_lines().into_iter().flat_map(|line| sources.found(selector, line));
+    !hidden.is_empty() && found.any(|value| hidden.contains(&place(value)))
+}
+
+/// Every field, except one that a selector of the reason shows whole.
+pub fn remaining<'a>(
+    Sources { route, request, .. }: &Sources<'_>,
+    in_reason: impl Iterator<Item = &'a Selector>,
 ) -> Vec<(String, String)> {
     let is_whole =
         |value: &Value| scalar(value).is_some_and(|it| quote(&it) == text::quoted(&it, usize::MAX));
-    let shown =
-        reason.selectors().filter_map(|selector| match request.select(selector).as_slice() {
-            [only] if is_whole(only) => Some(place(only)),
-            _ => None,
-        });
+    let shown = in_reason.filter_map(|selector| match request.select(selector).as_slice() {
+        [only] if is_whole(only) => Some(place(only)),
+        _ => None,
+    });
     leaves(request, &shown.collect(), &places(request, &route.hide))
 }
 
@@ -80,7 +96,7 @@ impl Walk<'_> {
         }
         match value {
             _ if self.hidden.contains(&place(value)) => {
-                self.found.push((name.to_owned(), "(hidden)".to_owned()))
+                self.found.push((name.to_owned(), HIDDEN.to_owned()))
             }
             Value::Object(members) if !members.is_empty() => {
                 for (key, member) in members {

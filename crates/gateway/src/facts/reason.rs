@@ -1,6 +1,7 @@
 //! The step that a person is asked to approve.
 
 use sayso_bounds::Money;
+use sayso_guard::internal::MAX_REASON_CHARS;
 use sayso_guard::{Caller, Step, quote};
 use sayso_protocol::descriptions;
 use serde_json::json;
@@ -21,6 +22,7 @@ pub fn step(
     let words = |template: &Template| {
         template.render(|selector| match amount {
             Some(amount) if selector.source == AMOUNT => Ok(amount.to_string()),
+            _ if fields::is_hidden(selector, sources) => Ok(fields::HIDDEN.to_owned()),
             _ => Ok(listed(&values(selector, sources)?)),
         })
     };
@@ -32,11 +34,14 @@ pub fn step(
         step = step.translated(words(translation)?);
         shown = translation;
     }
-    // The person sees the total even if the reason does not mention it.
-    if let Some(amount) = amount.filter(|_| shown.selectors().all(|it| it.source != AMOUNT)) {
-        step = step.field("total", &amount.to_string());
+    // A reason that will be cut cannot be relied on to show any of its values.
+    let is_whole = words(shown)?.chars().count() <= MAX_REASON_CHARS;
+    let in_reason = || shown.selectors().filter(|_| is_whole);
+    // No field of the request can pose as this one, since a name with a space is put in quotes.
+    if let Some(amount) = amount.filter(|_| in_reason().all(|it| it.source != AMOUNT)) {
+        step = step.field("total amount", &amount.to_string());
     }
-    for (name, value) in fields::remaining(sources.route, sources.request, shown) {
+    for (name, value) in fields::remaining(sources, in_reason()) {
         step = step.field(&name, &value);
     }
     if ask.allow_reuse {

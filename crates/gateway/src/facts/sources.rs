@@ -79,8 +79,8 @@ impl<'a> Sources<'a> {
         source == LINE || lookup.is_some_and(|path| path.selectors().any(|it| it.source == LINE))
     }
 
-    /// The selected values as text: at least one, and nothing but strings, numbers and booleans.
-    pub fn texts(&self, selector: &Selector, line: Line) -> Result<Vec<String>, Missing> {
+    /// The selected values, with the items of a list in its place.
+    pub fn found<'s>(&'s self, selector: &'s Selector, line: Line) -> Vec<&'s Value> {
         let source = match selector.source.as_str() {
             "caller" => Some(&self.caller),
             LINE => line.and_then(|index| self.lines.get(index).copied()),
@@ -90,10 +90,14 @@ impl<'a> Sources<'a> {
             }),
         };
         let found = source.map(|source| selector.select(source)).unwrap_or_default();
-        let values = found
-            .into_iter()
-            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-        let texts: Option<Vec<String>> = values.map(scalar).collect();
+        let items = |it| Value::as_array(it).map_or(std::slice::from_ref(it), Vec::as_slice);
+        found.into_iter().flat_map(items).collect()
+    }
+
+    /// The selected values as text: at least one, and nothing but strings, numbers and booleans.
+    pub fn texts(&self, selector: &Selector, line: Line) -> Result<Vec<String>, Missing> {
+        let texts: Option<Vec<String>> =
+            self.found(selector, line).into_iter().map(scalar).collect();
         texts.filter(|texts| !texts.is_empty()).ok_or_else(|| {
             Missing(format!(
                 "`{}` is missing, or is not a string, number or boolean",

@@ -110,6 +110,9 @@ pub(super) fn clean_response(headers: &mut HeaderMap, api: &Api) {
     ]) {
         headers.remove(name);
     }
+    if let Some((name, _)) = &api.upstream.credential {
+        headers.remove(name);
+    }
     let public = |location: &HeaderValue| {
         let (location, base) = (location.to_str().ok()?, &api.upstream.base);
         let target = location.strip_prefix(&base.origin()).unwrap_or(location);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use axum::body::Body;
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Request, StatusCode, header};
+use http::{Request, header};
 use mime::Mime;
 use percent_encoding::percent_decode;
 use sayso_guard::Refusal;
@@ -13,7 +13,7 @@ use sayso_protocol::{json, text};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{bad_request, refuse_method_name};
+use super::{bad_request, overrides, refuse_encoding, single, unsupported};
 use crate::route::Inspection;
 
 /// How the upstream reads this route's body. Some read it that way whatever its declared type.
@@ -41,17 +41,15 @@ impl Inspected {
         head: Parts,
         body: Body,
     ) -> Result<(Request<Bytes>, Self), Refusal> {
-        if single(&head.headers, &header::CONTENT_ENCODING)?.is_some_and(|it| it != "identity") {
-            return Err(unsupported("send the body without `Content-Encoding`"));
-        }
+        refuse_encoding(&head.headers)?;
         let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
         let bytes = super::whole(body).await?;
         let body = read_body(route.body, content_type, &bytes)?;
+        overrides::refuse_in_body(&head, &bytes)?;
         let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
 
         // Some frameworks merge the query and the body into one set of parameters.
         let top_level = query.keys().chain(body.as_object().into_iter().flat_map(Map::keys));
-        top_level.clone().try_for_each(|name| refuse_method_name(name))?;
         refuse_lookalikes(top_level)?;
         refuse_nested_lookalikes(&body)?;
 
@@ -63,18 +61,6 @@ impl Inspected {
         let inspected =
             Self { path: path.into(), query: query.into(), body, header: listed.into() };
         Ok((Request::from_parts(head, bytes), inspected))
-    }
-}
-
-fn unsupported(description: &str) -> Refusal {
-    Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, description)
-}
-
-fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Refusal> {
-    let mut values = headers.get_all(name).into_iter().map(|value| value.to_str());
-    match (values.next().transpose(), values.next()) {
-        (Ok(value), None) => Ok(value),
-        _ => Err(bad_request(format!("send `{name}` once, in ASCII"))),
     }
 }
 

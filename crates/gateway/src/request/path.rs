@@ -38,8 +38,12 @@ pub fn find_route<'a>(
 
     let loose: Vec<&str> =
         path.iter().flat_map(|it| it.split(['/', '\\'])).filter(|it| !it.is_empty()).collect();
-    let rival = api.routes.iter().find(|route| route.pattern.matches_loosely(&head.method, &loose));
-    if rival.is_some_and(|rival| rival.inspection.is_some() && !std::ptr::eq(rival, route)) {
+    let fits = |other: &Route| other.pattern.matches_loosely(&head.method, &loose);
+    // Any route is a rival if this one stops matching once `%2F` divides segments.
+    let would_win =
+        |other: &Route| other.pattern.precedence() < route.pattern.precedence() || !fits(route);
+    if api.routes.iter().any(|other| other.inspection.is_some() && fits(other) && would_win(other))
+    {
         return Err(bad_request(
             "the API could take this path for another route; spell it exactly",
         ));

@@ -105,14 +105,19 @@ impl Pattern {
         self.takes(method) && fits(&self.segments, path, |literal, given| literal == given)
     }
 
-    /// As a framework that ignores case and a final slash would see it. `path` has no empty segment.
+    /// As a framework would see it that ignores case, padding, a final slash, and a suffix such as
+    /// `.json`. `path` has no empty segment.
     pub(super) fn matches_loosely(&self, method: &Method, path: &[&str]) -> bool {
         let segments = match self.segments.split_last() {
             Some((last, before)) if last.is_empty() => before,
             _ => &self.segments,
         };
-        self.takes(method)
-            && fits(segments, path, |literal, given| literal.to_lowercase() == given.to_lowercase())
+        let is_same = |literal: &str, given: &str| {
+            let given = given.trim().to_lowercase();
+            let suffix = given.strip_prefix(&literal.to_lowercase());
+            suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
+        };
+        self.takes(method) && fits(segments, path, is_same)
     }
 
     fn takes(&self, method: &Method) -> bool {

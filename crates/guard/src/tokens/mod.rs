@@ -100,23 +100,28 @@ impl Core {
                 caller
             }
         };
-        let claims = caller.claims();
-        if now >= claims.exp {
-            self.tokens.verified.remove(token);
-            return Err(match claims.is_last {
-                true => Refusal::ended(EndReason::Expired),
-                false => Refusal::invalid_token("has expired"),
-            });
-        }
-        if !self.tokens.endings.vouch_for(claims).map_err(Refusal::ended)? {
-            Box::pin(self.introspect(&caller)).await?;
-        }
+        self.require_live(&caller).await?;
         if let Some(id) = caller.one_use_id()
             && self.db.read().was_used(&id).await.map_err(Refusal::unavailable)?
         {
             return Err(Refusal::invalid_token(SPENT));
         }
         Ok(caller)
+    }
+
+    pub(crate) async fn require_live(&self, caller: &Caller) -> Result<(), Refusal> {
+        let claims = caller.claims();
+        if self.now() >= claims.exp {
+            self.tokens.verified.remove(&caller.0.compact);
+            return Err(match claims.is_last {
+                true => Refusal::ended(EndReason::Expired),
+                false => Refusal::invalid_token("has expired"),
+            });
+        }
+        if !self.tokens.endings.vouch_for(claims).map_err(Refusal::ended)? {
+            Box::pin(self.introspect(caller)).await?;
+        }
+        Ok(())
     }
 
     /// RFC 9068, section 4.
