@@ -9,5 +9,8 @@
     reason = "tests"
 )]
 
+mod commands;
+mod gateway;
+mod guard;
 mod oauth;
 pub mod world;

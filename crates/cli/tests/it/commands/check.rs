@@ -1,0 +1,132 @@
+//! `sayso check`
+
+use super::{Folder, assert_fails, printed};
+
+const TOP: &str = r#"issuer = "http://127.0.0.1:8400"
+database = "sayso.db"
+master_key = { file = "master.key" }
+"#;
+
+const API: &str = r#"[[api]]
+resource = "http://127.0.0.1:8401"
+name = "Notebook"
+upstream = "http://127.0.0.1:3000"
+scope.write = { title = "Write", description = "Write notes." }
+"#;
+
+fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.write("master.key", sayso_db::MasterKey::generate().unwrap());
+    folder
+}
+
+/// Each case is added to `start`, and its last line is the wrong one.
+#[track_caller]
+fn assert_errors(start: &str, cases: &[(&str, &str)]) {
+    let folder = folder();
+    for (added, words) in cases {
+        let text = format!("{start}{added}");
+        folder.write("my.toml", &text);
+        let finished = folder.sayso("check --config my.toml");
+        assert_fails(&finished, words);
+        assert_fails(&finished, &format!("my.toml:{}: ", text.lines().count()));
+        assert!(!finished.stderr.contains("hunter2"), "{finished:?}");
+    }
+}
+
+#[test]
+fn an_unknown_key_is_an_error_in_every_table() {
+    let tables = [
+        "",
+        "[server]\n",
+        "[server.lifetimes]\n",
+        "[server.limits]\n",
+        "[gateway]\n",
+        "[[resource]]\n",
+        "[[api]]\n",
+        "[[api]]\n[api.credential]\n",
+        "[[api]]\n[api.scope.a]\n",
+        "[[api]]\n[[api.route]]\n",
+        "[[api]]\n[[api.route]]\n[api.route.ask]\n",
+    ];
+    for table in tables {
+        assert_errors(
+            &format!("{TOP}{table}"),
+            &[("colour = 1", "unknown field `colour`, expected")],
+        );
+    }
+}
+
+#[test]
+fn an_error_names_the_file_the_line_and_the_fix() {
+    let cases = [
+        ("[server]\nlisten = \"8400\"", "write listen = "),
+        ("[server]\nlisten = \"0.0.0.0:8400\"", "listen on 127.0.0.1"),
+        ("[server.lifetimes]\napproved_token = 600", "60"),
+        ("extra_ca = \"none.pem\"", "correct the path"),
+        ("[[resource]]\nscopes = []\nid = \"http://api.example\"", "use https"),
+        ("[[resource]]\nscopes = []\nid = \"api.example\"", "write a URL such as"),
+        (
+            "[[api]]\nresource = \"https://a.example\"\nupstream = \"https://b.example\"\nname = \"\"",
+            "one line",
+        ),
+    ];
+    assert_errors(TOP, &cases);
+    assert_fails(&Folder::new().sayso("check"), "sayso init");
+}
+
+#[test]
+fn a_mistake_in_an_api_is_explained_and_no_secret_is_printed() {
+    let cases = [
+        ("timeout = 0", "from 1 to 3600"),
+        (r#"credential = { header = "X-Key", secret = "hunter2" }"#, "say where the secret is"),
+        (r#"credential = { header = "X-Key", secret = { file = "none" } }"#, "cannot read"),
+        (r#"route = [{ match = "GET /a" }]"#, "`safe = true`"),
+        (r#"route = [{ match = "/a", safe = true }]"#, "like `GET /products/{sku}`"),
+        (r#"route = [{ match = "GET /a?b=1", safe = true }]"#, "the query is left out"),
+        (r#"route = [{ match = "GET /a", safe = true, only = [] }]"#, "remove the rest"),
+        (
+            r#"route = [{ match = "GET /{a}", safe = true }, { match = "GET /{b}", safe = true }]"#,
+            "same requests",
+        ),
+    ];
+    assert_errors(&format!("{TOP}{API}"), &cases);
+}
+
+#[test]
+fn a_mistake_in_a_route_that_asks_is_explained() {
+    let route = format!("{TOP}{API}[[api.route]]\nmatch = \"PUT /notes/{{id}}\"\n");
+    assert_errors(
+        &route,
+        &[(r#"ask = { scope = "erase", reason = "Go" }"#, r#"[api.scope."erase"]"#)],
+    );
+    let reasons = [
+        (r#"ask.reason = "{path.name}""#, "`path` has [id]"),
+        (r#"ask.reason = "{note.title}""#, "must start with one of"),
+        (r#"ask.reason = "{body.title""#, "not balanced"),
+        (r#"ask.reason = "{body.a-b}""#, "is not a selector"),
+        ("hide = [\"body.pin\"]\nask.reason = \"{body.pin}\"", "is hidden"),
+        ("ask.reason = \"Go\"\nheaders = [\"Cookie\"]", "cannot set `Cookie`"),
+        ("ask.reason = \"Go\"\nlookup.note = \"https://other.example\"", "a path on the upstream"),
+    ];
+    assert_errors(&format!("{route}ask.scope = \"write\"\n"), &reasons);
+}
+
+#[test]
+fn a_file_saved_on_windows_is_read_and_one_in_utf_16_is_explained() {
+    let (folder, text) = (folder(), format!("\u{feff}{TOP}{API}").replace('\n', "\r\n"));
+    folder.write("sayso.toml", &text);
+    assert!(printed(folder.sayso("check")).contains("(Notebook)"));
+    folder.write("sayso.toml", Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+    assert_fails(&folder.sayso("check"), "not UTF-8");
+}
+
+#[test]
+fn the_example_in_the_gateways_manual_is_valid() {
+    let manual = include_str!("../../../../../docs/gateway.md");
+    let example = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
+    let folder = folder();
+    folder.write("sayso.toml", format!("{TOP}{example}"));
+    folder.write("shop.key", "a key");
+    assert!(printed(folder.sayso("check")).contains("(Corner Shop), routes: 3"));
+}

@@ -1,0 +1,53 @@
+use super::{MASTER_KEY, builder, declare, serve};
+use crate::gateway::visit::{Visit, call, challenge_in};
+use crate::world::Reply;
+
+async fn start() -> Visit {
+    let (world, socket) = declare().await;
+    serve(&world, socket, &world.issuer).await;
+    Visit::begin(world).await
+}
+
+#[tokio::test]
+async fn the_layer_lets_a_safe_request_through_with_its_caller() {
+    let visit = start().await;
+    assert_eq!(visit.send(&call("GET /notes")).await.ok().body, visit.person.sub);
+    Reply::to(visit.without_token(&call("GET /notes"))).await.refused(401, "invalid_token");
+}
+
+#[tokio::test]
+async fn the_layer_holds_a_step_until_it_is_approved_and_then_passes_it_once() {
+    let visit = start().await;
+    let note = |text| call("POST /notes").body("text/plain", text);
+    let pending = visit.client.ask(&challenge_in(&visit.send(&note("Tea")).await), &[]).await.ok();
+    let page = visit.person.open(pending.text("user_approval_endpoint")).await;
+    page.shows("Jotter").shows("Write notes").shows("Add the note “Tea”").shows("Inbox");
+
+    let token = visit.approval(&note("Milk")).await;
+    challenge_in(&visit.send_with(&token, &note("Beer")).await);
+    assert_eq!(visit.send_with(&token, &note("Milk")).await.ok().body, "Milk");
+    visit.send_with(&token, &note("Milk")).await.refused(401, "invalid_token");
+}
+
+#[tokio::test]
+async fn the_layer_refuses_what_its_rules_refuse_or_cannot_describe() {
+    let visit = start().await;
+    let refused = visit.send(&call("DELETE /notes")).await;
+    assert_eq!(refused.refused(403, "access_denied"), "agents cannot do this");
+    visit.send(&call("PUT /notes")).await.refused(503, "temporarily_unavailable");
+}
+
+#[tokio::test]
+async fn a_guard_does_not_start_on_settings_that_are_unsafe() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = folder.path().join("guard.db");
+    for (resource, key, cause) in [
+        ("http://notes.example", MASTER_KEY, "must be https"),
+        ("http://127.0.0.1:9", "too short", "master key"),
+    ] {
+        let started =
+            builder(resource, "http://127.0.0.1:9").start(database.to_str().unwrap(), key);
+        let error = started.await.err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
