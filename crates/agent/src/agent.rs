@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use reqwest::{Client, RequestBuilder, Response};
 use sayso_protocol::Identifier;
+use serde_json::Value;
 
-use crate::error::root_cause;
+use crate::remedy::Remedies;
 use crate::server::Server;
-use crate::session::{Sessions, Tokens};
-use crate::{AgentBuilder, Credential, Error, Login, approval, send};
+use crate::session::Sessions;
+use crate::tokens::{Renewal, Tokens};
+use crate::{
+    AgentBuilder, Credential, Error, GuardrailProposal, Login, Work, WorkRequest, approval, send,
+};
 
 pub(crate) type RefreshHook = Box<dyn Fn(&str, &str) + Send + Sync>;
 
@@ -24,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) server: Server,
     pub(crate) sessions: Sessions,
     pub(crate) approval: approval::Settings,
+    pub(crate) remedies: Remedies,
     pub(crate) on_refresh: RefreshHook,
 }
 
@@ -47,11 +52,25 @@ impl Agent {
     /// The request is repeated only after the API has refused it with 401 or 403. Redirects are
     /// returned, not followed. An `Authorization` header on the request is dropped.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let request = request.build().map_err(|error| {
-            let cause = root_cause(&error.without_url());
-            Error::InvalidInput(format!("the request cannot be built: {cause}"))
-        })?;
-        send::send(self, request).await
+        send::send(self, send::build(request)?).await
+    }
+
+    /// Prepares to ask for a work. `bounds` is one instance of `authorization_details`, with its
+    /// `locations`.
+    pub fn work(&self, bounds: Value) -> WorkRequest {
+        WorkRequest::new(self.clone(), bounds)
+    }
+
+    /// Takes on what another agent gave with [`Work::hand_over`], as a work of this agent's own.
+    ///
+    /// The operator must have listed this agent as a delegate of that one.
+    pub async fn accept(&self, token: &str) -> Result<Work, Error> {
+        Work::accept(self, token).await
+    }
+
+    /// Prepares to propose a guardrail: a JSON object with `type` and `boundary`.
+    pub fn guardrail(&self, guardrail: Value) -> GuardrailProposal {
+        GuardrailProposal::new(self.clone(), guardrail)
     }
 
     /// Begins connecting a person to this agent at `resource`, by the authorization code flow.
@@ -63,7 +82,7 @@ impl Agent {
     ///
     /// The token is first used by the next request there.
     pub fn resume(&self, resource: &str, refresh_token: impl Into<String>) -> Result<(), Error> {
-        let tokens = Tokens::of_person(Some(refresh_token.into()));
+        let tokens = Tokens::new(Renewal::Person(Some(refresh_token.into())));
         self.0.sessions.connect(self.resource(resource)?, tokens);
         Ok(())
     }

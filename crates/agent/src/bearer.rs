@@ -7,21 +7,33 @@ use sayso_protocol::token::TokenResponse;
 
 use crate::Error;
 
+const REMEDIATION: &str = "authorization_remediation";
+
 /// What an API wants before it will carry out a request.
 pub(crate) enum Demand {
     /// A token, or a better one.
     Token { resource_metadata: Option<String>, rejected: bool },
     /// A person's approval of this scope challenge.
     Approval(String),
+    /// Bounds other than the token's.
+    Bounds(Guidance),
+}
+
+/// The parameters that come with `insufficient_authorization`.
+pub(crate) struct Guidance {
+    pub(crate) description: Option<String>,
+    pub(crate) profile_uri: Option<String>,
+    pub(crate) remediation: Option<String>,
 }
 
 impl Demand {
     /// `None` for a response that is the API's own business.
-    pub(crate) fn of(response: &Response) -> Option<Self> {
+    pub(crate) fn of(response: &Response, had_token: bool) -> Option<Self> {
         let headers = response.headers().get_all(WWW_AUTHENTICATE);
+        let headers: Vec<_> =
+            headers.iter().filter_map(|header| header.to_str().ok()).map(unpadded).collect();
         let bearer = headers
             .iter()
-            .filter_map(|header| header.to_str().ok())
             .flat_map(|header| ChallengeParser::new(header).map_while(Result::ok))
             .find(|challenge| challenge.scheme.eq_ignore_ascii_case("Bearer"))?;
         let parameter = |wanted: &str| {
@@ -29,6 +41,15 @@ impl Demand {
             found.map(|(_, value)| value.to_unescaped())
         };
         match (response.status(), parameter("error").as_deref()) {
+            // The drafts differ on the status.
+            (
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN,
+                Some("insufficient_authorization"),
+            ) if had_token => Some(Self::Bounds(Guidance {
+                description: parameter("error_description"),
+                profile_uri: parameter("schema_profile_uri"),
+                remediation: parameter(REMEDIATION),
+            })),
             (StatusCode::UNAUTHORIZED, error) => Some(Self::Token {
                 resource_metadata: parameter("resource_metadata"),
                 rejected: error == Some("invalid_token"),
@@ -39,6 +60,16 @@ impl Demand {
             _ => None,
         }
     }
+}
+
+/// Padding on an unquoted remediation is against HTTP's grammar, and would spoil the whole header.
+fn unpadded(header: &str) -> String {
+    let parts =
+        header.split(',').map(|part| match part.to_ascii_lowercase().contains(REMEDIATION) {
+            true => part.trim_end().trim_end_matches('='),
+            false => part,
+        });
+    parts.collect::<Vec<_>>().join(",")
 }
 
 /// The `Authorization` header that presents this token.

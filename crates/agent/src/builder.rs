@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sayso_bounds::Instance;
 use sayso_protocol::Identifier;
 
 use crate::agent::{RefreshHook, Shared};
+use crate::remedy::Remedies;
 use crate::server::Server;
 use crate::session::Sessions;
 use crate::transport::Transport;
@@ -20,6 +22,7 @@ pub struct AgentBuilder {
     credential: Credential,
     extra_cas: Vec<Vec<u8>>,
     approval: approval::Settings,
+    ceilings: Vec<Instance>,
     on_refresh: RefreshHook,
 }
 
@@ -31,6 +34,7 @@ impl AgentBuilder {
             credential,
             extra_cas: Vec::new(),
             approval: approval::Settings::default(),
+            ceilings: Vec::new(),
             on_refresh: Box::new(|_, _| {}),
         }
     }
@@ -53,7 +57,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Calls `hook` as each approved token arrives, before the request is repeated. It must not block.
+    /// Calls `hook` as each step's token arrives, before the request is repeated. It must not block.
     pub fn on_approved(mut self, hook: impl Fn(&Approved) + Send + Sync + 'static) -> Self {
         self.approval.on_approved = Box::new(hook);
         self
@@ -73,11 +77,21 @@ impl AgentBuilder {
         self
     }
 
-    /// Calls `hook` with the resource and each new refresh token, the login's included.
+    /// Calls `hook` with the resource and each of a person's refresh tokens, the login's included.
     ///
     /// Save the token for [`Agent::resume`]: the one before it no longer works.
     pub fn on_refresh(mut self, hook: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
         self.on_refresh = Box::new(hook);
+        self
+    }
+
+    /// Lets the agent answer a denial by asking for one more work, if that fits within `ceiling`.
+    ///
+    /// It bounds each such work, not their sum. A later ceiling of the same type replaces it.
+    /// With none, every denial is an [`Error::OutOfBounds`].
+    pub fn ceiling(mut self, ceiling: Instance) -> Self {
+        self.ceilings.retain(|other| other.schema_type().id() != ceiling.schema_type().id());
+        self.ceilings.push(ceiling);
         self
     }
 
@@ -93,6 +107,7 @@ impl AgentBuilder {
             server: Server::new(issuer, self.client_id, self.credential, transport),
             sessions: Sessions::default(),
             approval: self.approval,
+            remedies: Remedies::new(self.ceilings),
             on_refresh: self.on_refresh,
         })))
     }

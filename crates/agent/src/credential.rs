@@ -9,6 +9,7 @@ use sayso_protocol::jose::{Assertion, SigningKey};
 use crate::Error;
 
 const ASSERTION_JWT_TYPE: &str = "client-authentication+jwt";
+const GRANT_JWT_TYPE: &str = "JWT";
 
 /// The client's registered means of authentication.
 pub struct Credential(Kind);
@@ -39,14 +40,37 @@ impl Credential {
         match &self.0 {
             Kind::Secret(secret) => Ok(Proof::Secret(secret)),
             Kind::PrivateKey(key) => {
-                #[expect(clippy::disallowed_methods, reason = "the server checks real time")]
-                let claims = Assertion::new(client_id, issuer, Timestamp::now());
-                key.sign(ASSERTION_JWT_TYPE, &claims)
-                    .map(Proof::Assertion)
-                    .map_err(|error| Error::InvalidInput(format!("the client assertion {error}")))
+                sign(key, ASSERTION_JWT_TYPE, client_id, client_id, issuer).map(Proof::Assertion)
             }
         }
     }
+
+    pub(crate) fn assertion_about(
+        &self,
+        sub: &str,
+        client_id: &str,
+        issuer: &Identifier,
+    ) -> Result<String, Error> {
+        let Kind::PrivateKey(key) = &self.0 else {
+            let problem = "only an agent with a private key can name a person; ask with `login`";
+            return Err(Error::InvalidInput(problem.into()));
+        };
+        sign(key, GRANT_JWT_TYPE, sub, client_id, issuer)
+    }
+}
+
+fn sign(
+    key: &SigningKey,
+    jwt_type: &str,
+    sub: &str,
+    client_id: &str,
+    issuer: &Identifier,
+) -> Result<String, Error> {
+    #[expect(clippy::disallowed_methods, reason = "the server checks real time")]
+    let mut claims = Assertion::new(client_id, issuer, Timestamp::now());
+    claims.sub = sub.to_owned();
+    key.sign(jwt_type, &claims)
+        .map_err(|error| Error::InvalidInput(format!("the assertion {error}")))
 }
 
 impl fmt::Debug for Credential {

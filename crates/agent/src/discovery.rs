@@ -8,12 +8,20 @@ use crate::Error;
 use crate::server::Server;
 
 /// Whether `url` is at or below `resource`, by whole path segments.
-pub(crate) fn covers(resource: &Identifier, url: &Url) -> bool {
+fn covers(resource: &Identifier, url: &Url) -> bool {
     let prefix = resource.url().path();
     let at_boundary =
         |rest: &str| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/');
     resource.url().origin() == url.origin()
         && url.path().strip_prefix(prefix).is_some_and(at_boundary)
+}
+
+/// The most specific of `resources` that covers `url`.
+pub(crate) fn innermost<'a>(
+    resources: impl Iterator<Item = &'a Identifier>,
+    url: &Url,
+) -> Option<&'a Identifier> {
+    resources.filter(|it| covers(it, url)).max_by_key(|it| it.canonical().len())
 }
 
 /// The resource of `url`, from the `resource_metadata` that its 401 named.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use sayso_protocol::ErrorCode;
 
-/// Why there is no response from the API. An API's own 4xx or 5xx is a response, not an error.
+use crate::{Denial, EndReason};
+
+/// Why a request was not carried out, or has no response. An API's own 4xx or 5xx is a response, not an error.
 ///
 /// The text says what to do next, so it can go straight to a model. It never holds a token, a
 /// request code or a credential.
@@ -21,6 +23,21 @@ pub enum Error {
          check with the person before sending it again"
     )]
     Expired,
+
+    /// The work is over, for good.
+    #[error(
+        "the work has ended ({reason}), so nothing was carried out; \
+         stop, and start another only if the person asks"
+    )]
+    #[non_exhaustive]
+    Ended {
+        /// How it ended.
+        reason: EndReason,
+    },
+
+    /// The request is outside the approved bounds. One that fits may still succeed.
+    #[error("{0}")]
+    OutOfBounds(Box<Denial>),
 
     /// The agent acts for a person, and has no live tokens of theirs for this resource.
     #[error("the person must log in and connect this agent to {resource}")]
@@ -60,7 +77,7 @@ pub enum Error {
 
     /// Each approved token went missing on its way here.
     #[error(
-        "the approval was lost in delivery several times, so the request was not carried out; \
+        "the approval was lost in delivery, so the request was not carried out; \
          try again later"
     )]
     TokenLost,

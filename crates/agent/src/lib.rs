@@ -23,6 +23,28 @@
 //! # }
 //! ```
 //!
+//! For a whole job, a person approves bounds once, and the agent sends inside that [`Work`]:
+//!
+//! ```no_run
+//! # use sayso_agent::{Agent, Error};
+//! # use serde_json::json;
+//! # async fn shop(agent: Agent) -> Result<(), Error> {
+//! let bounds = json!({
+//!     "type": "transaction_authority",
+//!     "domain": "ecommerce",
+//!     "locations": ["https://shop.example"],
+//!     "boundary": {"total_amount_limit": {"value": 1000, "currency": "USD"}},
+//! });
+//! let work = agent.work(bounds).start().await?;
+//! let order = json!({"sku": "mouse", "quantity": 1});
+//! match work.send(agent.http().post("https://shop.example/orders").json(&order)).await {
+//!     Err(Error::OutOfBounds(it)) => println!("{:?} left", it.remaining("total_amount_limit")),
+//!     other => println!("The shop answered {}", other?.status()),
+//! }
+//! work.complete().await
+//! # }
+//! ```
+//!
 //! An agent acts as itself until [`Agent::login`] or [`Agent::resume`] gives it a person's tokens.
 //! It needs a Tokio runtime.
 
@@ -32,21 +54,33 @@ mod agent;
 mod approval;
 mod bearer;
 mod builder;
+mod code_flow;
 mod credential;
+mod denial;
 mod discovery;
 mod error;
+mod guardrail;
 mod login;
+mod remedy;
+mod reply;
 mod send;
 mod server;
 mod session;
+mod tokens;
 mod transport;
+mod work;
 
 pub use agent::Agent;
 pub use approval::{Approved, Channel, Waiting};
 pub use builder::AgentBuilder;
 pub use credential::Credential;
+pub use denial::Denial;
 pub use error::Error;
+pub use guardrail::GuardrailProposal;
 pub use login::Login;
 pub use reqwest;
+pub use sayso_bounds as bounds;
 pub use sayso_protocol::ErrorCode;
+pub use sayso_protocol::ending::EndReason;
 pub use sayso_protocol::jose::SigningKey;
+pub use work::{Work, WorkLogin, WorkRequest};

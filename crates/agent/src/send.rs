@@ -4,78 +4,133 @@
 //! carried out twice. Each kind of remedy has its own small allowance, so the loop ends.
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Request, Response};
+use reqwest::{Request, RequestBuilder, Response};
 use sayso_protocol::metadata::ResourceMetadata;
 use url::Url;
 
 use crate::approval::Approvals;
 use crate::bearer::Demand;
+use crate::error::root_cause;
+use crate::remedy::Recovery;
 use crate::session::Session;
-use crate::{Agent, Error, discovery};
+use crate::work::Subject;
+use crate::{Agent, Denial, Error, discovery};
 
 struct Exchange<'a> {
     agent: &'a Agent,
     url: Url,
     /// `None` until the URL's resource is known.
     session: Option<Session>,
-    discovered: bool,
+    may_discover: bool,
     renewed: bool,
     approvals: Approvals<'a>,
+    recovery: Recovery<'a>,
 }
 
-pub(crate) async fn send(agent: &Agent, mut request: Request) -> Result<Response, Error> {
-    agent.0.server.transport.require_secure(request.url())?;
-    request.headers_mut().remove(AUTHORIZATION);
-    let mut exchange = Exchange {
-        agent,
-        url: request.url().clone(),
-        session: agent.0.sessions.covering(request.url()),
-        discovered: false,
-        renewed: false,
-        approvals: Approvals::new(&agent.0.server, &agent.0.approval),
-    };
-    // An approved token lives here alone, for one attempt.
-    let mut approved = None;
-    loop {
-        let spare = request.try_clone().ok_or(Error::BodyNotRepeatable);
-        let token = match (approved.take(), &exchange.session) {
-            (Some(token), _) => Some(token),
-            (None, Some(session)) => Some(session.authorization(agent).await?),
-            (None, None) => None,
-        };
-        request.headers_mut().extend(token.clone().map(|token| (AUTHORIZATION, token)));
-        let response = agent.http().execute(request).await.map_err(Error::transport)?;
+pub(crate) fn build(request: RequestBuilder) -> Result<Request, Error> {
+    request.build().map_err(|error| {
+        let cause = root_cause(&error.without_url());
+        Error::InvalidInput(format!("the request cannot be built: {cause}"))
+    })
+}
 
-        match (Demand::of(&response), &exchange.session) {
-            (Some(Demand::Token { resource_metadata, rejected }), _) => {
-                let retry = exchange.discover(resource_metadata).await?
-                    || exchange.renew(token.filter(|_| rejected)).await;
-                if !retry {
-                    return Ok(response);
-                }
-                request = spare?;
-            }
-            (Some(Demand::Approval(challenge)), Some(session)) => {
-                // First, so that nobody is asked about a request that cannot be repeated.
-                request = spare?;
-                drop(response);
-                approved = exchange.approvals.obtain(&session.resource, &challenge).await?;
-            }
-            _ => return Ok(response),
+/// With the agent's ordinary tokens.
+pub(crate) async fn send(agent: &Agent, request: Request) -> Result<Response, Error> {
+    let sessions = &agent.0.sessions;
+    let subject = sessions.person().is_none().then_some(Subject::Client);
+    let session = sessions.covering(request.url());
+    let exchange = Exchange::new(agent, &request, session, subject);
+    Exchange { may_discover: true, ..exchange }.run(request).await
+}
+
+/// With the tokens of a work.
+pub(crate) async fn inside(
+    agent: &Agent,
+    request: Request,
+    session: Session,
+    subject: Option<Subject>,
+) -> Result<Response, Error> {
+    Exchange::new(agent, &request, Some(session), subject).run(request).await
+}
+
+impl<'a> Exchange<'a> {
+    fn new(
+        agent: &'a Agent,
+        request: &Request,
+        session: Option<Session>,
+        subject: Option<Subject>,
+    ) -> Self {
+        Self {
+            agent,
+            url: request.url().clone(),
+            session,
+            may_discover: false,
+            renewed: false,
+            approvals: Approvals::new(&agent.0.server, &agent.0.approval),
+            recovery: Recovery::new(agent, subject),
         }
     }
-}
 
-impl Exchange<'_> {
+    async fn run(mut self, mut request: Request) -> Result<Response, Error> {
+        self.agent.0.server.transport.require_secure(&self.url)?;
+        request.headers_mut().remove(AUTHORIZATION);
+        let outcome = self.attempt(request).await;
+        self.recovery.finish(matches!(outcome, Err(Error::Ended { .. }))).await;
+        outcome
+    }
+
+    async fn attempt(&mut self, mut request: Request) -> Result<Response, Error> {
+        // An approved token lives here alone, for one attempt.
+        let mut approved = None;
+        loop {
+            let spare = request.try_clone().ok_or(Error::BodyNotRepeatable);
+            let token = match (approved.take(), &self.session) {
+                (Some(token), _) => Some(token),
+                (None, Some(session)) => Some(session.access(self.agent).await?.header),
+                (None, None) => None,
+            };
+            request.headers_mut().extend(token.clone().map(|token| (AUTHORIZATION, token)));
+            let response = self.agent.http().execute(request).await.map_err(Error::transport)?;
+
+            match (Demand::of(&response, token.is_some()), &self.session) {
+                (Some(Demand::Token { resource_metadata, rejected }), _) => {
+                    let retry = self.discover(resource_metadata).await?
+                        || self.renew(token.filter(|_| rejected)).await;
+                    if !retry {
+                        return Ok(response);
+                    }
+                    request = spare?;
+                }
+                (Some(Demand::Approval(challenge)), Some(session)) => {
+                    // First, so that nobody is asked about a request that cannot be repeated.
+                    request = spare?;
+                    drop(response);
+                    approved = self.approvals.obtain(&session.resource, &challenge).await?;
+                }
+                (Some(Demand::Bounds(guidance)), Some(session)) => {
+                    let denial = Denial::read(response, guidance).await?;
+                    if !self.recovery.is_possible() {
+                        return Err(denial.stands());
+                    }
+                    request = spare?;
+                    self.session = Some(self.recovery.after(denial, &session.resource).await?);
+                    // Discovery would swap the work's tokens for ordinary ones.
+                    self.may_discover = false;
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
     /// Whether the 401 led to a resource other than the one tried, which may lie inside that one.
     async fn discover(&mut self, resource_metadata: Option<String>) -> Result<bool, Error> {
         let tried = self.session.as_ref().map(|session| &session.resource);
         let is_news =
             |location: &String| tried.map(ResourceMetadata::url).as_ref() != Some(location);
-        let Some(location) = resource_metadata.filter(is_news).filter(|_| !self.discovered) else {
+        let Some(location) = resource_metadata.filter(is_news).filter(|_| self.may_discover) else {
             return Ok(false);
         };
-        self.discovered = true;
+        self.may_discover = false;
         let resource = discovery::resource_of(&self.agent.0.server, &self.url, &location).await?;
         if tried == Some(&resource) {
             return Ok(false);

@@ -1,28 +1,33 @@
 //! Authenticated requests to the one authorization server that the agent trusts.
 
-use std::time::{Duration, SystemTime};
-
-use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::header::HeaderMap;
+use reqwest::{RequestBuilder, StatusCode};
+use sayso_protocol::Identifier;
 use sayso_protocol::jose::ASSERTION_TYPE;
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::token::TokenResponse;
-use sayso_protocol::{ErrorResponse, Identifier, text};
+use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
 use crate::credential::Proof;
-use crate::transport::{REQUEST_TIMEOUT, Transport, read_json, seconds};
+use crate::reply::{Reply, Secrets};
+use crate::transport::{REQUEST_TIMEOUT, Transport, read_json};
 use crate::{Credential, Error};
 
-const SECRET_PARAMETERS: &[&str] =
-    &["client_assertion", "code", "code_verifier", "refresh_token", "request_code"];
+const SECRET_PARAMETERS: &[&str] = &[
+    "assertion",
+    "client_assertion",
+    "code",
+    "code_verifier",
+    "refresh_token",
+    "request_code",
+    "subject_token",
+    "token",
+];
 
-/// How long to leave a failing server alone when it does not say.
-const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(5);
-
-type Parameters<'a> = [(&'a str, &'a str)];
+pub(crate) type Parameters<'a> = [(&'a str, &'a str)];
 
 pub(crate) struct Server {
     pub(crate) issuer: Identifier,
@@ -31,15 +36,6 @@ pub(crate) struct Server {
     credential: Credential,
     metadata: OnceCell<ServerMetadata>,
 }
-
-/// A response, with the secrets that went into its request.
-pub(crate) struct Reply {
-    pub(crate) response: Response,
-    pub(crate) secrets: Secrets,
-}
-
-/// What must not come back out in an error, should the server quote it.
-pub(crate) struct Secrets(Vec<String>);
 
 impl Server {
     pub(crate) fn new(
@@ -64,13 +60,35 @@ impl Server {
         self.metadata.get_or_try_init(fetch).await
     }
 
+    pub(crate) async fn token_endpoint(&self) -> Result<Url, Error> {
+        self.transport.endpoint("token_endpoint", Some(&self.metadata().await?.token_endpoint))
+    }
+
+    pub(crate) async fn authorization_endpoint(&self) -> Result<Url, Error> {
+        let endpoint = self.metadata().await?.authorization_endpoint.as_deref();
+        self.transport.endpoint("authorization_endpoint", endpoint)
+    }
+
+    /// The `assertion` of the JWT bearer grant.
+    pub(crate) fn assertion_about(&self, sub: &str) -> Result<String, Error> {
+        self.credential.assertion_about(sub, &self.client_id, &self.issuer)
+    }
+
     /// Runs a grant that answers at once.
     pub(crate) async fn token(&self, grant: &Parameters<'_>) -> Result<TokenResponse, Error> {
-        let url = &self.metadata().await?.token_endpoint;
-        let url = self.transport.endpoint("token_endpoint", Some(url))?;
-        let mut reply = self.post(url, grant).await?;
+        self.call("the token response", self.token_endpoint().await?, grant).await
+    }
+
+    /// Posts a form, and reads the answer, which errors call `name`.
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        url: Url,
+        form: &Parameters<'_>,
+    ) -> Result<T, Error> {
+        let mut reply = self.post(url, form).await?;
         match reply.response.status() {
-            StatusCode::OK => read_json("the token response", &mut reply.response).await,
+            StatusCode::OK | StatusCode::CREATED => read_json(name, &mut reply.response).await,
             _ => Err(reply.into_error().await),
         }
     }
@@ -109,61 +127,18 @@ impl Server {
                 request = request.basic_auth(encode(&self.client_id), Some(encode(secret)));
                 secrets.push((*secret).to_owned());
             }
-            Proof::Assertion(assertion) => parameters.extend([
-                ("client_id", self.client_id.as_str()),
-                ("client_assertion_type", ASSERTION_TYPE),
-                ("client_assertion", assertion),
-            ]),
+            Proof::Assertion(assertion) => {
+                parameters.retain(|(name, _)| *name != "client_id");
+                parameters.extend([
+                    ("client_id", self.client_id.as_str()),
+                    ("client_assertion_type", ASSERTION_TYPE),
+                    ("client_assertion", assertion),
+                ]);
+            }
         }
         let sensitive = parameters.iter().filter(|(name, _)| SECRET_PARAMETERS.contains(name));
         secrets.extend(sensitive.map(|(_, value)| (*value).to_owned()));
         let response = attach(request, &parameters).send().await.map_err(Error::transport)?;
         Ok(Reply { response, secrets: Secrets(secrets) })
-    }
-}
-
-impl Reply {
-    /// Whether the same request may succeed later.
-    pub(crate) fn is_retryable(&self) -> bool {
-        let status = self.response.status();
-        status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()
-    }
-
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
-        let value = self.response.headers().get(RETRY_AFTER)?.to_str().ok()?;
-        value.parse().ok().map(seconds).or_else(|| {
-            #[expect(clippy::disallowed_methods, reason = "the server named a real date")]
-            let now = SystemTime::now();
-            let left = httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?;
-            Some(seconds(left.as_secs() + 1))
-        })
-    }
-
-    pub(crate) async fn into_error(mut self) -> Error {
-        if self.is_retryable() {
-            let retry_after = self.retry_after().unwrap_or(DEFAULT_RETRY_AFTER);
-            return Error::Unavailable { retry_after };
-        }
-        match read_json("the error response", &mut self.response).await {
-            Ok(error) => self.secrets.refusal(error),
-            Err(_) => Error::Protocol(format!(
-                "the authorization server answered {} without an OAuth error",
-                self.response.status()
-            )),
-        }
-    }
-}
-
-impl Secrets {
-    pub(crate) fn none() -> Self {
-        Self(Vec::new())
-    }
-
-    pub(crate) fn refusal(&self, error: ErrorResponse) -> Error {
-        let mut description = error.error_description;
-        for secret in self.0.iter().filter(|secret| !secret.is_empty()) {
-            description = description.replace(secret, "[hidden]");
-        }
-        Error::Refused { code: error.error, description: text::plain(&description, 500) }
     }
 }

@@ -1,78 +1,61 @@
-//! The ordinary tokens that the agent holds, one set for each resource.
+//! Which tokens go to which resource.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use reqwest::header::HeaderValue;
-use sayso_protocol::token::TokenResponse;
-use sayso_protocol::{ErrorCode, Identifier, MINIMAL_SCOPE};
-use tokio::time::Instant;
+use sayso_protocol::Identifier;
 use url::Url;
 
-use crate::transport::seconds;
-use crate::{Agent, Error, bearer, discovery};
+use crate::tokens::{Access, Renewal, Tokens};
+use crate::{Agent, Error, discovery};
 
-/// A token is renewed this long before it expires, or a tenth of its life if that is less.
-const RENEWAL_MARGIN: Duration = Duration::from_secs(30);
-
+/// The ordinary tokens that the agent holds, one set for each resource.
 #[derive(Default)]
 pub(crate) struct Sessions(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    acts_for_person: bool,
+    /// The person's latest login, once the agent acts for one.
+    person: Option<Session>,
     by_resource: HashMap<Identifier, Session>,
 }
 
+/// A grant, as used at one resource.
 #[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) resource: Identifier,
-    tokens: Arc<tokio::sync::Mutex<Tokens>>,
-}
-
-pub(crate) struct Tokens {
-    access: Option<Access>,
-    renewal: Renewal,
-}
-
-struct Access {
-    header: HeaderValue,
-    renew_at: Option<Instant>,
-}
-
-/// Where the next access token comes from.
-enum Renewal {
-    ClientCredentials,
-    RefreshToken(String),
-    Login,
+    pub(crate) tokens: Arc<tokio::sync::Mutex<Tokens>>,
 }
 
 impl Sessions {
-    /// The session of the most specific known resource that covers `url`.
     pub(crate) fn covering(&self, url: &Url) -> Option<Session> {
         let known = self.lock();
-        let all = known.by_resource.values();
-        all.filter(|session| discovery::covers(&session.resource, url))
-            .max_by_key(|session| session.resource.canonical().len())
-            .cloned()
+        known.by_resource.get(discovery::innermost(known.by_resource.keys(), url)?).cloned()
     }
 
     pub(crate) fn open(&self, resource: Identifier) -> Session {
         let mut known = self.lock();
-        let renewal =
-            if known.acts_for_person { Renewal::Login } else { Renewal::ClientCredentials };
-        let session = Session::new(resource.clone(), Tokens { access: None, renewal });
+        let renewal = match known.person {
+            Some(_) => Renewal::Person(None),
+            None => Renewal::ClientCredentials,
+        };
+        let session = Session::new(resource.clone(), Tokens::new(renewal));
         known.by_resource.entry(resource).or_insert(session).clone()
     }
 
     /// Takes on a person's tokens. Those that the agent held as itself go, at every resource.
     pub(crate) fn connect(&self, resource: Identifier, tokens: Tokens) {
         let mut known = self.lock();
-        if !known.acts_for_person {
-            *known = Known { acts_for_person: true, by_resource: HashMap::new() };
+        let session = Session::new(resource.clone(), tokens);
+        if known.person.replace(session.clone()).is_none() {
+            known.by_resource.clear();
         }
-        known.by_resource.insert(resource.clone(), Session::new(resource, tokens));
+        known.by_resource.insert(resource, session);
+    }
+
+    pub(crate) fn person(&self) -> Option<Session> {
+        self.lock().person.clone()
     }
 
     fn lock(&self) -> MutexGuard<'_, Known> {
@@ -81,17 +64,20 @@ impl Sessions {
 }
 
 impl Session {
-    fn new(resource: Identifier, tokens: Tokens) -> Self {
+    pub(crate) fn new(resource: Identifier, tokens: Tokens) -> Self {
         Self { resource, tokens: Arc::new(tokens.into()) }
     }
 
-    /// A live token, as an `Authorization` header.
-    pub(crate) async fn authorization(&self, agent: &Agent) -> Result<HeaderValue, Error> {
+    /// The same grant at another of its resources.
+    pub(crate) fn at(&self, resource: &Identifier) -> Self {
+        Self { resource: resource.clone(), tokens: Arc::clone(&self.tokens) }
+    }
+
+    /// A live token.
+    pub(crate) async fn access(&self, agent: &Agent) -> Result<Access, Error> {
         let mut tokens = Arc::clone(&self.tokens).lock_owned().await;
-        if let Some(access) = &tokens.access
-            && access.renew_at.is_none_or(|renew_at| Instant::now() < renew_at)
-        {
-            return Ok(access.header.clone());
+        if let Some(access) = tokens.live(&self.resource) {
+            return Ok(access);
         }
         // The task keeps the lock and outlives a cancelled caller, so a rotated token is not lost.
         let (agent, resource) = (agent.clone(), self.resource.clone());
@@ -106,53 +92,6 @@ impl Session {
 
     /// Forgets a token that the API refused, unless another request has already replaced it.
     pub(crate) async fn discard(&self, rejected: &HeaderValue) {
-        self.tokens.lock().await.access.take_if(|access| access.header == rejected);
-    }
-}
-
-impl Tokens {
-    pub(crate) fn of_person(refresh_token: Option<String>) -> Self {
-        Self { access: None, renewal: refresh_token.map_or(Renewal::Login, Renewal::RefreshToken) }
-    }
-
-    async fn renew(&mut self, agent: &Agent, resource: &Identifier) -> Result<HeaderValue, Error> {
-        let login_required = || Error::LoginRequired { resource: resource.to_string() };
-        let (grant_type, parameter) = match &self.renewal {
-            Renewal::ClientCredentials => ("client_credentials", ("scope", MINIMAL_SCOPE)),
-            Renewal::RefreshToken(token) => ("refresh_token", ("refresh_token", token.as_str())),
-            Renewal::Login => return Err(login_required()),
-        };
-        let grant = [("grant_type", grant_type), parameter, ("resource", resource.as_str())];
-        match agent.0.server.token(&grant).await {
-            Ok(response) => self.store(agent, resource, &response),
-            Err(Error::Refused { code: ErrorCode::InvalidGrant, .. }) if self.are_a_persons() => {
-                *self = Self::of_person(None);
-                Err(login_required())
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    pub(crate) fn store(
-        &mut self,
-        agent: &Agent,
-        resource: &Identifier,
-        response: &TokenResponse,
-    ) -> Result<HeaderValue, Error> {
-        if let Some(refresh_token) = &response.refresh_token
-            && self.are_a_persons()
-        {
-            self.renewal = Renewal::RefreshToken(refresh_token.clone());
-            (agent.0.on_refresh)(resource.as_str(), refresh_token);
-        }
-        let header = bearer::authorization(response)?;
-        let lifetime = response.expires_in.map(seconds);
-        let renew_at = lifetime.map(|life| Instant::now() + life - RENEWAL_MARGIN.min(life / 10));
-        self.access = Some(Access { header: header.clone(), renew_at });
-        Ok(header)
-    }
-
-    fn are_a_persons(&self) -> bool {
-        !matches!(self.renewal, Renewal::ClientCredentials)
+        self.tokens.lock().await.discard(rejected);
     }
 }

@@ -11,6 +11,7 @@ pub struct ServerMetadata {
     pub issuer: Identifier,
     pub token_endpoint: String,
     pub authorization_endpoint: Option<String>,
+    pub pushed_authorization_request_endpoint: Option<String>,
     pub agent_authorization_endpoint: Option<String>,
     pub jwks_uri: Option<String>,
     pub introspection_endpoint: Option<String>,

@@ -1,6 +1,7 @@
 //! The Agent Authorization Grant: from an API's challenge to an approved token.
 
 mod browser;
+mod interaction;
 mod pace;
 mod settings;
 mod sse;
@@ -22,7 +23,8 @@ use self::pace::Pace;
 pub(crate) use self::settings::Settings;
 pub use self::settings::{Approved, Channel, Waiting};
 use self::state::Delivery;
-use crate::server::{Reply, Server};
+use crate::reply::Reply;
+use crate::server::Server;
 use crate::transport::{read_json, seconds};
 use crate::{Error, bearer};
 
@@ -116,13 +118,21 @@ impl<'a> Approvals<'a> {
         pending: &PendingAuthorization,
         reason: String,
     ) -> Result<(Delivery, Channel), Error> {
-        let Self { server, settings, .. } = self;
-        let expires_in = seconds(pending.expires_in).min(settings.timeout.unwrap_or(Duration::MAX));
+        let expires_in = self.patience(pending.expires_in);
         let deadline = Instant::now() + expires_in;
-        let wait = wait::Wait::new(server, pending)?;
+        let wait = wait::Wait::new(self.server, pending)?;
+        self.announce(pending.user_approval_endpoint.as_deref(), reason, expires_in).await;
+        timeout_at(deadline, wait.on(&self.settings.channels)).await.unwrap_or(Err(Error::Expired))
+    }
 
-        let page = pending.user_approval_endpoint.as_deref();
-        let url = server.transport.endpoint("user_approval_endpoint", page).ok();
+    fn patience(&self, expires_in: u64) -> Duration {
+        seconds(expires_in).min(self.settings.timeout.unwrap_or(Duration::MAX))
+    }
+
+    /// Puts the approval page before the person, through the browser and the caller's hook.
+    async fn announce(&self, page: Option<&str>, reason: String, expires_in: Duration) {
+        let Self { server, settings, .. } = self;
+        let url = server.transport.endpoint("the approval page", page).ok();
         let browser_opened = match &url {
             Some(url) if settings.open_browser && url.origin() == server.issuer.url().origin() => {
                 browser::open(url.clone()).await
@@ -130,8 +140,6 @@ impl<'a> Approvals<'a> {
             _ => false,
         };
         (settings.on_waiting)(&Waiting { url, reason, expires_in, browser_opened });
-
-        timeout_at(deadline, wait.on(&settings.channels)).await.unwrap_or(Err(Error::Expired))
     }
 }
 

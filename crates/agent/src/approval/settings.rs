@@ -32,7 +32,7 @@ impl Waiting {
         self.url.as_ref().map(Url::as_str)
     }
 
-    /// The API's description of the step, as one line of plain text.
+    /// What is to be decided, as one line of plain text. For a step, these are the API's words.
     pub fn reason(&self) -> &str {
         &self.reason
     }
@@ -48,7 +48,7 @@ impl Waiting {
     }
 }
 
-/// An approval whose token has arrived.
+/// An approved step whose token has arrived.
 #[derive(Clone)]
 pub struct Approved {
     pub(super) channel: Channel,

@@ -12,7 +12,8 @@ use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::state::{MAX_SILENCE, Push, final_message};
-use crate::server::{Reply, Server};
+use crate::reply::Reply;
+use crate::server::Server;
 use crate::transport::MAX_DOCUMENT_BYTES;
 
 const EVENT_STREAM: &str = "text/event-stream";

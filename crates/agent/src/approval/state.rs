@@ -8,7 +8,7 @@ use sayso_protocol::token::TokenResponse;
 use sayso_protocol::{ErrorCode, ErrorResponse};
 
 use crate::Error;
-use crate::server::{Reply, Secrets};
+use crate::reply::{Reply, Secrets};
 use crate::transport::parse_json;
 
 /// Servers send something every 30 seconds, so a push channel that misses two is dead.

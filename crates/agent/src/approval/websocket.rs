@@ -18,7 +18,8 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::state::{MAX_SILENCE, Push, final_message};
-use crate::server::{Reply, Secrets, Server};
+use crate::reply::{Reply, Secrets};
+use crate::server::Server;
 use crate::transport::MAX_DOCUMENT_BYTES;
 
 /// An approved token lives for seconds, so a goodbye must not hold it up.

@@ -4,11 +4,16 @@
 
 mod approval;
 mod browser;
+mod denials;
 mod discovery;
+mod job;
 mod person;
 mod polling;
 mod push;
+mod remediation;
 mod scripted;
+mod starting;
 mod tokens;
 mod transport;
+mod working;
 mod world;

@@ -38,10 +38,13 @@ impl World {
             "token_endpoint": server.url("/token"),
             "authorization_endpoint": server.url("/authorize"),
             "agent_authorization_endpoint": server.url("/ask"),
+            "sayso_completion_endpoint": server.url("/complete"),
+            "sayso_guardrail_endpoint": server.url("/guardrails"),
         });
         server.on(SERVER_METADATA, [document(200, metadata)]);
         server.on("/token", [token("minimal")]);
         server.on("/ask", [world.pending(json!({}))]);
+        server.on("/complete", [document(200, json!({}))]);
         server.on("/poll", [token("approved")]);
         shop.on(RESOURCE_METADATA, [world.metadata(&shop.origin)]);
         shop.on("/book", [world.no_token(), world.challenged(), status(201)]);
