@@ -10,6 +10,9 @@ use sayso_gateway::Secret;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+/// Pasting from a web page brings these, and they look like what TOML wants.
+const PASTED: [char; 3] = ['\u{a0}', '“', '”'];
+
 pub struct Source {
     path: PathBuf,
     bytes: Vec<u8>,
@@ -31,9 +34,16 @@ impl Source {
         })?;
         // The error's own `Display` quotes the line, which could hold a password.
         toml::from_str(text).map_err(|error| {
-            let message = error.message();
-            let fix = if message.starts_with("missing field") { "; add that key" } else { "" };
-            self.error(error.span().unwrap_or_default(), format!("{message}{fix}"))
+            let (message, span) = (error.message(), error.span().unwrap_or_default());
+            let line = text.split('\n').nth(self.lines_before(span.start)).unwrap_or_default();
+            let fix = if message.starts_with("missing field") {
+                "; add that key"
+            } else if line.contains(PASTED) && text.parse::<toml::Table>().is_err() {
+                "; this line has a no-break space or a curly quote, so type it again"
+            } else {
+                ""
+            };
+            self.error(span, format!("{message}{fix}"))
         })
     }
 
@@ -43,8 +53,11 @@ impl Source {
 
     /// As `file:line`.
     pub fn place(&self, span: Range<usize>) -> String {
-        let line = 1 + self.bytes.iter().take(span.start).filter(|&&byte| byte == b'\n').count();
-        format!("{}:{line}", self.path.display())
+        format!("{}:{}", self.path.display(), 1 + self.lines_before(span.start))
+    }
+
+    fn lines_before(&self, offset: usize) -> usize {
+        self.bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
     }
 
     pub fn directory(&self) -> &Path {

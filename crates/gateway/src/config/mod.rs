@@ -113,7 +113,8 @@ impl ApiConfig {
 /// For the name by which people know a resource.
 pub fn check_name(written: &Spanned<String>) -> Result<(), ConfigError> {
     let name = written.get_ref();
-    if name.is_empty() || text::plain(name, MAX_NAME_CHARS) != *name {
+    let is_blank = text::plain(name, MAX_NAME_CHARS).is_empty();
+    if is_blank || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(at(
             written,
             format!("write a name as one line of 1 to {MAX_NAME_CHARS} characters"),

@@ -64,6 +64,7 @@ fn an_error_names_the_file_the_line_and_the_fix() {
         ("[server]\nlisten = \"0.0.0.0:8400\"", "listen on 127.0.0.1"),
         ("[server.lifetimes]\napproved_token = 600", "60"),
         ("extra_ca = \"none.pem\"", "correct the path"),
+        ("extra_ca =\u{a0}\"ca.pem\"", "no-break space"),
         ("[[resource]]\nscopes = []\nid = \"http://api.example\"", "use https"),
         ("[[resource]]\nscopes = []\nid = \"api.example\"", "write a URL such as"),
         (
@@ -119,6 +120,13 @@ fn a_file_saved_on_windows_is_read_and_one_in_utf_16_is_explained() {
     assert!(printed(folder.sayso("check")).contains("(Notebook)"));
     folder.write("sayso.toml", Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
     assert_fails(&folder.sayso("check"), "not UTF-8");
+}
+
+#[test]
+fn a_name_may_hold_a_no_break_space_or_a_joined_emoji() {
+    let (folder, name) = (folder(), "Café\u{a0}👩\u{200d}🍳");
+    folder.write("sayso.toml", format!("{TOP}{}", API.replace("Notebook", name)));
+    assert!(printed(folder.sayso("check")).contains(name));
 }
 
 #[test]
