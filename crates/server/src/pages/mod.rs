@@ -92,7 +92,13 @@ pub fn languages(headers: &HeaderMap) -> Vec<String> {
     let header = headers.get(header::ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
     // The parser sorts by weight, and a weight that is not a number has no place in any order.
     let header = header.filter(|it| it.len() <= 256 && !it.to_lowercase().contains("=nan"));
-    header.map(accept_language::parse).unwrap_or_default().into_iter().filter(is_tag).collect()
+    let weighted = header.map(accept_language::parse_with_quality).unwrap_or_default();
+    weighted
+        .into_iter()
+        .filter(|(_, weight)| *weight > 0.0)
+        .map(|(tag, _)| tag)
+        .filter(is_tag)
+        .collect()
 }
 
 /// A resource's identifier without its scheme.
