@@ -10,7 +10,7 @@ use sayso_protocol::{ErrorCode, ErrorResponse};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-const RETRY_WHEN_UNAVAILABLE: Duration = Duration::from_secs(2);
+pub const RETRY_WHEN_UNAVAILABLE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

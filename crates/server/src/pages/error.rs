@@ -3,10 +3,10 @@
 use askama::Template;
 use axum::Extension;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
+use http::{StatusCode, header};
 
 use super::Frame;
-use crate::error::Error;
+use crate::error::{Error, RETRY_WHEN_UNAVAILABLE, retry_after};
 use crate::{Server, people};
 
 #[derive(Clone)]
@@ -53,8 +53,9 @@ impl PageError {
             Self::NotYours(frame) => frame.clone(),
             _ => Frame::anonymous(server),
         };
-        (status, super::render(&MessagePage { frame, title, message }).ok().unwrap_or_default())
-            .into_response()
+        let page = super::render(&MessagePage { frame, title, message }).ok().unwrap_or_default();
+        let retry = [(header::RETRY_AFTER, retry_after(RETRY_WHEN_UNAVAILABLE))];
+        (status, status.is_server_error().then_some(retry), page).into_response()
     }
 }
 
