@@ -56,8 +56,8 @@ impl<'a> Jwt<'a> {
 
     /// The claims as the sender wrote them, whether or not the signature holds.
     pub fn unverified_claims<T: DeserializeOwned>(&self) -> Result<T, JoseError> {
-        // Serde would also fill a struct from an array.
-        if !self.payload.trim_ascii_start().starts_with(b"{") {
+        // Serde alone would fill a struct from an array, and skip unknown claims at any depth.
+        if !crate::json::parse(&self.payload).map_err(JoseError::Payload)?.is_object() {
             return Err(JoseError::Malformed);
         }
         serde_json::from_slice(&self.payload).map_err(JoseError::Claims)

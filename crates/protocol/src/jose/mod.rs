@@ -35,6 +35,8 @@ pub enum JoseError {
     UnlistedAlgorithm,
     #[error("has critical header parameters that are not supported")]
     Critical,
+    #[error("has a payload that {0}")]
+    Payload(crate::json::JsonError),
     #[error("has a missing or malformed claim: {0}")]
     Claims(serde_json::Error),
     #[error("names a key that its signer does not publish")]
