@@ -11,6 +11,7 @@
 
 mod commands;
 mod gateway;
+mod grant;
 mod guard;
 mod oauth;
 pub mod world;

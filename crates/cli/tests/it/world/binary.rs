@@ -64,12 +64,15 @@ impl World {
         }
     }
 
-    /// Stops the product in this process, and serves the same state from the binary.
+    /// Stops the product in this process, and serves the same state from the binary, which
+    /// logs all that it can.
     pub async fn serve_from_binary(&mut self) -> Running {
         self.stop().await;
         let log = self.folder.path().join("serve.log");
         let file = File::create(&log).unwrap();
-        let child = self.command(&["serve"]).stdout(file.try_clone().unwrap()).stderr(file).spawn();
+        let mut serve = self.command(&["serve"]);
+        let child =
+            serve.env("SAYSO_LOG", "trace").stdout(file.try_clone().unwrap()).stderr(file).spawn();
         let mut running = Running { child: child.unwrap(), log };
         eventually(async || {
             assert!(running.child.try_wait().unwrap().is_none(), "{}", running.log());

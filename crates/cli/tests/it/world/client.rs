@@ -149,7 +149,7 @@ impl Client {
     }
 }
 
-const AGENT_GRANT: &str = "urn:ietf:params:oauth:grant-type:agent_authorization";
+pub const AGENT_GRANT: &str = "urn:ietf:params:oauth:grant-type:agent_authorization";
 
 /// `usual`, with `changes` in place of those of the same name. An empty value removes one.
 pub fn with<'a>(usual: Params<'a>, changes: Params<'a>) -> Vec<(&'a str, &'a str)> {

@@ -7,6 +7,7 @@ mod page;
 mod person;
 mod place;
 mod reply;
+mod scene;
 mod setup;
 mod upstream;
 
@@ -14,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use binary::{Finished, Running};
-pub use client::{CALLBACK, Client, Params, VERIFIER, assertion, with};
+pub use client::{AGENT_GRANT, CALLBACK, Client, Params, VERIFIER, assertion, with};
 pub use foreign::{DESCRIPTIONS, Foreign, JWKS, METADATA, REASON, patched};
 pub use page::{Form, Page};
 pub use person::{PASSWORD, Person};
@@ -22,6 +23,7 @@ pub use place::Port;
 pub use reply::{Events, Reply, claims, jwt_header};
 use sayso_cli::{App, Config};
 use sayso_db::{Clock, Db};
+pub use scene::{Asked, Scene};
 pub use setup::Setup;
 use tempfile::TempDir;
 pub use upstream::{Received, Upstream};
