@@ -9,6 +9,9 @@ use super::channels::{
 use super::polling::SLOW_POLLS;
 use crate::world::{Asked, Events, Reply, Scene, World, eventually};
 
+/// At any interval above 30 seconds, the expiry would come before the second.
+pub const EXPIRY_AFTER_TWO_KEEP_ALIVES: &str = "[server.lifetimes]\napproval = 61";
+
 #[tokio::test]
 async fn push_channels_take_an_assertion_in_the_query() {
     let Scene { world, alice, .. } = Scene::start().await;

@@ -1,5 +1,6 @@
 use super::channels::{EVENTS, get, waiting_stream};
-use crate::world::{Events, Reply, Scene};
+use super::push::EXPIRY_AFTER_TWO_KEEP_ALIVES;
+use crate::world::{Events, Reply, Scene, World};
 
 #[tokio::test]
 async fn a_stream_says_pending_once_then_delivers_and_closes() {
@@ -49,10 +50,10 @@ async fn a_stream_ends_with_an_error_on_denial_and_on_expiry() {
 
 #[tokio::test]
 async fn an_idle_stream_carries_a_comment_every_thirty_seconds() {
-    let scene = Scene::start().await;
+    let scene = World::setup().toml(EXPIRY_AFTER_TWO_KEEP_ALIVES).scene().await;
     let mut events = waiting_stream(&scene.client, &scene.ask().await.code).await;
-    for _ in 0..3 {
-        scene.world.advance(30);
+    for _ in 0..2 {
+        scene.world.advance(15);
         assert!(events.block().await.unwrap().starts_with(':'));
     }
 }

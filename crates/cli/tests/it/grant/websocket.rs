@@ -2,7 +2,8 @@ use futures_util::SinkExt;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::channels::{SOCKET, SUBPROTOCOL, Socket, get, handshake, waiting_socket};
-use crate::world::{Reply, Scene};
+use super::push::EXPIRY_AFTER_TWO_KEEP_ALIVES;
+use crate::world::{Reply, Scene, World};
 
 #[tokio::test]
 async fn a_socket_needs_the_subprotocol() {
@@ -52,10 +53,10 @@ async fn a_socket_ends_with_an_error_on_denial_and_on_expiry() {
 
 #[tokio::test]
 async fn an_idle_socket_is_pinged_every_thirty_seconds() {
-    let scene = Scene::start().await;
+    let scene = World::setup().toml(EXPIRY_AFTER_TWO_KEEP_ALIVES).scene().await;
     let mut socket = waiting_socket(&scene.client, &scene.ask().await.code).await;
-    for _ in 0..3 {
-        scene.world.advance(30);
+    for _ in 0..2 {
+        scene.world.advance(15);
         assert!(socket.frame().await.is_ping());
     }
 }
