@@ -69,6 +69,7 @@ impl App {
 
     async fn server(&self, settings: Settings) -> Result<Router> {
         let Parts { issuer, db, master, outbound, shutdown } = &self.parts;
+        sayso_server::pin_meanings(db, &settings.types).await?;
         let keys = sayso_server::open_keys(db, master).await?;
         let router = sayso_server::router(settings, db.clone(), keys, outbound, shutdown.clone());
         for prefix in [issuer.join("/"), ServerMetadata::url(issuer)] {

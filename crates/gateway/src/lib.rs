@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
 use sayso_bounds::{Guardrail, Types};
-pub use sayso_guard::internal::{Parts, SCHEMA};
+pub use sayso_guard::Outcome;
+pub use sayso_guard::internal::{Parts, SCHEMA, settle_unknown, unknown_charges};
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::{Identifier, Scope};
 pub use serve::router;

@@ -46,12 +46,14 @@ CREATE UNIQUE INDEX live_connections ON connections (sub, client_id, resource)
 
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,
-    -- The hash of the request code or authorization code that redeems it.
+    -- The hash of what redeems it: a request code, an authorization code or a repeated request.
     handle_hash TEXT UNIQUE,
     client_id TEXT NOT NULL REFERENCES clients,
     sub TEXT REFERENCES people,
     approver TEXT NOT NULL REFERENCES people,
     connection_id TEXT REFERENCES connections,
+    -- The instance that a step is inside.
+    instance_id TEXT,
     resource TEXT NOT NULL,
     -- Equal for requests that ask the same. Null when the person started it in their browser.
     fingerprint TEXT,
@@ -68,8 +70,11 @@ CREATE INDEX denied_approvals ON approvals (fingerprint, decided_at) WHERE state
 -- A line of refresh tokens, each replacing the last.
 CREATE TABLE grants (
     id TEXT PRIMARY KEY,
-    connection_id TEXT NOT NULL REFERENCES connections,
+    client_id TEXT NOT NULL REFERENCES clients,
+    connection_id TEXT REFERENCES connections,
+    resource TEXT NOT NULL,
     scope TEXT NOT NULL,
+    instances TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     ended_at BIGINT
 );
@@ -82,3 +87,84 @@ CREATE TABLE refresh_tokens (
     first_used_at BIGINT
 );
 CREATE INDEX refresh_tokens_by_expiry ON refresh_tokens (expires_at);
+
+-- Assertions of the JWT bearer grant that are waiting on an approval.
+CREATE TABLE waiting_assertions (
+    assertion_hash TEXT PRIMARY KEY,
+    approval_id TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    keep_until BIGINT NOT NULL
+);
+CREATE INDEX waiting_assertions_by_expiry ON waiting_assertions (keep_until);
+
+CREATE TABLE pushed_requests (
+    handle_hash TEXT PRIMARY KEY,
+    client_id TEXT NOT NULL REFERENCES clients,
+    params TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX pushed_requests_by_expiry ON pushed_requests (expires_at);
+
+-- A work, or a task or narrowed copy below one. An ending is written to one row only, and holds
+-- for everything below it.
+CREATE TABLE instances (
+    id TEXT PRIMARY KEY,
+    work_id TEXT NOT NULL,
+    parent_id TEXT REFERENCES instances,
+    client_id TEXT NOT NULL REFERENCES clients,
+    sub TEXT REFERENCES people,
+    approver TEXT NOT NULL REFERENCES people,
+    evidence_ref TEXT NOT NULL,
+    type TEXT NOT NULL,
+    content TEXT NOT NULL,
+    places TEXT NOT NULL,
+    -- For a work, how many instances have been derived below it.
+    derived BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    ended_at BIGINT,
+    end_reason TEXT
+);
+CREATE INDEX instances_by_work ON instances (work_id);
+CREATE INDEX instances_by_parent ON instances (parent_id);
+CREATE INDEX works_by_approver ON instances (approver, created_at) WHERE parent_id IS NULL;
+CREATE INDEX works_by_evidence ON instances (evidence_ref) WHERE parent_id IS NULL;
+CREATE INDEX open_instances ON instances (client_id, expires_at) WHERE ended_at IS NULL;
+
+CREATE TABLE instance_references (
+    reference TEXT NOT NULL,
+    resource TEXT NOT NULL,
+    instance_id TEXT NOT NULL REFERENCES instances,
+    PRIMARY KEY (reference, resource)
+);
+
+-- What ledgers have reported, for display only. In millionths of the field's unit.
+CREATE TABLE reported_totals (
+    reference TEXT NOT NULL,
+    field TEXT NOT NULL,
+    spent BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (reference, field)
+);
+
+-- With neither `client_id` nor `sub`, a guardrail is administrative and bounds everyone.
+CREATE TABLE guardrails (
+    id TEXT PRIMARY KEY,
+    client_id TEXT REFERENCES clients,
+    sub TEXT REFERENCES people,
+    proposer TEXT REFERENCES clients,
+    approver TEXT REFERENCES people,
+    type TEXT NOT NULL,
+    content TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    ended_at BIGINT,
+    superseded_by TEXT
+);
+CREATE INDEX open_guardrails ON guardrails (type) WHERE ended_at IS NULL;
+
+-- What each type that is named by a URI meant when it was first served.
+CREATE TABLE type_meanings (
+    type TEXT PRIMARY KEY,
+    fingerprint TEXT NOT NULL
+);

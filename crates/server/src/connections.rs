@@ -6,23 +6,17 @@ use sayso_protocol::ending::EndReason;
 use sayso_protocol::{Identifier, secret};
 
 use crate::error::{Result, invalid_scope};
-use crate::{approvals, endings};
+use crate::{approvals, endings, works};
 
 pub struct Connection {
     pub id: String,
     pub sub: String,
-    pub client_id: String,
     pub resource: Identifier,
 }
 
 impl FromRow for Connection {
     fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
-        Ok(Self {
-            id: row.take()?,
-            sub: row.take()?,
-            client_id: row.take()?,
-            resource: row.take()?,
-        })
+        Ok(Self { id: row.take()?, sub: row.take()?, resource: row.take()? })
     }
 }
 
@@ -58,18 +52,18 @@ pub async fn require(
 }
 
 pub async fn live(sql: &mut Sql, id: &str) -> Result<Option<Connection>> {
-    let query =
-        "SELECT id, sub, client_id, resource FROM connections WHERE id = $1 AND ended_at IS NULL";
+    let query = "SELECT id, sub, resource FROM connections WHERE id = $1 AND ended_at IS NULL";
     Ok(sql.optional(query, &[&id]).await?)
 }
 
-/// Ends a connection with its tokens and open approvals.
+/// Ends a connection with its tokens, works and open approvals.
 pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
     let now = tx.now();
     let end = "UPDATE connections SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
-               RETURNING resource";
-    let ended: Option<Identifier> = tx.optional(end, &[&id, &now]).await?;
-    if let Some(resource) = ended {
+               RETURNING client_id, resource";
+    let ended: Option<(String, Identifier)> = tx.optional(end, &[&id, &now]).await?;
+    if let Some((client_id, resource)) = ended {
+        works::end_for_connection(tx, &client_id, id).await?;
         approvals::close_for_connection(tx, id).await?;
         endings::announce(tx, id, Some(&resource), EndReason::Revoked);
     }

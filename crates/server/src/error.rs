@@ -6,7 +6,9 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use sayso_net::BodyError;
+use sayso_protocol::ending::EndReason;
 use sayso_protocol::{ErrorCode, ErrorResponse};
+use serde::Serialize;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,6 +19,10 @@ pub enum Error {
     /// The caller must change something.
     #[error("{1}")]
     Refused(ErrorCode, String),
+    #[error("the authorization has ended: {1}; a new one needs a new decision")]
+    Ended(ErrorCode, EndReason),
+    #[error("a person must decide at `interaction_uri`; repeat this request until they have")]
+    Waiting(ErrorCode, Waiting),
     #[error("client authentication failed: {0}")]
     Unauthenticated(String),
     #[error("{0}")]
@@ -36,6 +42,23 @@ pub enum Error {
     Database(#[from] sayso_db::Error),
     #[error("{0}")]
     Internal(String),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Waiting {
+    pub interaction_uri: String,
+    pub interval: u64,
+    pub expires_in: u64,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    error: ErrorResponse,
+    #[serde(flatten)]
+    waiting: Option<&'a Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sayso_ended: Option<EndReason>,
 }
 
 macro_rules! refusals {
@@ -63,7 +86,9 @@ impl Error {
     /// The status and body for the caller. The server's own failures go to the log instead.
     pub fn to_wire(&self) -> (StatusCode, ErrorResponse) {
         let (status, code) = match self {
-            Self::Refused(code, _) => (StatusCode::BAD_REQUEST, *code),
+            Self::Refused(code, _) | Self::Ended(code, _) | Self::Waiting(code, _) => {
+                (StatusCode::BAD_REQUEST, *code)
+            }
             Self::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, ErrorCode::InvalidClient),
             Self::Denied(_) => (StatusCode::FORBIDDEN, ErrorCode::AccessDenied),
             Self::Expired => (StatusCode::GONE, ErrorCode::ExpiredToken),
@@ -90,7 +115,13 @@ impl Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let (status, body) = self.to_wire();
+        let (status, error) = self.to_wire();
+        let mut body = Body { error, waiting: None, sayso_ended: None };
+        match &self {
+            Self::Waiting(_, waiting) => body.waiting = Some(waiting),
+            Self::Ended(_, reason) => body.sayso_ended = Some(*reason),
+            _ => {}
+        }
         let mut response = (status, Json(body)).into_response();
         let headers = response.headers_mut();
         if let Self::SlowDown(_, wait) = self {

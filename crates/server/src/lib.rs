@@ -10,31 +10,41 @@ mod consent;
 mod discovery;
 mod endings;
 mod error;
+mod guardrails;
 mod pages;
 mod params;
 mod people;
 mod resources;
 mod routes;
+mod schema_types;
 mod settings;
 mod steps;
 mod tokens;
+mod works;
 
 use std::sync::Arc;
 
 use axum::Router;
 use jiff::Timestamp;
+use sayso_bounds::Types;
 use sayso_db::{Db, Keyring, MasterKey, Schema};
 use sayso_net::{Outbound, Shutdown};
 use sayso_protocol::Identifier;
-pub use settings::{Lifetimes, Limits, ResourceSettings, Settings};
+pub use schema_types::pin_meanings;
+pub use settings::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Settings};
 
 /// What an operator does, straight on the database.
 pub mod admin {
     pub use crate::clients::{
         Client, Credential, NewClient, Registration, add_client, list_clients, remove_client,
+        set_delegate,
     };
     pub use crate::error::AdminError;
+    pub use crate::guardrails::{
+        Reach, Standing, add_guardrail, list_guardrails, remove_guardrail,
+    };
     pub use crate::people::{Person, add_person, list_people, set_password};
+    pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
 
 pub const SCHEMA: Schema = Schema { name: "server", steps: &[include_str!("../migrations/1.sql")] };
@@ -43,6 +53,8 @@ struct Server {
     issuer: Identifier,
     lifetimes: Lifetimes,
     limits: Limits,
+    types: Types,
+    guardrails: GuardrailSettings,
     db: Db,
     keys: Keyring,
     resources: resources::Resources,
@@ -71,13 +83,15 @@ pub fn router(
     outbound: &Outbound,
     shutdown: Shutdown,
 ) -> Router {
-    let Settings { issuer, resources, lifetimes, limits } = settings;
+    let Settings { issuer, resources, lifetimes, limits, types, guardrails } = settings;
     let resources = resources::Resources::new(resources, outbound, db.clock());
     let pacing = steps::Pacing::default();
     routes::all(Arc::new(Server {
         issuer,
         lifetimes,
         limits,
+        types,
+        guardrails,
         db,
         keys,
         resources,

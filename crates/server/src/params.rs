@@ -5,12 +5,17 @@ use std::collections::HashMap;
 use axum::extract::{FromRequest, Request};
 use http::Uri;
 use sayso_net::{media_type, read_body};
-use sayso_protocol::{Scope, text};
+use sayso_protocol::{Scope, json, text};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{Error, Result, invalid_request, invalid_scope, invalid_target};
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
+const MAX_JSON_BYTES: usize = 32 * 1024;
+const MAX_INSTANCES: usize = 10;
 
+#[derive(Serialize, Deserialize)]
 pub struct Params(HashMap<String, String>);
 
 impl Params {
@@ -43,6 +48,34 @@ impl Params {
 
     pub fn require(&self, name: &str) -> Result<&str> {
         self.get(name).ok_or_else(|| invalid_request(format!("`{name}` is required")))
+    }
+
+    /// A copy with these parameters and no others.
+    pub fn only(&self, names: &[&str]) -> Self {
+        let kept = self.0.iter().filter(|(name, _)| names.contains(&name.as_str()));
+        Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    pub fn require_json(&self, name: &str) -> Result<Value> {
+        let written = self.require(name)?;
+        if written.len() > MAX_JSON_BYTES {
+            return Err(invalid_request(format!("`{name}` is longer than {MAX_JSON_BYTES} bytes")));
+        }
+        json::parse(written.as_bytes()).map_err(|why| invalid_request(format!("`{name}` {why}")))
+    }
+
+    /// The elements of `authorization_details` (RFC 9396), not yet validated.
+    pub fn details(&self) -> Result<Vec<Value>> {
+        let name = "authorization_details";
+        match self.get(name).map(|_| self.require_json(name)).transpose()? {
+            None => Ok(Vec::new()),
+            Some(Value::Array(details)) if (1..=MAX_INSTANCES).contains(&details.len()) => {
+                Ok(details)
+            }
+            Some(_) => Err(invalid_request(format!(
+                "`{name}` must be an array of 1 to {MAX_INSTANCES} objects"
+            ))),
+        }
     }
 
     /// The scope asked for, if any. `offline_access` changes nothing here.

@@ -72,6 +72,10 @@ impl Resource {
         &self.settings.scopes
     }
 
+    pub fn ledger(&self) -> &str {
+        &self.settings.ledger
+    }
+
     pub fn offers(&self, scope: &str) -> bool {
         scope == MINIMAL_SCOPE || self.scopes().contains(scope)
     }

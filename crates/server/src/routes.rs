@@ -10,19 +10,28 @@ use http::{HeaderValue, StatusCode, header};
 use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
-use crate::{Server, approvals, consent, discovery, endings, pages, people, steps, tokens};
+use crate::{
+    Server, approvals, consent, discovery, endings, guardrails, pages, people, schema_types, steps,
+    tokens, works,
+};
 
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
 pub const AGENT_EVENTS: &str = "/agent/events";
 pub const AGENT_SOCKET: &str = "/agent/socket";
 pub const APPROVALS: &str = "/approvals";
 pub const AUTHORIZE: &str = "/authorize";
+pub const COMPLETE: &str = "/complete";
 pub const ENDINGS: &str = "/endings";
+pub const GUARDRAILS: &str = "/guardrails";
 pub const INTROSPECT: &str = "/introspect";
 pub const JWKS: &str = "/jwks";
 pub const LOGIN: &str = "/login";
+pub const PUSH: &str = "/par";
 pub const REVOKE: &str = "/revoke";
 pub const TOKEN: &str = "/token";
+pub const TYPES: &str = "/authorization-details-types";
+pub const USAGE: &str = "/usage";
+pub const WORKS: &str = "/works";
 
 pub fn all(server: Arc<Server>) -> Router {
     let at = |path: &str| format!("{}{path}", server.issuer.path());
@@ -34,6 +43,11 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(INTROSPECT), post(tokens::introspect))
         .route(&at(REVOKE), post(tokens::revoke))
         .route(&at(ENDINGS), post(endings::stream))
+        .route(&at(PUSH), post(consent::push))
+        .route(&at(TYPES), get(schema_types::metadata))
+        .route(&at(COMPLETE), post(works::complete))
+        .route(&at(USAGE), post(works::usage))
+        .route(&at(GUARDRAILS), post(guardrails::propose))
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
         .route(&at(AGENT_EVENTS), get(steps::events))
         .route(&at(AGENT_SOCKET), get(steps::socket))
@@ -48,12 +62,14 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(LOGIN), get(people::login_form).post(people::log_in))
         .route(&at("/logout"), post(people::log_out))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::decide))
+        .route(&at(&format!("{WORKS}/{{id}}")), get(works::show).post(works::withdraw))
+        .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(guardrails::remove))
         .route(&at("/assets/{name}"), get(pages::asset));
     if !server.issuer.path().is_empty() {
         pages = pages.route(&at(""), get(pages::home));
     }
     let pages = pages
-        .fallback(async || pages::PageError::NotFound)
+        .fallback(schema_types::hosted)
         .layer(axum::middleware::map_response_with_state(Arc::clone(&server), pages::finish));
     protocol.merge(pages).layer(map_response(no_store)).with_state(server)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use sayso_bounds::Types;
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use sayso_protocol::{Identifier, Scope};
@@ -14,6 +15,8 @@ pub struct Settings {
     pub resources: Vec<ResourceSettings>,
     pub lifetimes: Lifetimes,
     pub limits: Limits,
+    pub types: Types,
+    pub guardrails: GuardrailSettings,
 }
 
 /// An API that the server issues tokens for.
@@ -26,6 +29,32 @@ pub struct ResourceSettings {
     /// Used in place of the descriptions that it publishes.
     pub descriptions: BTreeMap<String, ScopeDescription>,
     pub introspection_secret: Option<String>,
+    /// Equal for resources that count totals in one database.
+    pub ledger: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuardrailSettings {
+    /// Whether a new guardrail also ends the active instances that it would not have approved.
+    pub end_exceeding_works: bool,
+    pub self_limits: SelfLimits,
+}
+
+impl Default for GuardrailSettings {
+    fn default() -> Self {
+        Self { end_exceeding_works: true, self_limits: SelfLimits::Accept }
+    }
+}
+
+/// What happens when a client proposes a guardrail on itself.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SelfLimits {
+    Accept,
+    /// Its owner decides.
+    Ask,
+    Refuse,
 }
 
 const DAY: u64 = 24 * 3600;
@@ -36,6 +65,8 @@ pub struct Lifetimes {
     pub access_token: Seconds<10, { MAX_ACCESS_LIFETIME.as_secs() }>,
     pub approved_token: Seconds<10, 60>,
     pub refresh_token: Seconds<60, { 366 * DAY }>,
+    /// For a work that sets no end of its own.
+    pub work: Seconds<60, { 366 * DAY }>,
     pub approval: Seconds<5, DAY>,
     pub denial: Seconds<0, DAY>,
     pub session: Seconds<60, { 90 * DAY }>,
@@ -48,6 +79,7 @@ impl Default for Lifetimes {
             access_token: Seconds(900),
             approved_token: Seconds(60),
             refresh_token: Seconds(30 * DAY),
+            work: Seconds(30 * DAY),
             approval: Seconds(300),
             denial: Seconds(300),
             session: Seconds(DAY / 2),
@@ -65,6 +97,9 @@ pub struct Limits {
     pub streams_per_client: u32,
     pub failed_logins_per_person: u32,
     pub failed_logins_per_address: u32,
+    pub instances_per_work: u32,
+    /// In an hour.
+    pub guardrail_proposals_per_client: u32,
 }
 
 impl Default for Limits {
@@ -76,6 +111,8 @@ impl Default for Limits {
             streams_per_client: 256,
             failed_logins_per_person: 10,
             failed_logins_per_address: 100,
+            instances_per_work: 10_000,
+            guardrail_proposals_per_client: 20,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use sayso_db::Db;
 use sayso_protocol::{Identifier, Scope};
@@ -11,7 +11,7 @@ use sayso_server::admin::{self, Credential, NewClient, Registration};
 use serde_json::json;
 
 use super::ConfigFile;
-use crate::config::union;
+use crate::config::{Rules, union};
 use crate::{Config, output};
 
 #[derive(Args)]
@@ -25,12 +25,20 @@ pub struct Client {
 #[derive(Subcommand)]
 enum Action {
     /// Register an agent. Its secret is shown this once
-    Add(Add),
+    Add(Box<Add>),
     /// List the agents
     List {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
+    },
+    /// Let an agent hand narrowed copies of its works to another
+    Delegate {
+        client_id: String,
+        delegate_id: String,
+        /// Take the delegate off the list instead. What it holds goes on until that ends
+        #[arg(long)]
+        remove: bool,
     },
     /// Remove an agent, and end all that it holds
     Remove { client_id: String },
@@ -61,6 +69,15 @@ struct Add {
     /// A resource that it may use (repeatable) [default: all]
     #[arg(long = "resource", value_name = "URL")]
     resources: Option<Vec<Identifier>>,
+    /// A type of work that it may ask for (repeatable) [default: all]
+    #[arg(long = "type", value_name = "TYPE")]
+    types: Option<Vec<String>>,
+    /// An action that its works may have (repeatable) [default: all]
+    #[arg(long = "action", value_name = "ACTION")]
+    actions: Option<Vec<String>>,
+    /// A client that it may hand narrowed copies of its works to (repeatable)
+    #[arg(long = "delegate", value_name = "CLIENT_ID")]
+    delegates: Vec<String>,
     /// Print {"client_id": …, "client_secret": …}
     #[arg(long)]
     json: bool,
@@ -73,6 +90,11 @@ impl Client {
             Action::Add(add) => add.run(&db, &self.config.path).await,
             Action::List { json: true } => output::json(&admin::list_clients(&db).await?),
             Action::List { json: false } => list(&db).await,
+            Action::Delegate { client_id, delegate_id, remove } => {
+                admin::set_delegate(&db, &client_id, &delegate_id, !remove).await?;
+                let may = if remove { "may no longer" } else { "may now" };
+                output::line(format!("{client_id} {may} hand work to {delegate_id}."))
+            }
             Action::Remove { client_id } => {
                 admin::remove_client(&db, &client_id).await?;
                 output::line(format!("Removed {client_id}. Its tokens no longer work."))
@@ -85,6 +107,13 @@ impl Add {
     async fn run(self, db: &Db, config: &Path) -> Result<()> {
         if let Some(resources) = &self.resources {
             require_configured(resources, config)?;
+        }
+        if let Some(named) = &self.types {
+            let types = Rules::named_in(config)?.types;
+            let unknown = named.iter().find(|id| types.get(id).is_none());
+            if let Some(id) = unknown {
+                bail!("`{id}` is not a configured type; `sayso check` lists those that are");
+            }
         }
         let credential = match &self.jwks {
             Some(path) => Credential::Keys(
@@ -100,6 +129,9 @@ impl Add {
             direct_scopes: union(self.direct_scopes.iter().chain([&Scope::minimal()]))?,
             approvable_scopes: self.approvable_scopes.as_ref().map(union).transpose()?,
             resources: self.resources,
+            types: self.types,
+            actions: self.actions,
+            delegates: self.delegates,
         };
         let new = NewClient { owner: self.owner, credential, registration };
         let (id, secret) = admin::add_client(db, new).await?;

@@ -1,11 +1,14 @@
 //! The command line: a file for each group of commands.
 
+mod charge;
 mod check;
 mod client;
 mod demo;
+mod guardrail;
 mod init;
 mod serve;
 mod user;
+mod work;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -40,6 +43,12 @@ enum Command {
     User(user::User),
     /// Manage the agents that may ask
     Client(client::Client),
+    /// List, show and end the bounded works that people have approved
+    Work(work::Work),
+    /// Manage the ceilings on what can be approved
+    Guardrail(guardrail::Guardrails),
+    /// Settle charges whose outcome is unknown
+    Charge(charge::Charge),
 }
 
 #[derive(Args)]
@@ -79,6 +88,9 @@ async fn execute(command: Command) -> Result<()> {
         Command::Check(config) => check::run(&config.path),
         Command::User(user) => user.run().await,
         Command::Client(client) => client.run().await,
+        Command::Work(work) => work.run().await,
+        Command::Guardrail(guardrails) => guardrails.run().await,
+        Command::Charge(charge) => charge.run().await,
     }
 }
 

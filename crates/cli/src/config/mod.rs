@@ -3,6 +3,7 @@
 mod database;
 mod listen;
 mod resource;
+mod rules;
 mod source;
 
 use std::collections::HashSet;
@@ -14,15 +15,18 @@ pub(crate) use listen::loopback_address;
 use listen::{Endpoint, ListenTable, Proxy, TlsFiles};
 use resource::ResourceTable;
 pub(crate) use resource::union;
-use sayso_bounds::Types;
+pub(crate) use rules::Rules;
 use sayso_db::MasterKey;
 use sayso_gateway::{Api, ApiConfig, Secret};
 use sayso_net::Outbound;
 use sayso_protocol::{Identifier, is_loopback};
-use sayso_server::{Lifetimes, Limits, ResourceSettings, Settings};
+use sayso_server::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Settings};
 use serde::Deserialize;
 use source::Source;
 use toml::Spanned;
+
+/// The ledger that every `[[api]]` shares.
+const GATEWAY_LEDGER: &str = "gateway";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +35,8 @@ struct File {
     database: Spanned<toml::Value>,
     master_key: Spanned<Secret>,
     extra_ca: Option<Spanned<PathBuf>>,
+    #[serde(default)]
+    types: Vec<Spanned<PathBuf>>,
     #[serde(default)]
     server: ServerTable,
     #[serde(default)]
@@ -50,6 +56,7 @@ struct ServerTable {
     proxies: Vec<Proxy>,
     lifetimes: Lifetimes,
     limits: Limits,
+    guardrails: GuardrailSettings,
 }
 
 /// A configuration file, checked, with every file and secret that it names read.
@@ -77,7 +84,7 @@ impl Config {
             ids.push(table.id.clone());
             resources.push(table.settings(&source)?);
         }
-        let types = Types::builtin();
+        let types = rules::types(&source, &file.types)?;
         let (mut apis, mut api_ids) = (Vec::new(), Vec::new());
         for table in file.api {
             let span = table.span();
@@ -89,7 +96,7 @@ impl Config {
         }
         check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
 
-        let ServerTable { listen, tls, proxies, lifetimes, limits } = file.server;
+        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails } = file.server;
         let server = ListenTable { listen, tls, proxies };
         let server = server.endpoint(&source, "server", &file.issuer, &[])?;
         let gateway = api_ids.split_first().map(|(first, others)| {
@@ -102,7 +109,14 @@ impl Config {
             database: Database::locate(&source, &file.database)?,
             master: master_key(&source, &file.master_key)?,
             outbound: outbound(&source, issuer, file.extra_ca.as_ref())?,
-            settings: Settings { issuer: issuer.clone(), resources, lifetimes, limits },
+            settings: Settings {
+                issuer: issuer.clone(),
+                resources,
+                lifetimes,
+                limits,
+                types,
+                guardrails,
+            },
             apis,
         })
     }
@@ -123,6 +137,7 @@ impl Config {
                 None => format!("resource  {id}"),
             }
         }));
+        lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));
         lines
     }
 
@@ -142,6 +157,7 @@ fn settings_of(api: &Api) -> ResourceSettings {
         scopes: api.scopes(),
         descriptions: [].into(),
         introspection_secret: None,
+        ledger: GATEWAY_LEDGER.to_owned(),
     }
 }
 

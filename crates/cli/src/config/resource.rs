@@ -18,6 +18,7 @@ pub struct ResourceTable {
     scopes: Vec<Spanned<Scope>>,
     name: Option<Spanned<String>>,
     introspection_secret: Option<Spanned<Secret>>,
+    ledger: Option<String>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
 }
@@ -39,6 +40,7 @@ impl ResourceTable {
         let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
         let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
         Ok(ResourceSettings {
+            ledger: self.ledger.unwrap_or_else(|| self.id.get_ref().canonical().to_owned()),
             id: self.id.into_inner(),
             name: self.name.map(Spanned::into_inner),
             scopes,

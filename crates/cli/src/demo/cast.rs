@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use sayso_db::Db;
-use sayso_protocol::{Scope, secret};
+use sayso_protocol::secret;
 use sayso_server::admin::{self, Credential, NewClient, Registration};
 use serde::{Deserialize, Serialize};
 
@@ -62,11 +62,8 @@ async fn add_pair(db: &Db, username: &str, agent_name: &str) -> Result<(User, Ag
         .await
         .context("the demo needs a database of its own")?;
     let registration = Registration {
-        name: agent_name.to_owned(),
         redirect_uris: vec![REDIRECT_URI.to_owned()],
-        direct_scopes: Scope::minimal(),
-        approvable_scopes: None,
-        resources: None,
+        ..Registration::named(agent_name)
     };
     let owner = Some(username.to_owned());
     let new = NewClient { owner, credential: Credential::Secret, registration };

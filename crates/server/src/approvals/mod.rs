@@ -8,6 +8,8 @@
 //!
 //! Each arrow is a conditional write, except expiry, which follows from the time alone.
 
+mod bounds;
+mod interaction;
 mod page;
 mod prompt;
 mod store;
@@ -15,23 +17,30 @@ mod view;
 
 use std::collections::BTreeMap;
 
+pub use bounds::Bounds;
+pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
 pub use page::{decide, show};
 pub use prompt::{approver_for, prompt};
 use sayso_protocol::challenge::Field;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
-use sayso_protocol::{Identifier, Scope};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use store::{
-    TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_connection, consume, insert,
-    pending_for,
+    TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_connection,
+    close_for_instance, consume, insert, pending_for,
 };
+use url::Url;
 
+use crate::clients::Client;
 use crate::consent::Consent;
 use crate::error::{Error, Result};
+use crate::guardrails::Proposed;
+use crate::resources::Resource;
 use crate::{Server, routes};
 
-pub const DISCONNECTED: &str = "the agent was disconnected";
+pub const DISCONNECTED: &str = "the agent was disconnected, or its work has ended";
 
 pub struct Approval {
     /// Appears in the page's URL, and grants nothing without a login.
@@ -54,7 +63,7 @@ pub enum State {
     Approved,
     Consumed,
     Denied,
-    /// Its connection or client ended first. To the agent this is a denial.
+    /// Its connection, client or work ended first. To the agent this is a denial.
     Withdrawn,
     Expired,
 }
@@ -66,7 +75,39 @@ pub struct Request {
     pub resource_name: Option<String>,
     pub scope: Scope,
     pub descriptions: BTreeMap<String, ScopeDescription>,
+    /// The instances to approve; for a step, the one that it is inside.
+    pub instances: Vec<Value>,
     pub kind: Kind,
+}
+
+impl Request {
+    pub fn new(client: &Client, kind: Kind) -> Self {
+        Self {
+            client_name: client.registration.name.clone(),
+            resource_name: None,
+            scope: Scope::default(),
+            descriptions: BTreeMap::new(),
+            instances: Vec::new(),
+            kind,
+        }
+    }
+
+    /// With what `resource` says of itself and of `scope`, which may take a fetch.
+    pub async fn describing(
+        client: &Client,
+        resource: &Resource,
+        scope: &Scope,
+        kind: Kind,
+    ) -> Result<Self> {
+        let mut beyond_minimal = scope.clone();
+        beyond_minimal.remove(MINIMAL_SCOPE);
+        Ok(Self {
+            descriptions: resource.describe(&beyond_minimal).await?,
+            resource_name: resource.name().await,
+            scope: scope.clone(),
+            ..Self::new(client, kind)
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +117,11 @@ pub enum Kind {
     Step(Step),
     /// Connecting an agent, by the authorization code flow.
     Consent(Consent),
+    /// A bounded work, asked for without a browser.
+    Work {
+        return_to: Option<Url>,
+    },
+    Guardrail(Proposed),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +129,7 @@ pub struct Step {
     pub reason: String,
     pub fields: Vec<Field>,
     pub digest: Option<String>,
+    pub instance_id: Option<String>,
 }
 
 impl Approval {

@@ -12,11 +12,11 @@ use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::people::{self, Session};
-use crate::{Server, Shared, consent, routes};
+use crate::{Server, Shared, consent, guardrails, routes};
 
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
     let (session, approval) = open(&server, &id, &headers).await?;
-    pages::render(&ApprovalPage::new(&server, &session, &approval, &headers, None))
+    pages::render(&ApprovalPage::new(&server, &session, &approval, &headers, None)?)
 }
 
 pub async fn decide(
@@ -39,17 +39,24 @@ pub async fn decide(
         let verdict = people::check_password(&server, peer, username, password.unwrap_or_default());
         if let Err(rejection) = verdict.await? {
             let problem = Some(rejection.message("That password is not right."));
-            let page = ApprovalPage::new(&server, &session, &approval, &headers, problem);
+            let page = ApprovalPage::new(&server, &session, &approval, &headers, problem)?;
             return Ok((rejection.status(), pages::render(&page)?).into_response());
         }
     }
 
     let mut tx = server.db.write().await?;
     let mut next = approval.url(&server);
-    if store::record_decision(&mut tx, &id, approved).await?
-        && let Kind::Consent(consent) = &approval.request.kind
-    {
-        next = consent::conclude(&server, &mut tx, &approval, consent, approved).await?;
+    if store::record_decision(&mut tx, &id, approved).await? {
+        match &approval.request.kind {
+            Kind::Consent(consent) => {
+                next = consent::conclude(&server, &mut tx, &approval, consent, approved).await?;
+            }
+            Kind::Work { return_to: Some(client) } => next = client.to_string(),
+            Kind::Guardrail(proposed) if approved => {
+                guardrails::adopt(&server, &mut tx, &approval, proposed).await?;
+            }
+            Kind::Step(_) | Kind::Work { .. } | Kind::Guardrail(_) => {}
+        }
     }
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())
@@ -61,13 +68,8 @@ async fn open(
     id: &str,
     headers: &HeaderMap,
 ) -> Result<(Session, Approval), PageError> {
-    if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Err(PageError::NotFound);
-    }
+    let session = pages::session_for(server, headers, routes::APPROVALS, id).await?;
     let page = format!("{}/{id}", routes::APPROVALS);
-    let Some(session) = Session::find(server, headers).await? else {
-        return Err(PageError::LoginNeeded(page));
-    };
     match store::by_id(&mut server.db.read(), id).await? {
         Some(approval) if approval.approver == session.person.sub => Ok((session, approval)),
         _ => Err(PageError::NotYours(Frame::of(server, &session, &page))),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sayso_db::{Event, FromRow, Json, Row, Sql, Tx};
 use sayso_protocol::secret;
 
-use super::{Approval, State};
+use super::{Approval, Kind, State};
 use crate::error::Result;
 
 /// The topic on which each change of an approval is announced, under its id.
@@ -63,11 +63,15 @@ pub async fn insert(
     handle: Option<&str>,
     fingerprint: Option<&str>,
 ) -> Result<()> {
+    let instance_id = match &approval.request.kind {
+        Kind::Step(step) => step.instance_id.as_ref(),
+        _ => None,
+    };
     let now = tx.now();
     tx.execute(
         "INSERT INTO approvals (id, handle_hash, client_id, sub, approver, connection_id, resource,
-             fingerprint, request, state, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'pending', $10, $11)",
+             fingerprint, request, state, created_at, expires_at, instance_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'pending', $10, $11, $12)",
         &[
             &approval.id,
             &handle.map(secret::hash),
@@ -80,6 +84,7 @@ pub async fn insert(
             &Json(&approval.request),
             &now,
             &approval.expires_at,
+            &instance_id,
         ],
     )
     .await?;
@@ -121,6 +126,26 @@ pub async fn attach_code(
         "UPDATE approvals SET handle_hash = $2, connection_id = $3, expires_at = $4 WHERE id = $1";
     tx.execute(attach, &[&id, &secret::hash(code), &connection_id, &expires_at]).await?;
     Ok(())
+}
+
+pub(super) async fn release_handle(tx: &mut Tx, id: &str) -> Result<()> {
+    tx.execute("UPDATE approvals SET handle_hash = NULL WHERE id = $1", &[&id]).await?;
+    Ok(())
+}
+
+/// The steps inside an instance, or inside any below it.
+pub async fn close_for_instance(tx: &mut Tx, instance_id: &str) -> Result<()> {
+    let close = "UPDATE approvals SET state = 'withdrawn'
+                 WHERE state IN ('pending', 'approved') AND expires_at > $2 AND instance_id IN (
+                     WITH RECURSIVE below (link) AS (
+                         SELECT id FROM instances WHERE id = $1
+                         UNION ALL
+                         SELECT id FROM below JOIN instances ON parent_id = link
+                     )
+                     SELECT link FROM below
+                 )
+                 RETURNING id";
+    close_all(tx, close, instance_id).await
 }
 
 pub async fn close_for_connection(tx: &mut Tx, connection_id: &str) -> Result<()> {

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use sayso_protocol::descriptions::{self, Risk, ScopeDescription};
 use sayso_protocol::text;
 
-use super::{Approval, Kind, State};
+use super::{Approval, Bounds, Kind, State};
 use crate::Server;
+use crate::error::Result;
+use crate::guardrails::Reach;
 use crate::pages::{self, Frame};
 use crate::people::Session;
 
@@ -21,6 +23,8 @@ pub(super) struct ApprovalPage<'a> {
     needs_password: bool,
     problem: Option<String>,
     languages: Vec<String>,
+    bounds: Bounds,
+    ends_exceeding_works: bool,
 }
 
 /// A scope's description, in the best language that the resource offers.
@@ -38,10 +42,10 @@ impl<'a> ApprovalPage<'a> {
         approval: &'a Approval,
         headers: &HeaderMap,
         problem: Option<String>,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut languages = pages::languages(headers);
         languages.extend(session.person.language.clone());
-        Self {
+        Ok(Self {
             frame: Frame::of(server, session, &approval.page()),
             approval,
             csrf: session.csrf_token(),
@@ -49,7 +53,9 @@ impl<'a> ApprovalPage<'a> {
             needs_password: approval.needs_password(session, server.now()),
             problem,
             languages,
-        }
+            bounds: Bounds::of(server, approval, &session.person.zone())?,
+            ends_exceeding_works: server.guardrails.end_exceeding_works,
+        })
     }
 
     fn permissions(&self) -> Vec<Permission<'a>> {
@@ -86,10 +92,11 @@ impl Approval {
     }
 
     /// One line for a list.
-    pub fn summary(&self) -> &str {
-        match &self.request.kind {
-            Kind::Step(step) => &step.reason,
-            Kind::Consent(_) => "Connect to your account",
+    pub fn summary(&self, bounds: &Bounds) -> String {
+        match (&self.request.kind, bounds.guardrail.as_ref().or(bounds.instances.first())) {
+            (Kind::Step(step), _) => step.reason.clone(),
+            (_, Some(description)) => description.headline.clone(),
+            (_, None) => "Connect to your account".to_owned(),
         }
     }
 }

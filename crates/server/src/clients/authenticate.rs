@@ -34,6 +34,23 @@ impl Deref for AuthenticatedClient {
 }
 
 impl AuthenticatedClient {
+    /// The client that signed `jwt` with one of its registered keys. The inner error says why not.
+    pub async fn by_signature(
+        server: &Server,
+        id: &str,
+        jwt: &Jwt<'_>,
+    ) -> Result<Result<Self, String>> {
+        let client = super::find(&mut server.db.read(), id).await?;
+        let keys = match client.as_ref().map(|client| &client.credential) {
+            Some(StoredCredential::Keys(keys)) => {
+                KeySet::deserialize(keys).map_err(Error::internal)?
+            }
+            _ => return Ok(Err("must have as `iss` a client with registered keys".to_owned())),
+        };
+        let signer = client.map(Self).ok_or_else(wrong)?;
+        Ok(jwt.verify(&keys).map(|()| signer).map_err(|problem| problem.to_string()))
+    }
+
     pub fn require_confidential(&self) -> Result<()> {
         if self.is_public() {
             return Err(unauthorized_client(
@@ -62,6 +79,11 @@ enum Proof<'a> {
 }
 
 impl<'a> Presented<'a> {
+    pub fn has_proof(headers: &HeaderMap, params: &Params) -> bool {
+        headers.contains_key(header::AUTHORIZATION)
+            || params.get("client_secret").or(params.get("client_assertion")).is_some()
+    }
+
     pub fn read(headers: &HeaderMap, params: &'a Params) -> Result<Self> {
         let named = params.get("client_id");
         let methods = (
@@ -152,7 +174,7 @@ async fn accept(
     Ok(tx.commit().await?)
 }
 
-fn check_assertion(server: &Server, claims: &Assertion, endpoint: &str) -> Result<(), String> {
+pub fn check_assertion(server: &Server, claims: &Assertion, endpoint: &str) -> Result<(), String> {
     let (issuer, now) = (&server.issuer, server.now());
     let is_ours = |audience: &String| {
         issuer.is(audience)

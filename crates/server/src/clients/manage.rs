@@ -1,6 +1,6 @@
 //! Adding and removing clients.
 
-use sayso_db::{Db, Json};
+use sayso_db::{Db, Json, Sql};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::jose::KeySet;
 use sayso_protocol::{secret, text};
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Client, Credential, Registration, StoredCredential, redirect};
 use crate::error::AdminError;
-use crate::{approvals, connections, endings, people};
+use crate::{approvals, connections, endings, people, works};
 
 const MAX_NAME_CHARS: usize = 80;
 
@@ -38,6 +38,9 @@ pub async fn add_client(db: &Db, new: NewClient) -> Result<(String, Option<Strin
         Some(username) => Some(people::require_named(&mut tx, username).await?.sub),
         None => None,
     };
+    for delegate in &new.registration.delegates {
+        require_confidential(&mut tx, delegate).await?;
+    }
     let (id, now) = (secret::id(), tx.now());
     tx.execute(
         "INSERT INTO clients (id, owner, credential, registration, created_at)
@@ -88,10 +91,9 @@ pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
     let now = tx.now();
     let remove = "UPDATE clients SET removed_at = $2 WHERE id = $1 AND removed_at IS NULL";
     if tx.execute(remove, &[&id, &now]).await? == 0 {
-        return Err(AdminError::Refused(format!(
-            "no client has the id `{id}`; see `sayso client list`"
-        )));
+        return Err(unknown(id));
     }
+    works::end_for_client(&mut tx, id).await?;
     let live = "SELECT id FROM connections WHERE client_id = $1 AND ended_at IS NULL";
     for connection in tx.all::<String>(live, &[&id]).await? {
         connections::end(&mut tx, &connection).await?;
@@ -99,4 +101,39 @@ pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
     approvals::close_for_client(&mut tx, id).await?;
     endings::announce(&mut tx, id, None, EndReason::Revoked);
     Ok(tx.commit().await?)
+}
+
+/// Lists `delegate` as one that `id` may hand work to, or takes it off the list. What it holds
+/// already stays until that ends.
+pub async fn set_delegate(
+    db: &Db,
+    id: &str,
+    delegate: &str,
+    is_listed: bool,
+) -> Result<(), AdminError> {
+    let mut tx = db.write().await?;
+    tx.lock(id).await?;
+    let mut registration = super::find(&mut tx, id).await?.ok_or_else(|| unknown(id))?.registration;
+    let count = registration.delegates.len();
+    registration.delegates.retain(|listed| listed != delegate);
+    if is_listed {
+        require_confidential(&mut tx, delegate).await?;
+        registration.delegates.push(delegate.to_owned());
+    } else if registration.delegates.len() == count {
+        return Err(AdminError::Refused(format!("`{delegate}` is not a delegate of `{id}`")));
+    }
+    let update = "UPDATE clients SET registration = $2 WHERE id = $1";
+    tx.execute(update, &[&id, &Json(registration)]).await?;
+    Ok(tx.commit().await?)
+}
+
+async fn require_confidential(sql: &mut Sql, id: &str) -> Result<(), AdminError> {
+    if super::find(sql, id).await?.ok_or_else(|| unknown(id))?.is_public() {
+        return Err(AdminError::Refused(format!("`{id}` is public, so it cannot be a delegate")));
+    }
+    Ok(())
+}
+
+fn unknown(id: &str) -> AdminError {
+    AdminError::Refused(format!("no client has the id `{id}`; see `sayso client list`"))
 }

@@ -4,8 +4,8 @@ mod authenticate;
 mod manage;
 mod redirect;
 
-pub use authenticate::{AuthenticatedClient, Caller, Presented};
-pub use manage::{NewClient, add_client, list_clients, remove_client};
+pub use authenticate::{AuthenticatedClient, Caller, Presented, check_assertion};
+pub use manage::{NewClient, add_client, list_clients, remove_client, set_delegate};
 use sayso_db::{FromRow, Json, Row, Sql};
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,28 @@ pub struct Registration {
     pub approvable_scopes: Option<Scope>,
     /// `None` is every resource.
     pub resources: Option<Vec<Identifier>>,
+    /// The types of `authorization_details` that it may ask for. `None` is every type.
+    pub types: Option<Vec<String>>,
+    /// What its instances may have in `actions`. `None` is every action.
+    pub actions: Option<Vec<String>>,
+    /// The clients that may exchange its tokens for narrower ones of their own.
+    pub delegates: Vec<String>,
+}
+
+impl Registration {
+    /// The defaults: the minimal scope up front, and anything else on approval.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            redirect_uris: Vec::new(),
+            direct_scopes: Scope::minimal(),
+            approvable_scopes: None,
+            resources: None,
+            types: None,
+            actions: None,
+            delegates: Vec::new(),
+        }
+    }
 }
 
 /// How a new client will authenticate.
@@ -66,6 +88,12 @@ pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
     Ok(sql.optional(query, &[&id]).await?)
 }
 
+/// Also for a client that has been removed.
+pub async fn name_of(sql: &mut Sql, id: &str) -> Result<String> {
+    let query = "SELECT registration FROM clients WHERE id = $1";
+    Ok(sql.one::<Json<Registration>>(query, &[&id]).await?.0.name)
+}
+
 impl Client {
     pub fn is_public(&self) -> bool {
         matches!(self.credential, StoredCredential::None)
@@ -73,6 +101,11 @@ impl Client {
 
     pub fn may_use(&self, resource: &Identifier) -> bool {
         self.registration.resources.as_ref().is_none_or(|allowed| allowed.contains(resource))
+    }
+
+    pub fn may_use_type(&self, type_id: &str) -> bool {
+        let allowed = self.registration.types.as_ref();
+        allowed.is_none_or(|allowed| allowed.iter().any(|it| it == type_id))
     }
 
     pub fn may_seek(&self, scope: &str, resource: &Resource) -> bool {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Server;
-use crate::clients::{self, Client};
+use crate::clients::Client;
 use crate::error::{Error, Result, invalid_request};
 use crate::params::Params;
 
@@ -18,9 +18,7 @@ pub struct Callback {
 }
 
 impl Callback {
-    pub(super) async fn read(server: &Server, params: &Params) -> Result<(Client, Self)> {
-        let client = clients::find(&mut server.db.read(), params.require("client_id")?).await?;
-        let client = client.ok_or_else(|| invalid_request("`client_id` names no known client"))?;
+    pub(super) fn read(client: &Client, params: &Params) -> Result<Self> {
         let uri = client.callback(params.get("redirect_uri")).ok_or_else(|| {
             invalid_request("`redirect_uri` must be one that is registered for this client")
         })?;
@@ -28,7 +26,7 @@ impl Callback {
         if state.as_ref().is_some_and(|state| state.len() > MAX_STATE_BYTES) {
             return Err(invalid_request(format!("`state` is longer than {MAX_STATE_BYTES} bytes")));
         }
-        Ok((client, Self { uri, state }))
+        Ok(Self { uri, state })
     }
 
     pub fn is(&self, uri: &str) -> bool {

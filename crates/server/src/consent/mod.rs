@@ -1,6 +1,7 @@
 //! The authorization code flow, in which a person connects an agent.
 
 mod callback;
+mod pushed;
 mod request;
 
 use std::sync::Arc;
@@ -10,19 +11,21 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
 use callback::Callback;
 use http::{HeaderMap, Uri};
+pub use pushed::push;
 use request::AuthorizationRequest;
 use sayso_db::Tx;
 use sayso_protocol::descriptions::ScopeDescription;
-use sayso_protocol::{MINIMAL_SCOPE, secret};
+use sayso_protocol::secret;
 use serde::{Deserialize, Serialize};
 
 use crate::approvals::{self, Approval, Kind, Request};
-use crate::clients::Client;
-use crate::error::{Error, Result};
+use crate::clients::{self, Client};
+use crate::error::{Error, Result, invalid_request};
 use crate::pages::{Page, PageError};
 use crate::params::Params;
 use crate::people::Session;
 use crate::resources::Resource;
+use crate::works::Subject;
 use crate::{Server, Shared, connections, routes};
 
 const TIME_TO_DECIDE: Duration = Duration::from_secs(600);
@@ -38,19 +41,29 @@ pub struct Consent {
 }
 
 pub async fn authorize(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
-    let params = Params::from_query(&uri)?;
+    let query = Params::from_query(&uri)?;
     // Until the callback is known to be the client's own, errors stay on our page.
-    let (client, callback) = Callback::read(&server, &params).await?;
+    let client = clients::find(&mut server.db.read(), query.require("client_id")?).await?;
+    let client = client.ok_or_else(|| invalid_request("`client_id` names no known client"))?;
+    let request_uri = query.get("request_uri");
+    let pushed = match request_uri {
+        Some(request_uri) => Some(pushed::find(&server, request_uri, &client.id).await?),
+        None => None,
+    };
+    let params = pushed.as_ref().unwrap_or(&query);
+    let callback = Callback::read(&client, params)?;
     let refuse = |error| Ok(Redirect::to(&callback.with_error(&server, &error)).into_response());
-    let request = match AuthorizationRequest::read(&server, &client, &params) {
+    let session = Session::find(&server, &headers).await?;
+    let subject = session.as_ref().map_or(Subject::Unknown, |it| Subject::Person(&it.person.sub));
+    let request = match AuthorizationRequest::read(&server, &client, params, subject).await {
         Ok(request) => request,
         Err(error) => return refuse(error),
     };
-    let Some(session) = Session::find(&server, &headers).await? else {
+    let Some(session) = session else {
         let query = uri.query().unwrap_or_default();
         return Err(PageError::LoginNeeded(format!("{}?{query}", routes::AUTHORIZE)));
     };
-    match begin(&server, &client, &session, request, callback.clone()).await {
+    match begin(&server, &client, &session, request, callback.clone(), request_uri).await {
         Ok(approval) => Ok(Redirect::to(&approval.url(&server)).into_response()),
         Err(error) => refuse(error),
     }
@@ -62,12 +75,11 @@ async fn begin(
     session: &Session,
     request: AuthorizationRequest,
     callback: Callback,
+    request_uri: Option<&str>,
 ) -> Result<Approval> {
-    let AuthorizationRequest { resource, scope, code_challenge } = request;
-    let mut beyond_minimal = scope.clone();
-    beyond_minimal.remove(MINIMAL_SCOPE);
-    let descriptions = resource.describe(&beyond_minimal).await?;
+    let AuthorizationRequest { resource, scope, code_challenge, instances } = request;
     let examples = examples(client, &resource, |name| !scope.contains(name)).await;
+    let kind = Kind::Consent(Consent { callback, code_challenge, examples });
     let approval = Approval {
         id: secret::id(),
         client_id: client.id.clone(),
@@ -76,16 +88,16 @@ async fn begin(
         connection_id: None,
         resource: resource.id().clone(),
         request: Request {
-            client_name: client.registration.name.clone(),
-            resource_name: resource.name().await,
-            scope,
-            descriptions,
-            kind: Kind::Consent(Consent { callback, code_challenge, examples }),
+            instances,
+            ..Request::describing(client, &resource, &scope, kind).await?
         },
         state: approvals::State::Pending,
         expires_at: server.now() + TIME_TO_DECIDE,
     };
     let mut tx = server.db.write().await?;
+    if let Some(request_uri) = request_uri {
+        pushed::use_up(&mut tx, request_uri).await?;
+    }
     approvals::insert(&mut tx, &approval, None, None).await?;
     tx.commit().await?;
     Ok(approval)

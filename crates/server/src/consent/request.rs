@@ -3,21 +3,29 @@
 use std::sync::Arc;
 
 use sayso_protocol::{ErrorCode, Scope};
+use serde_json::Value;
 
 use crate::Server;
 use crate::clients::Client;
 use crate::error::{Error, Result, invalid_request};
 use crate::params::Params;
 use crate::resources::Resource;
+use crate::works::{self, Applicant, Proposal, Subject};
 
 pub(super) struct AuthorizationRequest {
     pub resource: Arc<Resource>,
     pub scope: Scope,
     pub code_challenge: String,
+    pub instances: Vec<Value>,
 }
 
 impl AuthorizationRequest {
-    pub fn read(server: &Server, client: &Client, params: &Params) -> Result<Self> {
+    pub async fn read(
+        server: &Server,
+        client: &Client,
+        params: &Params,
+        subject: Subject<'_>,
+    ) -> Result<Self> {
         if params.require("response_type")? != "code" {
             let description = "`response_type` must be code".to_owned();
             return Err(Error::Refused(ErrorCode::UnsupportedResponseType, description));
@@ -28,8 +36,12 @@ impl AuthorizationRequest {
                 "`code_challenge_method` must be S256, with an unpadded base64url `code_challenge`",
             ));
         }
-        let resource = server.resources.choose(client, params.get("resource"))?;
+        let details = params.details()?;
+        let resource = works::target(server, client, params, &details)?;
         let scope = client.direct_scope(params.scope()?, &resource)?;
-        Ok(Self { resource, scope, code_challenge })
+        let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
+        let proposals = applicant.review(server, &mut server.db.read(), &details).await?;
+        let instances = proposals.iter().map(Proposal::to_json).collect();
+        Ok(Self { resource, scope, code_challenge, instances })
     }
 }

@@ -5,12 +5,12 @@ mod stream;
 use std::time::Duration;
 
 use sayso_db::{Event, Sql, Tx};
-use sayso_protocol::Identifier;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
+use sayso_protocol::{ErrorCode, Identifier};
 pub use stream::stream;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const TOPIC: &str = "ending";
 
@@ -38,4 +38,9 @@ pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Option<End
         }
     }
     Ok(None)
+}
+
+/// An instance's ending is told as such. Any other gets the `revoked` error.
+pub fn refusal(code: ErrorCode, reason: EndReason, revoked: Error) -> Error {
+    if reason == EndReason::Revoked { revoked } else { Error::Ended(code, reason) }
 }

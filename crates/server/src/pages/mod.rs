@@ -11,6 +11,8 @@ use axum::response::{Html, IntoResponse, Response};
 pub use error::PageError;
 pub use home::home;
 use http::{HeaderMap, HeaderValue, header};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use sayso_protocol::Identifier;
 
 use crate::error::Error;
@@ -48,6 +50,20 @@ impl Frame {
         let account = Account { username, csrf: session.csrf_token(), page: page.to_owned() };
         Self { account: Some(account), ..Self::anonymous(server) }
     }
+}
+
+/// The session of whoever opens the page for `id` in `folder`, who must first log in.
+pub async fn session_for(
+    server: &Server,
+    headers: &HeaderMap,
+    folder: &str,
+    id: &str,
+) -> Result<Session, PageError> {
+    if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err(PageError::NotFound);
+    }
+    let session = Session::find(server, headers).await?;
+    session.ok_or_else(|| PageError::LoginNeeded(format!("{folder}/{id}")))
 }
 
 pub fn render(template: &impl Template) -> Page {
@@ -113,4 +129,9 @@ pub fn countdown(seconds: impl Borrow<u64>) -> String {
         (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
         (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
     }
+}
+
+/// Like `Fri 8 Jan 2027, 18:00 CET`.
+pub fn moment(time: Timestamp, zone: &TimeZone) -> String {
+    time.to_zoned_datetime(zone.clone()).strftime("%a %-d %b %Y, %H:%M %Z").to_string()
 }

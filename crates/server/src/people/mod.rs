@@ -4,6 +4,7 @@ mod login;
 mod password;
 mod session;
 
+use jiff::tz::TimeZone;
 pub use login::{log_in, log_out, login_form, to_login};
 pub use password::check_password;
 use sayso_db::{Db, FromRow, Row, Sql};
@@ -29,6 +30,12 @@ impl FromRow for Person {
     fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
         let (sub, username, language, time_zone) = row.take()?;
         Ok(Self { sub, username, language, time_zone })
+    }
+}
+
+impl Person {
+    pub fn zone(&self) -> TimeZone {
+        self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC)
     }
 }
 

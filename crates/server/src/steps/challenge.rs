@@ -14,6 +14,7 @@ use crate::Server;
 use crate::clients::AuthenticatedClient;
 use crate::error::{Error, Result, invalid_scope};
 use crate::resources::Resource;
+use crate::works::Line;
 
 const MAX_AGE: Duration = Duration::from_secs(600);
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
@@ -78,6 +79,18 @@ impl VerifiedChallenge {
         ensure(tx.use_once(&name, self.exp).await?, "has already been used")
     }
 
+    /// The instance that the step is inside, which must be active and this client's own.
+    pub async fn within(&self, server: &Server) -> Result<Option<Line>> {
+        let Some(reference) = &self.instance else { return Ok(None) };
+        let line = Line::at(&mut server.db.read(), reference, self.resource.id()).await?;
+        let is_own = |it: &Line| {
+            it.own.client_id == self.client_id && it.own.sub.as_deref() == self.person()
+        };
+        let line = line.filter(is_own).ok_or_else(|| invalid("names another client's instance"))?;
+        line.require_active(server.now(), ErrorCode::InvalidScope)?;
+        Ok(Some(line))
+    }
+
     pub fn resource(&self) -> &Resource {
         &self.resource
     }
@@ -100,7 +113,7 @@ fn is_complete(claims: &Challenge) -> bool {
     !claims.jti.is_empty()
         && !claims.scope.is_empty()
         && !text::plain(&claims.reason, 1).is_empty()
-        && claims.sub.as_ref().is_none_or(|sub| !sub.contains('\0'))
+        && claims.sub.iter().chain(&claims.instance).all(|it| !it.contains('\0'))
 }
 
 fn ensure(holds: bool, problem: impl Display) -> Result<()> {

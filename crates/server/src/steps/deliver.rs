@@ -12,6 +12,7 @@ use crate::clients::AuthenticatedClient;
 use crate::error::{Error, Result, invalid_grant, retry_after};
 use crate::params::Params;
 use crate::tokens::Authority;
+use crate::works::Line;
 use crate::{Server, connections};
 
 pub async fn poll(
@@ -67,8 +68,13 @@ pub(super) async fn collect(
         Some(id) => Some(connections::live(&mut tx, id).await?.ok_or(Error::Denied(DISCONNECTED))?),
         None => None,
     };
+    let within = Line::all(&mut tx, step.instance_id.as_slice()).await?;
+    if within.iter().any(|line| line.ending(server.now()).is_some()) {
+        return Err(Error::Denied(DISCONNECTED));
+    }
     let token = Authority::new(client, &approval.resource, approval.request.scope.clone())
         .through(connection.as_ref())
+        .bounded_by(within)
         .for_step(step.digest.clone())
         .issue(server, &mut tx)
         .await?;

@@ -15,6 +15,7 @@ use crate::approvals::{self, Approval, Kind, Request, Step};
 use crate::clients::Presented;
 use crate::error::{Result, invalid_request, unsupported_grant_type};
 use crate::params::Params;
+use crate::works::Line;
 use crate::{Server, Shared, routes};
 
 /// Nobody reads and decides faster.
@@ -37,18 +38,20 @@ pub async fn request(
     let lifetime = lifetime(&server, params.get("timeout"))?;
     let challenge = VerifiedChallenge::new(&server, &client, compact).await?;
     let resource = challenge.resource();
-    let request = Request {
-        client_name: client.registration.name.clone(),
-        resource_name: resource.name().await,
-        scope: challenge.scope.clone(),
-        descriptions: resource.describe(&challenge.scope).await?,
-        kind: Kind::Step(step(&challenge)),
-    };
+    let within = challenge.within(&server).await?;
+    let kind = Kind::Step(step(&challenge, within.as_ref()));
+    let mut request = Request::describing(&client, resource, &challenge.scope, kind).await?;
+    request.instances.extend(within.as_ref().map(|line| line.own.content.clone()));
 
     let mut tx = server.db.write().await?;
     challenge.use_up(&mut tx).await?;
-    let (approver, connection_id) =
-        approvals::approver_for(&mut tx, &client, challenge.person(), resource.id()).await?;
+    let (approver, connection_id) = match within {
+        // A delegate has no connection of its own, and the instance carries its work's.
+        Some(line) => (line.own.approver, None),
+        None => {
+            approvals::approver_for(&mut tx, &client, challenge.person(), resource.id()).await?
+        }
+    };
     let approval = Approval {
         id: secret::id(),
         client_id: client.id.clone(),
@@ -89,13 +92,14 @@ fn lifetime(server: &Server, timeout: Option<&str>) -> Result<Duration> {
 }
 
 /// Another vendor's resource may have put the agent's text in the reason as it came.
-fn step(challenge: &VerifiedChallenge) -> Step {
+fn step(challenge: &VerifiedChallenge, within: Option<&Line>) -> Step {
     let shown = |words| text::plain(words, MAX_SHOWN_CHARS);
     let fields = challenge.fields.iter().map(|it| Field::new(shown(&it.name), shown(&it.value)));
     Step {
         reason: shown(&challenge.reason),
         fields: fields.collect(),
         digest: challenge.digest.clone(),
+        instance_id: within.map(|line| line.own.id.clone()),
     }
 }
 

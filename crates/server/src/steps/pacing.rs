@@ -33,7 +33,7 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    pub(super) fn poll(&self, approval_id: &str, interval: Duration, now: Timestamp) -> Result<()> {
+    pub fn poll(&self, approval_id: &str, interval: Duration, now: Timestamp) -> Result<()> {
         // A fifth early is allowed: a client's timer starts before its request arrives.
         let poll = match self.polls.get(approval_id) {
             Some(last) if now < last.next_allowed => LastPoll { was_too_early: true, ..last },

@@ -4,10 +4,11 @@ use sayso_protocol::secret;
 use sayso_protocol::token::TokenResponse;
 
 use super::grants::{self, Grant};
-use crate::approvals::{self, Kind};
+use crate::approvals::{self, Kind, Request};
 use crate::clients::AuthenticatedClient;
-use crate::error::{Result, invalid_grant};
+use crate::error::{Result, invalid_grant, invalid_request};
 use crate::params::Params;
+use crate::works::{self, Applicant, Decision, Proposal, Subject};
 use crate::{Server, connections};
 
 pub(super) async fn redeem(
@@ -42,10 +43,30 @@ pub(super) async fn redeem(
         return Err(unusable());
     }
     let connection = connections::live(&mut tx, connection_id).await?.ok_or_else(unusable)?;
-    let grant = Grant { id: approval.id, connection, scope: approval.request.scope };
+    let Request { scope, instances, .. } = &approval.request;
+    let resource = server.resources.choose(client, Some(approval.resource.as_str()))?;
+    let subject = Subject::Person(&connection.sub);
+    let applicant = Applicant { client, subject, resource: &resource, scope };
+    // Some clients send the details again. Anything but the same would go unheeded.
+    let repeated = applicant.review(server, &mut tx, &params.details()?).await?;
+    if !repeated.is_empty() && !repeated.iter().map(Proposal::to_json).eq(instances.iter().cloned())
+    {
+        return Err(invalid_request(
+            "`authorization_details` differs from what was approved; narrow by token exchange",
+        ));
+    }
+    let lines =
+        works::create(server, &mut tx, &applicant, instances, Decision::Consented(&approval));
+    let grant = Grant {
+        lines: lines.await?,
+        id: approval.id.clone(),
+        client_id: client.id.clone(),
+        connection: Some(connection),
+        resource: approval.resource.clone(),
+        scope: scope.clone(),
+    };
     grant.insert(&mut tx).await?;
-    let issued =
-        grant.issue(server, &mut tx, client, grant.scope.clone(), params.get("resource")).await?;
+    let issued = grant.issue(server, &mut tx, client, None, params.get("resource")).await?;
     tx.commit().await?;
     Ok(issued)
 }

@@ -1,86 +1,151 @@
-//! A grant is one login of an agent: a line of refresh tokens, each replacing the last.
+//! A grant is a line of refresh tokens, each replacing the last: for one login of an agent, or for
+//! the instances that one request gave it.
 
 use jiff::Timestamp;
-use sayso_db::{Sql, Tx};
+use sayso_db::{Json, Sql, Tx};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::TokenResponse;
-use sayso_protocol::{Scope, secret};
+use sayso_protocol::{ErrorCode, Identifier, Scope, secret};
 
 use super::Authority;
 use crate::clients::AuthenticatedClient;
 use crate::connections::{self, Connection};
-use crate::error::{Result, invalid_target};
+use crate::error::{Result, invalid_scope, invalid_target};
+use crate::works::Line;
 use crate::{Server, endings};
 
 pub struct Grant {
     pub id: String,
-    pub connection: Connection,
+    pub client_id: String,
+    /// Only a login has one. Instances carry their own.
+    pub connection: Option<Connection>,
+    /// What its tokens are for, unless a request names another of the instances' locations.
+    pub resource: Identifier,
     pub scope: Scope,
+    pub lines: Vec<Line>,
 }
 
 impl Grant {
     pub async fn insert(&self, tx: &mut Tx) -> Result<()> {
-        let now = tx.now();
-        let insert =
-            "INSERT INTO grants (id, connection_id, scope, created_at) VALUES ($1, $2, $3, $4)";
-        tx.execute(insert, &[&self.id, &self.connection.id, &self.scope, &now]).await?;
+        let (now, connection_id) = (tx.now(), self.connection.as_ref().map(|it| &it.id));
+        let instances = Json(Vec::from_iter(self.lines.iter().map(|line| &line.own.id)));
+        tx.execute(
+            "INSERT INTO grants (id, client_id, connection_id, resource, scope, instances, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            &[&self.id, &self.client_id, &connection_id, &self.resource, &self.scope, &instances, &now],
+        )
+        .await?;
         Ok(())
     }
 
-    /// The live grant behind a refresh token, used or not, and when that token expires.
+    /// The live grant behind a refresh token, used or not, and when that token expires. An expired
+    /// one is found too, so that its client can be told that the cause is the end of its work.
     pub async fn of_refresh_token(sql: &mut Sql, token: &str) -> Result<Option<(Self, Timestamp)>> {
-        let query = "SELECT grants.id, connection_id, scope, expires_at
+        let query =
+            "SELECT grants.id, client_id, connection_id, resource, scope, instances, expires_at
                      FROM refresh_tokens JOIN grants ON grants.id = grant_id
-                     WHERE token_hash = $1 AND expires_at > $2 AND ended_at IS NULL";
-        let found: Option<(_, String, _, _)> =
-            sql.optional(query, &[&secret::hash(token), &sql.now()]).await?;
-        let Some((id, connection_id, scope, expires_at)) = found else { return Ok(None) };
-        let connection = connections::live(sql, &connection_id).await?;
-        Ok(connection.map(|connection| (Self { id, connection, scope }, expires_at)))
+                     WHERE token_hash = $1 AND ended_at IS NULL";
+        type Columns = ((String, String, Option<String>), Identifier, Scope, Json<Vec<String>>);
+        let found: Option<(Columns, Timestamp)> =
+            sql.optional(query, &[&secret::hash(token)]).await?;
+        let Some((columns, expires_at)) = found else { return Ok(None) };
+        let ((id, client_id, connection_id), resource, scope, Json(instances)) = columns;
+        let connection = match connection_id {
+            None => None,
+            Some(id) => match connections::live(sql, &id).await? {
+                None => return Ok(None),
+                live => live,
+            },
+        };
+        let lines = Line::all(sql, &instances).await?;
+        Ok(Some((Self { id, client_id, connection, resource, scope, lines }, expires_at)))
     }
 
-    /// A new access token with `scope`, and a new refresh token.
+    pub fn subject(&self) -> &str {
+        let person = self.connection.as_ref().map(|connection| connection.sub.as_str());
+        person.or(self.lines.first().map(Line::subject)).unwrap_or(&self.client_id)
+    }
+
+    /// A grant with instances is good while any one of them is.
+    pub fn require_active(&self, now: Timestamp) -> Result<()> {
+        match self.lines.first() {
+            Some(first) if self.lines.iter().all(|line| line.ending(now).is_some()) => {
+                first.require_active(now, ErrorCode::InvalidGrant)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A new access token, and a new refresh token.
     pub async fn issue(
         &self,
         server: &Server,
         tx: &mut Tx,
         client: &AuthenticatedClient,
-        scope: Scope,
+        asked_scope: Option<Scope>,
         named_resource: Option<&str>,
     ) -> Result<TokenResponse> {
-        let resource = &self.connection.resource;
-        if named_resource.is_some_and(|named| !resource.is(named)) {
-            return Err(invalid_target("`resource` is not the one that the person consented to"));
+        let now = server.now();
+        let resource = named_resource.map_or(Ok(self.resource.clone()), str::parse);
+        let resource = resource.ok().filter(|it| *it == self.resource || self.is_at(it));
+        let resource = resource
+            .ok_or_else(|| invalid_target("`resource` is not one that the person consented to"))?;
+        let (active, ended): (Vec<_>, Vec<_>) =
+            (self.lines.iter().filter(|it| it.is_at(&resource)))
+                .partition(|line| line.ending(now).is_none());
+        if let (None, Some(line)) = (active.first(), ended.first()) {
+            line.require_active(now, ErrorCode::InvalidGrant)?;
         }
-        let authority = Authority::new(client, resource, scope)
-            .through(Some(&self.connection))
-            .ending_with([self.id.clone()]);
-        let mut issued = authority.issue(server, tx).await?;
-        let token = secret::generate();
-        let expires_at = server.now() + server.lifetimes.refresh_token.get();
+        let place = active.first().and_then(|line| line.own.place(&resource));
+        let granted = place.map_or(&self.scope, |place| &place.scope);
+        let scope = asked_scope.unwrap_or_else(|| granted.clone());
+        if !granted.covers(&scope) {
+            return Err(invalid_scope("a refresh cannot add to the scope that was granted"));
+        }
+        let mut issued = Authority::new(client, &resource, scope)
+            .through(self.connection.as_ref())
+            .bounded_by(active.into_iter().cloned().collect())
+            .ending_with([self.id.clone()])
+            .issue(server, tx)
+            .await?;
+
+        let (token, longest) = (secret::generate(), now + server.lifetimes.refresh_token.get());
+        let last_end = self.lines.iter().map(|line| line.own.expires_at).max();
         tx.execute(
             "INSERT INTO refresh_tokens (token_hash, grant_id, expires_at) VALUES ($1, $2, $3)",
-            &[&secret::hash(&token), &self.id, &expires_at],
+            &[&secret::hash(&token), &self.id, &longest.min(last_end.unwrap_or(longest))],
         )
         .await?;
         issued.refresh_token = Some(token);
         Ok(issued)
     }
+
+    fn is_at(&self, resource: &Identifier) -> bool {
+        self.lines.iter().any(|line| line.is_at(resource))
+    }
 }
 
-/// Ends a grant with all of its tokens. A connection goes with its last grant.
+/// The scope of each live login through a connection.
+pub async fn scopes_of(sql: &mut Sql, connection_id: &str) -> Result<Vec<Scope>> {
+    let query = "SELECT scope FROM grants WHERE connection_id = $1 AND ended_at IS NULL";
+    Ok(sql.all(query, &[&connection_id]).await?)
+}
+
+/// Ends a grant with its tokens and instances. A connection goes with its last login.
 pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
     let now = tx.now();
     let end = "UPDATE grants SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
-               RETURNING connection_id";
-    let Some(connection_id) = tx.optional::<String>(end, &[&id, &now]).await? else {
-        return Ok(());
-    };
-    let Some(connection) = connections::live(tx, &connection_id).await? else { return Ok(()) };
-    endings::announce(tx, id, Some(&connection.resource), EndReason::Revoked);
-    let others = "SELECT id FROM grants WHERE connection_id = $1 AND ended_at IS NULL LIMIT 1";
-    if tx.optional::<String>(others, &[&connection_id]).await?.is_none() {
-        connections::end(tx, &connection_id).await?;
+               RETURNING connection_id, resource, instances";
+    let ended: Option<(Option<String>, Identifier, Json<Vec<String>>)> =
+        tx.optional(end, &[&id, &now]).await?;
+    let Some((connection_id, resource, Json(instances))) = ended else { return Ok(()) };
+    // A token for another location holds one of the instances, and ends with that.
+    endings::announce(tx, id, Some(&resource), EndReason::Revoked);
+    for line in Line::all(tx, &instances).await? {
+        line.own.revoke(tx).await?;
     }
-    Ok(())
+    match connection_id {
+        Some(id) if scopes_of(tx, &id).await?.is_empty() => connections::end(tx, &id).await,
+        _ => Ok(()),
+    }
 }

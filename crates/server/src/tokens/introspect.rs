@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::HeaderMap;
+use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::AccessClaims;
 use serde_json::{Value, json};
 
@@ -11,6 +12,7 @@ use super::grants::Grant;
 use crate::clients::{Caller, Presented};
 use crate::error::{Error, Result};
 use crate::params::Params;
+use crate::works::Line;
 use crate::{Server, Shared, endings, routes};
 
 pub async fn introspect(
@@ -34,19 +36,31 @@ pub async fn introspect(
 async fn access_token(
     server: &Server,
     caller: &Caller,
-    claims: AccessClaims,
+    mut claims: AccessClaims,
 ) -> Result<Option<Value>> {
     let concerns_caller = match caller {
         Caller::Client(client) => claims.client_id == client.id,
         Caller::Resource(resource) => claims.aud.includes(resource.id()),
     };
-    if !concerns_caller || endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
+    let Some(resource) = access::audience(&claims).filter(|_| concerns_caller) else {
         return Ok(None);
+    };
+    let (mut sql, is_resource) = (server.db.read(), matches!(caller, Caller::Resource(_)));
+    if let Some(reason) = endings::of_token(&mut sql, &claims).await? {
+        // A resource must answer 403 for an instance that has ended, and 401 for anything else.
+        let is_told = is_resource && reason != EndReason::Revoked;
+        return Ok(is_told.then(|| json!({"active": false, "sayso_ended": reason})));
     }
+    let lines = Line::of_token(&mut sql, &claims).await?;
+    claims.authorization_details = lines.iter().filter_map(|it| it.details(&resource)).collect();
     let mut answer = json!(claims);
     if let Some(members) = answer.as_object_mut() {
         members.insert("active".to_owned(), true.into());
         members.insert("token_type".to_owned(), "Bearer".into());
+        if is_resource && !lines.is_empty() {
+            let instances = lines.iter().flat_map(|line| line.instances(&resource));
+            members.insert("sayso_instances".to_owned(), instances.collect());
+        }
     }
     Ok(Some(answer))
 }
@@ -60,13 +74,16 @@ async fn refresh_token(server: &Server, caller: &Caller, token: &str) -> Result<
         return Ok(None);
     }
     let found = Grant::of_refresh_token(&mut sql, token).await?;
-    let own = found.filter(|(grant, _)| grant.connection.client_id == client.id);
+    let now = server.now();
+    let own = found.filter(|(grant, expires_at)| {
+        grant.client_id == client.id && now < *expires_at && grant.require_active(now).is_ok()
+    });
     Ok(own.map(|(grant, expires_at)| {
         json!({
             "active": true,
             "iss": server.issuer,
             "client_id": client.id,
-            "sub": grant.connection.sub,
+            "sub": grant.subject(),
             "scope": grant.scope,
             "exp": expires_at.as_second(),
         })

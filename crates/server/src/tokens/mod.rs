@@ -1,46 +1,43 @@
 //! The token endpoint, and what can be done with a token afterwards.
 
 mod access;
+mod bearer;
 mod code;
+mod direct;
+mod exchange;
 mod grants;
 mod introspect;
+mod present;
 mod refresh;
 mod revoke;
 
-pub use access::Authority;
+pub use access::{Authority, audience};
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 pub use introspect::introspect;
+pub use present::{instances_of, person_of};
 pub use revoke::revoke;
 use sayso_protocol::grant;
-use sayso_protocol::token::TokenResponse;
 
-use crate::clients::{AuthenticatedClient, Presented};
+use crate::clients::Presented;
 use crate::error::{Result, unsupported_grant_type};
 use crate::params::Params;
-use crate::{Server, Shared, routes, steps};
+use crate::{Shared, routes, steps};
 
 pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
+    if params.get("grant_type") == Some(grant::JWT_BEARER) {
+        return Ok(Json(bearer::grant(&server, &headers, &params).await?).into_response());
+    }
     let client = Presented::read(&headers, &params)?.client(&server, routes::TOKEN).await?;
     let issued = match params.require("grant_type")? {
         "authorization_code" => code::redeem(&server, &client, &params).await?,
         "refresh_token" => refresh::rotate(&server, &client, &params).await?,
-        "client_credentials" => client_credentials(&server, &client, &params).await?,
+        "client_credentials" => direct::grant(&server, &client, None, &params).await?,
+        grant::TOKEN_EXCHANGE => exchange::narrow(&server, &client, &params).await?,
         grant::AGENT_AUTHORIZATION => return steps::poll(&server, &client, &params).await,
         _ => return Err(unsupported_grant_type("see `grant_types_supported` in the metadata")),
     };
     Ok(Json(issued).into_response())
-}
-
-async fn client_credentials(
-    server: &Server,
-    client: &AuthenticatedClient,
-    params: &Params,
-) -> Result<TokenResponse> {
-    client.require_confidential()?;
-    let resource = server.resources.choose(client, params.get("resource"))?;
-    let scope = client.direct_scope(params.scope()?, &resource)?;
-    Authority::new(client, resource.id(), scope).issue(server, &mut server.db.read()).await
 }

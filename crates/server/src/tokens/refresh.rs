@@ -5,9 +5,9 @@ use std::time::Duration;
 use sayso_protocol::secret;
 use sayso_protocol::token::TokenResponse;
 
-use super::grants::Grant;
+use super::grants::{self, Grant};
 use crate::clients::AuthenticatedClient;
-use crate::error::{Result, invalid_grant, invalid_scope};
+use crate::error::{Result, invalid_grant, invalid_request};
 use crate::params::Params;
 use crate::{Server, connections};
 
@@ -20,30 +20,39 @@ pub(super) async fn rotate(
     params: &Params,
 ) -> Result<TokenResponse> {
     let token = params.require("refresh_token")?;
+    if params.get("authorization_details").is_some() {
+        return Err(invalid_request(
+            "a refresh cannot change `authorization_details`; narrow by token exchange",
+        ));
+    }
+    let unusable = || invalid_grant("the refresh token is unknown, expired or revoked");
     let mut tx = server.db.write().await?;
-    let (grant, _) = Grant::of_refresh_token(&mut tx, token)
-        .await?
-        .filter(|(grant, _)| grant.connection.client_id == client.id)
-        .ok_or_else(|| invalid_grant("the refresh token is unknown, expired or revoked"))?;
-
+    let found = Grant::of_refresh_token(&mut tx, token).await?;
+    let (grant, expires_at) =
+        found.filter(|(grant, _)| grant.client_id == client.id).ok_or_else(unusable)?;
     let now = server.now();
+    grant.require_active(now)?;
+    if expires_at <= now {
+        return Err(unusable());
+    }
+
     let use_up = "UPDATE refresh_tokens SET first_used_at = COALESCE(first_used_at, $2)
                   WHERE token_hash = $1 AND (first_used_at IS NULL OR first_used_at > $3)";
     if tx.execute(use_up, &[&secret::hash(token), &now, &(now - REUSE_GRACE)]).await? == 0 {
         // The refusal commits: either this caller or the last one stole the token.
-        connections::end(&mut tx, &grant.connection.id).await?;
+        grants::end(&mut tx, &grant.id).await?;
+        if let Some(connection) = &grant.connection {
+            connections::end(&mut tx, &connection.id).await?;
+        }
         tx.commit().await?;
-        tracing::warn!(client = client.id, "a refresh token was reused; its connection is ended");
+        tracing::warn!(client = client.id, "a refresh token was reused; all that it held is ended");
         return Err(invalid_grant(
-            "the refresh token was used before; the person must log in again",
+            "the refresh token was used before; the person must consent again",
         ));
     }
 
-    let scope = params.scope()?.unwrap_or_else(|| grant.scope.clone());
-    if !grant.scope.covers(&scope) {
-        return Err(invalid_scope("a refresh cannot add to the scope that was granted"));
-    }
-    let issued = grant.issue(server, &mut tx, client, scope, params.get("resource")).await?;
+    let issued =
+        grant.issue(server, &mut tx, client, params.scope()?, params.get("resource")).await?;
     tx.commit().await?;
     Ok(issued)
 }

@@ -19,11 +19,12 @@ pub async fn revoke(State(server): Shared, headers: HeaderMap, params: Params) -
     let mut tx = server.db.write().await?;
     if let Some(claims) = claims {
         if claims.client_id == client.id && endings::of_token(&mut tx, &claims).await?.is_none() {
-            let resource = claims.aud.values().first().and_then(|audience| audience.parse().ok());
+            // A token with instances may have been exchanged for one at another location.
+            let resource = access::audience(&claims).filter(|_| claims.chains.is_empty());
             endings::announce(&mut tx, &claims.jti, resource.as_ref(), EndReason::Revoked);
         }
     } else if let Some((grant, _)) = Grant::of_refresh_token(&mut tx, token).await?
-        && grant.connection.client_id == client.id
+        && grant.client_id == client.id
     {
         grants::end(&mut tx, &grant.id).await?;
     }

@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use sayso_db::Clock;
 use sayso_protocol::jose::{ASSERTION_TYPE, SigningKey};
-use sayso_protocol::{Scope, secret};
+use sayso_protocol::secret;
 use sayso_server::admin::{self, Credential, NewClient, Registration};
 use serde_json::{Value, json};
 use url::Url;
@@ -35,11 +35,8 @@ impl World {
     /// The same with no owner, after `adjust`.
     pub async fn client_with(&self, adjust: impl FnOnce(&mut NewClient)) -> Client {
         let registration = Registration {
-            name: "Errand Runner".to_owned(),
             redirect_uris: vec![CALLBACK.to_owned()],
-            direct_scopes: Scope::minimal(),
-            approvable_scopes: None,
-            resources: None,
+            ..Registration::named("Errand Runner")
         };
         let mut new = NewClient { owner: None, credential: Credential::Secret, registration };
         adjust(&mut new);

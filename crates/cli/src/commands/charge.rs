@@ -1,0 +1,63 @@
+//! `sayso charge`
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use sayso_gateway::{Outcome, settle_unknown, unknown_charges};
+
+use super::ConfigFile;
+use crate::output;
+
+#[derive(Args)]
+pub struct Charge {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the charges whose outcome is unknown. Each still counts against its budget
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Settle one, after looking in the API's own records
+    Settle { id: String, verdict: Verdict },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Verdict {
+    /// The API did it, so the amount stays spent
+    Keep,
+    /// The API did not do it, so the amount goes back to the budget
+    Release,
+}
+
+impl Charge {
+    pub async fn run(self) -> Result<()> {
+        let db = self.config.database().await?;
+        match self.action {
+            Action::List { json: true } => output::json(&unknown_charges(&db).await?),
+            Action::List { json: false } => {
+                let rows = unknown_charges(&db).await?.into_iter().map(|it| {
+                    let (time, api) = (format!("{:.0}", it.created_at), it.resource.to_string());
+                    [it.id, time, it.amount, api, it.request, it.subject]
+                });
+                output::table(["CHARGE ID", "TIME", "AMOUNT", "API", "REQUEST", "SUBJECT"], rows)
+            }
+            Action::Settle { id, verdict } => {
+                let (outcome, done) = match verdict {
+                    Verdict::Keep => (Outcome::Done, "Kept"),
+                    Verdict::Release => (Outcome::Refused, "Released"),
+                };
+                ensure!(
+                    settle_unknown(&db, &id, outcome).await?,
+                    "no charge with an unknown outcome has the id `{id}`; see `sayso charge list`"
+                );
+                output::line(format!("{done} {id}."))
+            }
+        }
+    }
+}

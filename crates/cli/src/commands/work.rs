@@ -1,0 +1,97 @@
+//! `sayso work`
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use sayso_server::admin::{self, Overview};
+
+use super::ConfigFile;
+use crate::config::Rules;
+use crate::output;
+
+#[derive(Args)]
+pub struct Work {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the active works, the newest first
+    List {
+        /// Include those that have ended
+        #[arg(long)]
+        all: bool,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a work's bounds, approver, spending and tasks, also after it has ended
+    Show {
+        /// Its work_id or evidence_ref
+        id: String,
+        /// Print a JSON array, since several works can share one evidence_ref
+        #[arg(long)]
+        json: bool,
+    },
+    /// Terminate a work, or one task, with everything below it
+    End { work_id: String },
+}
+
+impl Work {
+    pub async fn run(self) -> Result<()> {
+        let db = self.config.database().await?;
+        let types = || Rules::named_in(&self.config.path).map(|rules| rules.types);
+        match self.action {
+            Action::List { all, json } => {
+                let works = admin::list_works(&db, &types()?, all).await?;
+                if json { output::json(&works) } else { list("WORK ID", &works) }
+            }
+            Action::Show { id, json } => {
+                let works = admin::find_works(&db, &types()?, &id).await?;
+                if json { output::json(&works) } else { works.iter().try_for_each(show) }
+            }
+            Action::End { work_id } => {
+                output::line(match admin::terminate(&db, &work_id).await? {
+                    None => format!("Terminated {work_id}. Its tokens no longer work."),
+                    Some(reason) => format!("{work_id} had already ended: {reason}."),
+                })
+            }
+        }
+    }
+}
+
+fn list(id_heading: &str, works: &[Overview]) -> Result<()> {
+    let rows = works.iter().map(|work| {
+        let spent: Vec<_> = work.spending.iter().map(|total| total.spent.as_str()).collect();
+        let spent = if spent.is_empty() { "-".to_owned() } else { spent.join(", ") };
+        let (id, state, headline) = (&work.id, &work.state, work.headline());
+        [id, state, &work.client_name, &work.approver_name, &spent, headline].map(str::to_owned)
+    });
+    output::table([id_heading, "STATE", "AGENT", "APPROVER", "SPENT", "BOUNDS"], rows)
+}
+
+fn show(work: &Overview) -> Result<()> {
+    let fact = |label: &str, value: &str| output::line(format!("{label:<13} {value}"));
+    output::line(work.headline())?;
+    fact("work_id", &work.id)?;
+    fact("evidence_ref", &work.evidence_ref)?;
+    fact("State", &work.state)?;
+    fact("Agent", &format!("{} ({})", work.client_name, work.client_id))?;
+    fact("Acts for", if work.sub.is_some() { &work.approver_name } else { "itself" })?;
+    fact("Approved", &format!("{:.0} by {}", work.created_at, work.approver_name))?;
+    fact("Expires", &format!("{:.0}", work.expires_at))?;
+    for total in &work.spending {
+        fact("Spent", &format!("{} of {}; {} left", total.spent, total.limit, total.left))?;
+    }
+    if let Some(description) = &work.description {
+        description.rows.iter().try_for_each(|row| fact(&row.label, &row.words))?;
+        description.open.iter().try_for_each(|sentence| fact("Left open", sentence))?;
+    }
+    if work.derived.is_empty() {
+        return Ok(());
+    }
+    output::line("")?;
+    list("TASK ID", &work.derived)
+}

@@ -1,0 +1,40 @@
+//! The schema types that the configuration names, and how guardrails apply.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use sayso_bounds::{SchemaType, Types};
+use sayso_server::GuardrailSettings;
+use toml::Spanned;
+
+use super::File;
+use super::source::Source;
+
+pub struct Rules {
+    pub types: Types,
+    pub guardrails: GuardrailSettings,
+}
+
+impl Rules {
+    /// Reads no secret, so that managing works and guardrails needs none.
+    pub fn named_in(config: &Path) -> Result<Self> {
+        let source = Source::read(config)?;
+        let file: File = source.parse()?;
+        Ok(Self { types: types(&source, &file.types)?, guardrails: file.server.guardrails })
+    }
+}
+
+/// The built-in type, and one from each file.
+pub(super) fn types(source: &Source, files: &[Spanned<PathBuf>]) -> Result<Types> {
+    let mut types = Types::builtin();
+    for name in files {
+        let path = source.directory().join(name.get_ref());
+        let text = String::from_utf8(source.file(name)?).map_err(|_| {
+            anyhow!("{}: this is not UTF-8; save the file in that encoding", path.display())
+        })?;
+        let schema = SchemaType::parse(&text)
+            .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line(), error.message()))?;
+        types.add(schema).map_err(|conflict| source.error(name.span(), conflict))?;
+    }
+    Ok(types)
+}

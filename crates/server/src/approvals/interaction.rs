@@ -1,0 +1,173 @@
+//! Waiting on an approval by sending the same request again (the interaction response draft).
+//!
+//! A request's fingerprint is the handle of its approval until the client has heard the outcome.
+//! After that, the same request asks anew.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sayso_db::Tx;
+use sayso_protocol::{ErrorCode, secret};
+
+use super::{Approval, State, store};
+use crate::Server;
+use crate::clients::Client;
+use crate::error::{Error, Result, Waiting, invalid_grant};
+
+/// A request that comes later than this after its approval ran out is a new one, not a poll.
+const LAST_POLL: Duration = Duration::from_secs(60);
+
+pub struct Interaction<'a> {
+    client: &'a Client,
+    fingerprint: String,
+    assertion: Option<GrantAssertion>,
+}
+
+/// The assertion of a JWT bearer grant. It is good for one request, however often that is sent.
+pub struct GrantAssertion {
+    pub jti: String,
+    pub expires_at: Timestamp,
+    /// The approval that it is waiting on, and the fingerprint of its request.
+    pub waiting_on: Option<(String, String)>,
+}
+
+impl GrantAssertion {
+    pub async fn look_up(
+        server: &Server,
+        client_id: &str,
+        jti: String,
+        expires_at: Timestamp,
+    ) -> Result<Self> {
+        let query =
+            "SELECT approval_id, fingerprint FROM waiting_assertions WHERE assertion_hash = $1";
+        let hash = secret::hash_parts([client_id, &jti]);
+        Ok(Self { waiting_on: server.db.read().optional(query, &[&hash]).await?, jti, expires_at })
+    }
+
+    pub async fn use_up(&self, tx: &mut Tx, client_id: &str) -> Result<()> {
+        let name = ["grant assertion", client_id, &self.jti];
+        if self.waiting_on.is_some() || !tx.use_once(&name, self.expires_at).await? {
+            return Err(invalid_grant("the assertion has been used before; sign a new one"));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Interaction<'a> {
+    /// `request` is all that makes two requests the same.
+    pub fn new<'p>(client: &'a Client, request: impl IntoIterator<Item = &'p str>) -> Self {
+        Self { client, fingerprint: secret::hash_parts(request), assertion: None }
+    }
+
+    pub fn asserted(self, assertion: Option<GrantAssertion>) -> Self {
+        Self { assertion, ..self }
+    }
+
+    /// The request's approval, consumed in the transaction. `None` if it has none and must
+    /// [`begin`](Self::begin); any other state is an error to send to the client.
+    pub async fn resume(&self, server: &Server) -> Result<Option<(Tx, Approval)>> {
+        let mut sql = server.db.read();
+        let waiting_on = self.assertion.as_ref().and_then(|it| it.waiting_on.as_ref());
+        let found = match waiting_on {
+            Some((id, fingerprint)) if *fingerprint == self.fingerprint => {
+                Some(store::by_id(&mut sql, id).await?.ok_or_else(delivered)?)
+            }
+            Some(_) => return Err(invalid_grant("the assertion was used for another request")),
+            None => store::by_handle(&mut sql, &self.fingerprint, &self.client.id).await?,
+        };
+        let Some(approval) = found else { return Ok(None) };
+        if approval.state == State::Pending {
+            return self.keep_waiting(server, &approval).await.map(|()| None);
+        }
+
+        let mut tx = server.db.write().await?;
+        let is_granted = store::consume(&mut tx, &approval.id).await?;
+        store::release_handle(&mut tx, &approval.id).await?;
+        let is_poll = waiting_on.is_some() || server.now() < approval.expires_at + LAST_POLL;
+        if is_granted || is_poll {
+            self.tie(&mut tx, &approval).await?;
+        }
+        if is_granted {
+            return Ok(Some((tx, approval)));
+        }
+        let current = store::by_id(&mut tx, &approval.id).await?.unwrap_or(approval);
+        tx.commit().await?;
+        if is_poll {
+            current.require_open().map_err(as_bad_request).map(|()| None)
+        } else {
+            Ok(None)
+        }
+    }
+
+    async fn keep_waiting(&self, server: &Server, approval: &Approval) -> Result<()> {
+        let interval = server.lifetimes.poll_interval.get();
+        if server.pacing.poll(&approval.id, interval, server.now()).is_err() {
+            let advice = "wait `interval` seconds between polls, and add 5 from now on";
+            return Err(Error::Refused(ErrorCode::SlowDown, advice.to_owned()));
+        }
+        if self.assertion.as_ref().is_some_and(|it| it.waiting_on.is_none()) {
+            let mut tx = server.db.write().await?;
+            self.tie(&mut tx, approval).await?;
+            tx.commit().await?;
+        }
+        Err(waiting(server, approval, ErrorCode::InteractionPending))
+    }
+
+    /// Prompts the person, commits, and returns what to tell the client.
+    pub async fn begin(&self, server: &Server, tx: Tx, approval: &Approval) -> Error {
+        self.prompt(server, tx, approval).await.unwrap_or_else(as_bad_request)
+    }
+
+    async fn prompt(&self, server: &Server, mut tx: Tx, approval: &Approval) -> Result<Error> {
+        tx.lock(&approval.approver).await?;
+        // The same request may have got here first.
+        let twin = store::by_handle(&mut tx, &self.fingerprint, &self.client.id).await?;
+        if twin.is_none() {
+            super::prompt(server, &mut tx, approval, &self.fingerprint, &self.fingerprint).await?;
+        }
+        let approval = twin.as_ref().unwrap_or(approval);
+        self.tie(&mut tx, approval).await?;
+        tx.commit().await?;
+        Ok(waiting(server, approval, ErrorCode::InteractionRequired))
+    }
+
+    /// From here on the assertion leads to this approval only, even once it has expired.
+    async fn tie(&self, tx: &mut Tx, approval: &Approval) -> Result<()> {
+        let Some(assertion) = self.assertion.as_ref().filter(|it| it.waiting_on.is_none()) else {
+            return Ok(());
+        };
+        assertion.use_up(tx, &self.client.id).await?;
+        let hash = secret::hash_parts([&self.client.id, &assertion.jti]);
+        let keep_until = approval.expires_at + LAST_POLL;
+        tx.execute(
+            "INSERT INTO waiting_assertions (assertion_hash, approval_id, fingerprint, keep_until)
+             VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            &[&hash, &approval.id, &self.fingerprint, &keep_until],
+        )
+        .await?;
+        Ok(())
+    }
+}
+
+fn waiting(server: &Server, approval: &Approval, code: ErrorCode) -> Error {
+    let waiting = Waiting {
+        interaction_uri: approval.url(server),
+        interval: server.lifetimes.poll_interval.get().as_secs(),
+        expires_in: server.db.clock().until(approval.expires_at).as_secs(),
+    };
+    Error::Waiting(code, waiting)
+}
+
+fn delivered() -> Error {
+    as_bad_request(Error::Consumed)
+}
+
+/// Unlike the agent authorization grant, this draft answers every outcome with 400.
+fn as_bad_request(error: Error) -> Error {
+    match error {
+        Error::Denied(_) | Error::Expired | Error::Consumed => {
+            Error::Refused(error.to_wire().1.error, error.to_string())
+        }
+        other => other,
+    }
+}

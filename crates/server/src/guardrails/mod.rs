@@ -1,0 +1,129 @@
+//! Guardrails: ceilings on the instances that can be approved. Fitting one approves nothing.
+
+mod manage;
+mod page;
+mod propose;
+mod store;
+
+use jiff::Timestamp;
+pub use manage::{add_guardrail, list_guardrails, remove_guardrail};
+pub use page::remove;
+pub use propose::{Proposed, adopt, propose};
+use sayso_bounds::{Guardrail, Instance, Types};
+use sayso_db::{Sql, Tx};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub use store::of_person;
+
+use crate::error::{Error, Result, invalid_request};
+use crate::{GuardrailSettings, Server, works};
+
+/// Whose instances a guardrail bounds.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    Everyone,
+    /// Whatever this client holds.
+    Client(String),
+    /// Every work that this person approves, for any agent.
+    Person(String),
+}
+
+/// A guardrail in effect.
+#[derive(Serialize)]
+pub struct Standing {
+    pub id: String,
+    pub applies_to: Reach,
+    /// The client that proposed it; `None` for an administrative one.
+    pub proposer: Option<String>,
+    pub guardrail: Value,
+    pub created_at: Timestamp,
+}
+
+impl Standing {
+    /// One that can no longer be read blocks its type, until an operator removes it.
+    fn read(&self, types: &Types) -> Result<Guardrail> {
+        types.guardrail(&self.guardrail).map_err(|why| {
+            Error::internal(format!("the guardrail {} no longer fits its type: {why}", self.id))
+        })
+    }
+
+    fn owner(&self) -> &'static str {
+        match self.applies_to {
+            Reach::Everyone => "the administrator's",
+            Reach::Client(_) => "this client's own",
+            Reach::Person(_) => "the person's",
+        }
+    }
+}
+
+/// Refuses an instance that is not a subset of every guardrail in effect for it.
+pub async fn check(
+    server: &Server,
+    sql: &mut Sql,
+    instance: &Instance,
+    client_id: &str,
+    person: Option<&str>,
+) -> Result<()> {
+    let type_id = instance.schema_type().id();
+    for standing in store::in_effect(sql, type_id, Some(client_id), person).await? {
+        let fits = instance.within_guardrail(&standing.read(&server.types)?);
+        let owner = standing.owner();
+        fits.map_err(|why| invalid_request(format!("{why}, under {owner} guardrail")))?;
+    }
+    Ok(())
+}
+
+/// Keeps a work that is being approved from slipping past a guardrail that is being added.
+pub async fn hold_still(tx: &mut Tx) -> Result<()> {
+    Ok(tx.lock("guardrails").await?)
+}
+
+/// A guardrail about to take effect.
+struct New<'a> {
+    id: String,
+    guardrail: &'a Guardrail,
+    reach: &'a Reach,
+    proposer: Option<&'a str>,
+    approver: Option<&'a str>,
+    replaces: Option<&'a str>,
+}
+
+impl New<'_> {
+    /// Returns how many instances it ended.
+    async fn take_effect(
+        &self,
+        tx: &mut Tx,
+        types: &Types,
+        settings: &GuardrailSettings,
+    ) -> Result<usize> {
+        hold_still(tx).await?;
+        self.check(tx, types).await?;
+        if let Some(old) = self.replaces
+            && !store::end(tx, old, Some(&self.id)).await?
+        {
+            return Err(invalid_request("the guardrail to replace is no longer in effect"));
+        }
+        store::insert(tx, self).await?;
+        if !settings.end_exceeding_works {
+            return Ok(0);
+        }
+        works::end_exceeding(tx, types, self.guardrail, self.reach).await
+    }
+
+    /// A client may propose to tighten the administrator's ceilings, never to pass them.
+    async fn check(&self, sql: &mut Sql, types: &Types) -> Result<()> {
+        if self.guardrail.ends_at().is_some_and(|end| end <= sql.now()) {
+            return Err(invalid_request("`boundary` has a time window that has already ended"));
+        }
+        if *self.reach == Reach::Everyone {
+            return Ok(());
+        }
+        for ceiling in store::in_effect(sql, self.guardrail.schema_type().id(), None, None).await? {
+            let fits = self.guardrail.within_guardrail(&ceiling.read(types)?);
+            let owner = ceiling.owner();
+            fits.map_err(|why| invalid_request(format!("{why}, under {owner} guardrail")))?;
+        }
+        Ok(())
+    }
+}

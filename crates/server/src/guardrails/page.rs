@@ -1,0 +1,31 @@
+//! A person removing a limit of their own.
+
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use http::HeaderMap;
+
+use super::store;
+use crate::Shared;
+use crate::error::Result;
+use crate::pages::{Page, PageError};
+use crate::params::Params;
+use crate::people::Session;
+
+pub async fn remove(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Params>,
+) -> Page {
+    let form = form?;
+    let session = Session::find(&server, &headers).await?;
+    let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
+    session.check_form(&server, &headers, &form)?;
+    let mut tx = server.db.write().await?;
+    let own = store::of_person(&mut tx, &session.person.sub).await?;
+    if own.iter().any(|it| it.id == id) {
+        store::end(&mut tx, &id, None).await?;
+    }
+    tx.commit().await?;
+    Ok(Redirect::to(&server.issuer.join("/")).into_response())
+}

@@ -1,0 +1,176 @@
+//! The endpoint at which a client proposes a limit on itself or on a person.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use http::HeaderMap;
+use sayso_bounds::Guardrail;
+use sayso_db::Tx;
+use sayso_protocol::secret;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{New, Reach, Standing, store};
+use crate::approvals::{self, Approval, Interaction, Kind, Request};
+use crate::clients::{AuthenticatedClient, Presented};
+use crate::error::{Error, Result, invalid_request, invalid_scope};
+use crate::params::Params;
+use crate::settings::SelfLimits;
+use crate::{Server, Shared, attempts, routes, tokens};
+
+const RATE_WINDOW: Duration = Duration::from_secs(3600);
+
+/// Every review reads them all.
+const MAX_STANDING: usize = 50;
+
+/// A guardrail that waits for a person.
+#[derive(Serialize, Deserialize)]
+pub struct Proposed {
+    pub guardrail: Value,
+    pub reach: Reach,
+    pub replaces: Option<Replaced>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replaced {
+    id: String,
+    pub guardrail: Value,
+    /// The new one allows something that this does not.
+    pub is_relaxed: bool,
+}
+
+pub async fn propose(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Json<Value>> {
+    let client = Presented::read(&headers, &params)?.client(&server, routes::GUARDRAILS).await?;
+    client.require_confidential()?;
+    let (sub, resource) = match params.get("subject_token") {
+        Some(token) => tokens::person_of(&server, &client, token).await?,
+        None => (None, server.issuer.clone()),
+    };
+    let asked =
+        ["guardrail", "applies_to", "replaces"].map(|it| params.get(it).unwrap_or_default());
+    let who = [client.id.as_str(), sub.as_deref().unwrap_or_default()];
+    let interaction = Interaction::new(&client, who.into_iter().chain(asked));
+    if let Some((tx, approval)) = interaction.resume(&server).await? {
+        tx.commit().await?;
+        return Ok(Json(json!({"guardrail_id": approval.id})));
+    }
+
+    // Counted before it is judged, since a refusal tells the client where a ceiling is.
+    let mut tx = server.db.write().await?;
+    let (name, limit) = (["guardrail", &client.id], server.limits.guardrail_proposals_per_client);
+    let wait = attempts::count(&mut tx, &name, limit, RATE_WINDOW).await?;
+    tx.commit().await?;
+    if let Some(wait) = wait {
+        return Err(Error::SlowDown("this client has proposed too many guardrails", wait));
+    }
+
+    let guardrail = server.types.guardrail(&params.require_json("guardrail")?)?;
+    let reach = reach(&client, &params, sub.as_deref())?;
+    let mut tx = server.db.write().await?;
+    let peers = peers(&mut tx, &client, &guardrail, &reach).await?;
+    let replaces = params.get("replaces").map(|id| replaced(&server, &peers, id, &guardrail));
+    let replaces = replaces.transpose()?;
+    if replaces.is_none() && peers.len() >= MAX_STANDING {
+        let limit = format!("{MAX_STANDING} such guardrails are in effect; name one in `replaces`");
+        return Err(invalid_request(limit));
+    }
+    let new = New {
+        id: secret::id(),
+        guardrail: &guardrail,
+        reach: &reach,
+        proposer: Some(&client.id),
+        approver: None,
+        replaces: params.get("replaces"),
+    };
+    new.check(&mut tx, &server.types).await?;
+    let is_relaxing = replaces.as_ref().is_some_and(|old| old.is_relaxed);
+    match (&reach, server.guardrails.self_limits) {
+        (Reach::Client(_), SelfLimits::Refuse) => {
+            return Err(invalid_request("this server does not let a client limit itself"));
+        }
+        (Reach::Client(_), SelfLimits::Accept) if !is_relaxing => {
+            new.take_effect(&mut tx, &server.types, &server.guardrails).await?;
+            tx.commit().await?;
+            return Ok(Json(json!({"guardrail_id": new.id})));
+        }
+        _ => {}
+    }
+
+    // A client's own limit is its owner's to decide, whoever it happens to be acting for.
+    let sub = sub.filter(|_| matches!(reach, Reach::Person(_)));
+    let (approver, connection_id) =
+        approvals::approver_for(&mut tx, &client, sub.as_deref(), &resource).await?;
+    let kind = Kind::Guardrail(Proposed { guardrail: guardrail.to_json(), reach, replaces });
+    let approval = Approval {
+        id: secret::id(),
+        client_id: client.id.clone(),
+        sub,
+        approver,
+        connection_id,
+        resource: server.issuer.clone(),
+        request: Request::new(&client, kind),
+        state: approvals::State::Pending,
+        expires_at: server.now() + server.lifetimes.approval.get(),
+    };
+    Err(interaction.begin(&server, tx, &approval).await)
+}
+
+fn reach(client: &AuthenticatedClient, params: &Params, sub: Option<&str>) -> Result<Reach> {
+    match (params.require("applies_to")?, sub.or(client.owner.as_deref())) {
+        ("client", _) => Ok(Reach::Client(client.id.clone())),
+        ("person", Some(person)) => Ok(Reach::Person(person.to_owned())),
+        ("person", None) => Err(invalid_request("name the person with a `subject_token`")),
+        _ => Err(invalid_request("`applies_to` must be client or person")),
+    }
+}
+
+/// The guardrails of the same type and reach that this client has proposed.
+async fn peers(
+    tx: &mut Tx,
+    client: &AuthenticatedClient,
+    guardrail: &Guardrail,
+    reach: &Reach,
+) -> Result<Vec<Standing>> {
+    let type_id = guardrail.schema_type().id();
+    if !client.may_use_type(type_id) {
+        return Err(invalid_scope(format!("the type `{type_id}` is not allowed, for this client")));
+    }
+    let person = if let Reach::Person(sub) = reach { Some(sub.as_str()) } else { None };
+    let mut peers = store::in_effect(tx, type_id, Some(&client.id), person).await?;
+    peers.retain(|it| it.applies_to == *reach && it.proposer.as_ref() == Some(&client.id));
+    Ok(peers)
+}
+
+fn replaced(server: &Server, peers: &[Standing], id: &str, new: &Guardrail) -> Result<Replaced> {
+    let old = peers.iter().find(|peer| peer.id == id).ok_or_else(|| {
+        invalid_request(
+            "`replaces` must name a guardrail in effect that this client proposed, with the same \
+             type and `applies_to`",
+        )
+    })?;
+    let is_relaxed = new.within(&old.read(&server.types)?).is_err();
+    Ok(Replaced { id: old.id.clone(), guardrail: old.guardrail.clone(), is_relaxed })
+}
+
+/// Takes effect at the person's word, so that an agent cannot void a limit by not collecting it.
+pub async fn adopt(
+    server: &Server,
+    tx: &mut Tx,
+    approval: &Approval,
+    proposed: &Proposed,
+) -> Result<()> {
+    let new = New {
+        id: approval.id.clone(),
+        guardrail: &server.types.guardrail(&proposed.guardrail)?,
+        reach: &proposed.reach,
+        proposer: Some(&approval.client_id),
+        approver: Some(&approval.approver),
+        replaces: proposed.replaces.as_ref().map(|old| old.id.as_str()),
+    };
+    new.take_effect(tx, &server.types, &server.guardrails).await.map(drop)
+}

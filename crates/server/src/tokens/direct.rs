@@ -1,0 +1,142 @@
+//! The grants that need no browser: client credentials and JWT bearer (RFC 7523).
+
+use sayso_db::Tx;
+use sayso_protocol::token::TokenResponse;
+use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
+use serde_json::Value;
+
+use super::Authority;
+use super::grants::{self, Grant};
+use crate::approvals::{self, Approval, GrantAssertion, Interaction, Kind, Request};
+use crate::clients::AuthenticatedClient;
+use crate::error::{Result, invalid_grant, invalid_request, invalid_scope};
+use crate::params::Params;
+use crate::works::{self, Applicant, Decision, Proposal};
+use crate::{Server, connections};
+
+/// With no `person`, the client acts as itself.
+pub(super) async fn grant(
+    server: &Server,
+    client: &AuthenticatedClient,
+    person: Option<(String, GrantAssertion)>,
+    params: &Params,
+) -> Result<TokenResponse> {
+    client.require_confidential()?;
+    let (sub, assertion) = person.unzip();
+    let details = params.details()?;
+    let resource = works::target(server, client, params, &details)?;
+    let scope = client.direct_scope(params.scope()?, &resource)?;
+    let subject = sub.as_deref().into();
+    let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
+
+    let mut sql = server.db.read();
+    let connection = match &sub {
+        Some(sub) => Some(connections::require(&mut sql, sub, &client.id, resource.id()).await?),
+        None => None,
+    };
+    let proposals = applicant.review(server, &mut sql, &details).await?;
+    if proposals.iter().any(Proposal::needs_consent) {
+        let details = proposals.iter().map(Proposal::to_json).collect();
+        return with_consent(server, client, &applicant, sub.clone(), assertion, details, params)
+            .await;
+    }
+
+    if sub.is_none() && details.is_empty() {
+        return Authority::new(client, resource.id(), scope).issue(server, &mut sql).await;
+    }
+    let mut tx = server.db.write().await?;
+    if let Some(assertion) = assertion {
+        assertion.use_up(&mut tx, &client.id).await?;
+    }
+    let issued = match connection {
+        Some(connection) if details.is_empty() => {
+            as_connected(server, &mut tx, client, &connection, scope).await?
+        }
+        _ => bounded(server, &mut tx, client, &applicant, &details, Decision::Inherited).await?,
+    };
+    tx.commit().await?;
+    Ok(issued)
+}
+
+/// A plain token for a person, with no more than they have consented to at a login.
+async fn as_connected(
+    server: &Server,
+    tx: &mut Tx,
+    client: &AuthenticatedClient,
+    connection_id: &str,
+    scope: Scope,
+) -> Result<TokenResponse> {
+    let connection = connections::live(tx, connection_id).await?;
+    let connection = connection.ok_or_else(|| invalid_grant(approvals::DISCONNECTED))?;
+    let consented = grants::scopes_of(tx, connection_id).await?;
+    let is_consented = |name| name == MINIMAL_SCOPE || consented.iter().any(|it| it.contains(name));
+    if !scope.iter().all(is_consented) {
+        return Err(invalid_scope("the person has not consented to that `scope` for this client"));
+    }
+    let authority = Authority::new(client, &connection.resource, scope.clone());
+    authority.through(Some(&connection)).issue(server, tx).await
+}
+
+async fn with_consent(
+    server: &Server,
+    client: &AuthenticatedClient,
+    applicant: &Applicant<'_>,
+    sub: Option<String>,
+    assertion: Option<GrantAssertion>,
+    details: Vec<Value>,
+    params: &Params,
+) -> Result<TokenResponse> {
+    let Applicant { resource, scope, .. } = *applicant;
+    let (asked, scope_text) = (Value::from(details.clone()).to_string(), scope.to_string());
+    let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), resource.id().canonical()];
+    let interaction = Interaction::new(client, who.into_iter().chain([&*scope_text, &*asked]));
+    let interaction = interaction.asserted(assertion);
+    if let Some((mut tx, approval)) = interaction.resume(server).await? {
+        let (shown, decision) = (&approval.request.instances, Decision::Consented(&approval));
+        let issued = bounded(server, &mut tx, client, applicant, shown, decision).await?;
+        tx.commit().await?;
+        return Ok(issued);
+    }
+
+    let unregistered = || invalid_request("`redirect_uri` must be one that is registered");
+    let return_to = params.get("redirect_uri").map(|uri| client.callback(Some(uri)));
+    let kind =
+        Kind::Work { return_to: return_to.map(|it| it.ok_or_else(unregistered)).transpose()? };
+    let request = Request::describing(client, resource, scope, kind).await?;
+    let mut tx = server.db.write().await?;
+    let (approver, connection_id) =
+        approvals::approver_for(&mut tx, client, sub.as_deref(), resource.id()).await?;
+    let approval = Approval {
+        id: secret::id(),
+        client_id: client.id.clone(),
+        sub,
+        approver,
+        connection_id,
+        resource: resource.id().clone(),
+        request: Request { instances: details, ..request },
+        state: approvals::State::Pending,
+        expires_at: server.now() + server.lifetimes.approval.get(),
+    };
+    Err(interaction.begin(server, tx, &approval).await)
+}
+
+/// Makes the instances, and the first tokens of a grant that holds them.
+pub(super) async fn bounded(
+    server: &Server,
+    tx: &mut Tx,
+    client: &AuthenticatedClient,
+    applicant: &Applicant<'_>,
+    details: &[Value],
+    decision: Decision<'_>,
+) -> Result<TokenResponse> {
+    let grant = Grant {
+        id: secret::id(),
+        client_id: client.id.clone(),
+        connection: None,
+        resource: applicant.resource.id().clone(),
+        scope: applicant.scope.clone(),
+        lines: works::create(server, tx, applicant, details, decision).await?,
+    };
+    grant.insert(tx).await?;
+    grant.issue(server, tx, client, None, None).await
+}

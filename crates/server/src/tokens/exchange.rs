@@ -1,0 +1,134 @@
+//! Token exchange (RFC 8693), which here can only narrow.
+
+use sayso_db::Sql;
+use sayso_protocol::grant::ACCESS_TOKEN_URN;
+use sayso_protocol::token::{AccessClaims, TokenResponse};
+use sayso_protocol::{ErrorCode, MINIMAL_SCOPE, Scope};
+use serde_json::Value;
+
+use super::{Authority, access, direct};
+use crate::clients::{self, AuthenticatedClient};
+use crate::error::{Result, invalid_request, invalid_scope, invalid_target, unauthorized_client};
+use crate::params::Params;
+use crate::works::{Applicant, Decision, Line, Subject};
+use crate::{Server, endings};
+
+pub(super) async fn narrow(
+    server: &Server,
+    client: &AuthenticatedClient,
+    params: &Params,
+) -> Result<TokenResponse> {
+    let mut sql = server.db.read();
+    check_token_types(params)?;
+    let subject = live(server, &mut sql, params, "subject_token").await?;
+    if params.get("actor_token").is_some()
+        && live(server, &mut sql, params, "actor_token").await?.client_id != client.id
+    {
+        return Err(invalid_request("`actor_token` must be the calling client's own"));
+    }
+    let is_handed_over = subject.client_id != client.id;
+    if is_handed_over {
+        require_delegate(&mut sql, client, &subject.client_id).await?;
+    }
+    if subject.step.is_some() {
+        return Err(invalid_request("a token that was approved for one step cannot be exchanged"));
+    }
+    let held = Line::of_token(&mut sql, &subject).await?;
+    if held.is_empty() {
+        return Err(invalid_request("`subject_token` holds no instance, so it can give none"));
+    }
+
+    let mut details = params.details()?;
+    let resource = server.resources.choose(client, target(params, &subject, &details)?)?;
+    let held: Vec<_> = held.into_iter().filter(|line| line.is_at(resource.id())).collect();
+    if held.is_empty() {
+        return Err(invalid_target("`resource` must be among the `locations` of the instance"));
+    }
+    let mut widest = subject.scope.clone();
+    if !subject.aud.includes(resource.id()) {
+        widest = if widest.contains(MINIMAL_SCOPE) { Scope::minimal() } else { Scope::default() };
+    }
+    let scope = params.scope()?.unwrap_or_else(|| widest.clone());
+    if !widest.covers(&scope) {
+        return Err(invalid_scope("`scope` must be no wider than that of `subject_token`"));
+    }
+
+    let mut issued = if details.is_empty() && !is_handed_over {
+        // The same instances at another location. It is no way round refreshing, or revocation.
+        Authority::new(client, resource.id(), scope)
+            .bounded_by(held)
+            .ending_with(subject.descends_from.iter().chain([&subject.jti]).cloned())
+            .not_after(subject.exp)
+            .issue(server, &mut sql)
+            .await?
+    } else {
+        if details.is_empty() {
+            details = held.iter().map(|line| line.own.content.clone()).collect();
+        }
+        let scope = client.direct_scope(Some(scope), &resource)?;
+        let subject = Subject::OfToken(&held);
+        let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
+        let mut tx = server.db.write().await?;
+        let issued =
+            direct::bounded(server, &mut tx, client, &applicant, &details, Decision::Inherited)
+                .await?;
+        tx.commit().await?;
+        issued
+    };
+    issued.issued_token_type = Some(ACCESS_TOKEN_URN.to_owned());
+    Ok(issued)
+}
+
+fn check_token_types(params: &Params) -> Result<()> {
+    params.require("subject_token_type")?;
+    if params.get("actor_token").is_some() {
+        params.require("actor_token_type")?;
+    }
+    for name in ["subject_token_type", "actor_token_type", "requested_token_type"] {
+        if params.get(name).is_some_and(|kind| kind != ACCESS_TOKEN_URN) {
+            return Err(invalid_request(format!("`{name}` must be {ACCESS_TOKEN_URN}")));
+        }
+    }
+    Ok(())
+}
+
+async fn live(server: &Server, sql: &mut Sql, params: &Params, name: &str) -> Result<AccessClaims> {
+    let unusable = || invalid_request(format!("`{name}` is unknown, expired or revoked"));
+    let claims = access::read(server, params.require(name)?).ok_or_else(unusable)?;
+    match endings::of_token(sql, &claims).await? {
+        None => Ok(claims),
+        Some(reason) => Err(endings::refusal(ErrorCode::InvalidRequest, reason, unusable())),
+    }
+}
+
+async fn require_delegate(sql: &mut Sql, client: &AuthenticatedClient, of: &str) -> Result<()> {
+    client.require_confidential()?;
+    let first = clients::find(sql, of).await?;
+    if !first.is_some_and(|first| first.registration.delegates.contains(&client.id)) {
+        return Err(unauthorized_client(
+            "`subject_token` is another client's, and this one is not listed as its delegate",
+        ));
+    }
+    Ok(())
+}
+
+/// The resource named, or else the token's own, unless the new instances leave that out.
+fn target<'a>(
+    params: &'a Params,
+    subject: &'a AccessClaims,
+    details: &'a [Value],
+) -> Result<Option<&'a str>> {
+    let (resource, audience) = (params.get("resource"), params.get("audience"));
+    if resource.zip(audience).is_some_and(|(resource, audience)| resource != audience) {
+        return Err(invalid_target("a token is for one resource; name only one"));
+    }
+    let own = subject.aud.values().first().map(String::as_str);
+    let lists = details.iter().map(|it| it.get("locations").and_then(Value::as_array));
+    let elsewhere = lists.collect::<Option<Vec<_>>>().and_then(|lists| {
+        let mut locations = lists.into_iter().flatten().filter_map(Value::as_str);
+        let has_own =
+            locations.clone().any(|it| it.parse().is_ok_and(|it| subject.aud.includes(&it)));
+        locations.next().filter(|_| !has_own)
+    });
+    Ok(resource.or(audience).or(elsewhere).or(own))
+}

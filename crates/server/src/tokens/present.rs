@@ -1,0 +1,38 @@
+//! A token that a client shows to another endpoint, to name its instances or its person.
+
+use sayso_db::Sql;
+use sayso_protocol::Identifier;
+
+use super::access;
+use super::grants::Grant;
+use crate::clients::Client;
+use crate::error::{Result, invalid_request};
+use crate::works::Line;
+use crate::{Server, endings};
+
+/// The instances of an access or refresh token, ended or not.
+pub async fn instances_of(server: &Server, sql: &mut Sql, token: &str) -> Result<Vec<Line>> {
+    match access::read(server, token) {
+        Some(claims) => Line::of_token(sql, &claims).await,
+        None => {
+            let found = Grant::of_refresh_token(sql, token).await?;
+            Ok(found.map(|(grant, _)| grant.lines).unwrap_or_default())
+        }
+    }
+}
+
+/// The person that the client's own live access token acts for, if any, and its resource.
+pub async fn person_of(
+    server: &Server,
+    client: &Client,
+    token: &str,
+) -> Result<(Option<String>, Identifier)> {
+    let unusable = || invalid_request("`subject_token` must be a live access token of this client");
+    let claims = access::read(server, token).filter(|claims| claims.client_id == client.id);
+    let claims = claims.ok_or_else(unusable)?;
+    if endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
+        return Err(unusable());
+    }
+    let resource = access::audience(&claims).ok_or_else(unusable)?;
+    Ok((claims.person().map(str::to_owned), resource))
+}

@@ -1,0 +1,113 @@
+//! Turning proposals into active instances.
+
+use sayso_db::Tx;
+use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
+use serde_json::Value;
+
+use super::{Applicant, Line, Place, Proposal, Record, store};
+use crate::approvals::Approval;
+use crate::error::{Error, Result, invalid_request};
+use crate::resources::Resource;
+use crate::{Server, connections, guardrails};
+
+/// What lets instances be made.
+#[derive(Clone, Copy)]
+pub enum Decision<'a> {
+    /// A person's consent, just consumed.
+    Consented(&'a Approval),
+    /// None is needed, because each instance is within one that has it.
+    Inherited,
+}
+
+/// Reviews `details` once more, inside the transaction, and records each as active.
+pub async fn create(
+    server: &Server,
+    tx: &mut Tx,
+    applicant: &Applicant<'_>,
+    details: &[Value],
+    decision: Decision<'_>,
+) -> Result<Vec<Line>> {
+    if !details.is_empty() && matches!(decision, Decision::Consented(_)) {
+        guardrails::hold_still(tx).await?;
+    }
+    let mut lines = Vec::new();
+    for proposal in applicant.review(server, tx, details).await? {
+        let mut record = match (&proposal.parent, decision) {
+            (Some(parent), _) => below(server, tx, parent).await?,
+            (None, Decision::Consented(approval)) => work(server, approval, &proposal),
+            (None, Decision::Inherited) => return Err(Error::internal("a work lacks consent")),
+        };
+        record.client_id.clone_from(&applicant.client.id);
+        for resource in &proposal.locations {
+            let place = place(tx, &record, proposal.parent.as_ref(), resource, applicant).await?;
+            record.places.push(place);
+        }
+        let Proposal { mut instance, parent, .. } = proposal;
+        record.expires_at = record.expires_at.min(instance.ends_at().unwrap_or(record.expires_at));
+        instance.set_work_id(Some(&record.work_id));
+        instance.set_evidence_ref(Some(&record.evidence_ref));
+        record.content = instance.to_json();
+        store::insert(tx, &record, instance.schema_type().id()).await?;
+        lines.push(Line::new(parent, record));
+    }
+    Ok(lines)
+}
+
+fn work(server: &Server, approval: &Approval, proposal: &Proposal) -> Record {
+    let (id, now) = (secret::id(), server.now());
+    Record {
+        work_id: id.clone(),
+        id,
+        parent_id: None,
+        client_id: approval.client_id.clone(),
+        sub: approval.sub.clone(),
+        approver: approval.approver.clone(),
+        evidence_ref: approval.id.clone(),
+        content: Value::Null,
+        places: Vec::new(),
+        created_at: now,
+        expires_at: proposal.instance.ends_at().unwrap_or(now + server.lifetimes.work.get()),
+        end_reason: None,
+    }
+}
+
+async fn below(server: &Server, tx: &mut Tx, parent: &Line) -> Result<Record> {
+    let limit = server.limits.instances_per_work;
+    if !store::count_derived(tx, &parent.own.work_id, limit).await? {
+        return Err(invalid_request(format!("a work can have at most {limit} tasks and copies")));
+    }
+    Ok(Record {
+        id: secret::id(),
+        parent_id: Some(parent.own.id.clone()),
+        places: Vec::new(),
+        created_at: server.now(),
+        ..parent.own.clone()
+    })
+}
+
+async fn place(
+    tx: &mut Tx,
+    record: &Record,
+    parent: Option<&Line>,
+    resource: &Resource,
+    applicant: &Applicant<'_>,
+) -> Result<Place> {
+    let outer = parent.and_then(|parent| parent.own.place(resource.id()));
+    let connection_id = match (outer, &record.sub) {
+        (Some(outer), _) => outer.connection_id.clone(),
+        (None, Some(sub)) => {
+            Some(connections::open(tx, sub, &record.client_id, resource.id()).await?)
+        }
+        (None, None) => None,
+    };
+    // A scope means something at one resource only, and the person saw it for that one.
+    let scope = match outer {
+        _ if resource.id() == applicant.resource.id() => applicant.scope.clone(),
+        Some(outer) if !outer.scope.contains(MINIMAL_SCOPE) => Scope::default(),
+        _ => Scope::minimal(),
+    };
+    let ledger = outer.map_or(resource.ledger(), |outer| &outer.ledger).to_owned();
+    let same_ledger = record.places.iter().find(|place| place.ledger == ledger);
+    let reference = same_ledger.map_or_else(secret::id, |place| place.reference.clone());
+    Ok(Place { resource: resource.id().clone(), ledger, reference, connection_id, scope })
+}

@@ -1,0 +1,98 @@
+//! Ending instances. Ended is final, and holds for everything below.
+
+use sayso_bounds::{Guardrail, Types};
+use sayso_db::{Db, Tx};
+use sayso_protocol::ending::EndReason;
+
+use super::{Line, Record, store};
+use crate::error::{AdminError, Result};
+use crate::guardrails::Reach;
+use crate::{approvals, endings};
+
+/// Does nothing to an instance that has ended already.
+pub async fn end(tx: &mut Tx, record: &Record, reason: EndReason) -> Result<()> {
+    end_as(tx, record, reason, reason).await
+}
+
+/// Resources hear `announced`. For them, what goes with a revoked credential is just revoked.
+async fn end_as(
+    tx: &mut Tx,
+    record: &Record,
+    recorded: EndReason,
+    announced: EndReason,
+) -> Result<()> {
+    let now = tx.now();
+    let end = "UPDATE instances SET ended_at = $2, end_reason = $3
+               WHERE id = $1 AND ended_at IS NULL AND expires_at > $2";
+    if tx.execute(end, &[&record.id, &now, &recorded.to_string()]).await? == 1 {
+        approvals::close_for_instance(tx, &record.id).await?;
+        for place in &record.places {
+            endings::announce(tx, &place.reference, Some(&place.resource), announced);
+        }
+    }
+    Ok(())
+}
+
+impl Record {
+    /// Ends it because the credential that held it was revoked.
+    pub async fn revoke(&self, tx: &mut Tx) -> Result<()> {
+        end_as(tx, self, EndReason::Withdrawn, EndReason::Revoked).await
+    }
+}
+
+pub async fn end_for_connection(tx: &mut Tx, client_id: &str, connection_id: &str) -> Result<()> {
+    for record in store::held_by(tx, client_id).await? {
+        let mut connections = record.places.iter().map(|place| place.connection_id.as_deref());
+        if record.parent_id.is_none() && connections.any(|it| it == Some(connection_id)) {
+            record.revoke(tx).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn end_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {
+    for record in store::held_by(tx, client_id).await? {
+        end_as(tx, &record, EndReason::Terminated, EndReason::Revoked).await?;
+    }
+    Ok(())
+}
+
+/// Terminates what a new guardrail would not have approved, and says how many that was.
+pub async fn end_exceeding(
+    tx: &mut Tx,
+    types: &Types,
+    guardrail: &Guardrail,
+    reach: &Reach,
+) -> Result<usize> {
+    // Whatever is below a work is within it, so only a delegate's copies need a look of their own.
+    let candidates = match reach {
+        Reach::Everyone => store::works(tx, false).await?,
+        Reach::Person(sub) => store::open_works_of(tx, sub).await?,
+        Reach::Client(client_id) => store::held_by(tx, client_id).await?,
+    };
+    let exceeds = |record: &&Record| {
+        record.content.get("type").is_some_and(|it| it == guardrail.schema_type().id())
+            && types
+                .instance(&record.content)
+                .and_then(|it| it.within_guardrail(guardrail))
+                .is_err()
+    };
+    let mut exceeding: Vec<_> = candidates.iter().filter(exceeds).collect();
+    exceeding.sort_by_key(|record| &record.id);
+    for record in &exceeding {
+        end(tx, record, EndReason::Terminated).await?;
+    }
+    Ok(exceeding.len())
+}
+
+/// An operator's ending. Returns how it had ended before, if it had.
+pub async fn terminate(db: &Db, id: &str) -> Result<Option<EndReason>, AdminError> {
+    let mut tx = db.write().await?;
+    let line = Line::find(&mut tx, id).await?.ok_or_else(|| super::overview::unknown(id))?;
+    let earlier = line.ending(tx.now());
+    if earlier.is_none() {
+        end(&mut tx, &line.own, EndReason::Terminated).await?;
+    }
+    tx.commit().await?;
+    Ok(earlier)
+}

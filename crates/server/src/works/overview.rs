@@ -1,0 +1,189 @@
+//! A work as a person or an operator sees it: in words, with what has been spent.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sayso_bounds::{Description, Instance, Types};
+use sayso_db::{Db, Sql};
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::{Identifier, text};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Line, Record, store};
+use crate::error::{AdminError, Result};
+use crate::{clients, people};
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub id: String,
+    pub work_id: String,
+    pub parent_id: Option<String>,
+    /// `active`, or how it ended.
+    pub state: String,
+    pub client_id: String,
+    pub client_name: String,
+    pub sub: Option<String>,
+    pub approver: String,
+    pub approver_name: String,
+    pub evidence_ref: String,
+    pub locations: Vec<Identifier>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub instance: Value,
+    /// `None` if its type is no longer configured.
+    #[serde(skip)]
+    pub description: Option<Description>,
+    pub spending: Vec<Spending>,
+    /// Tasks and narrowed copies, oldest first. Empty in a list of works.
+    pub derived: Vec<Overview>,
+}
+
+/// One total, as its ledger last reported it.
+#[derive(Serialize)]
+pub struct Spending {
+    pub field: String,
+    pub spent: String,
+    pub limit: String,
+    pub left: String,
+    #[serde(skip)]
+    pub percent: i128,
+}
+
+/// An instance in words, less the fields that mean nothing to a person.
+pub fn describe(instance: &Instance, now: Timestamp, zone: &TimeZone) -> Description {
+    let mut description = instance.describe(now, zone);
+    let unshown = ["work_id", "work_ref", "evidence_ref"];
+    description.rows.retain(|row| !unshown.contains(&row.path.as_str()));
+    description
+}
+
+impl Overview {
+    pub fn is_active(&self) -> bool {
+        self.state == "active"
+    }
+
+    pub fn headline(&self) -> &str {
+        self.description.as_ref().map_or("A type that is no longer configured", |it| &it.headline)
+    }
+
+    /// `above` is how the instances above it ended, if they have.
+    async fn new(
+        sql: &mut Sql,
+        types: &Types,
+        record: Record,
+        above: Option<EndReason>,
+        zone: &TimeZone,
+    ) -> Result<Self> {
+        let now = sql.now();
+        let instance = types.instance(&record.content).ok();
+        let ending = record.end_reason.or(above).or(record.ending(now));
+        Ok(Self {
+            state: ending.map_or("active".to_owned(), |reason| reason.to_string()),
+            client_name: clients::name_of(sql, &record.client_id).await?,
+            approver_name: people::get(sql, &record.approver).await?.username,
+            description: instance.as_ref().map(|instance| describe(instance, now, zone)),
+            spending: spending(sql, &record, instance.as_ref()).await?,
+            locations: record.places.into_iter().map(|place| place.resource).collect(),
+            id: record.id,
+            work_id: record.work_id,
+            parent_id: record.parent_id,
+            client_id: record.client_id,
+            sub: record.sub,
+            approver: record.approver,
+            evidence_ref: record.evidence_ref,
+            created_at: record.created_at,
+            expires_at: record.expires_at,
+            instance: record.content,
+            derived: Vec::new(),
+        })
+    }
+
+    async fn all(
+        sql: &mut Sql,
+        types: &Types,
+        works: Vec<Record>,
+        zone: &TimeZone,
+    ) -> Result<Vec<Self>> {
+        let mut overviews = Vec::new();
+        for work in works {
+            overviews.push(Self::new(sql, types, work, None, zone).await?);
+        }
+        Ok(overviews)
+    }
+
+    /// A work with the latest `most` of the instances below it.
+    pub(super) async fn of_work(
+        sql: &mut Sql,
+        types: &Types,
+        work: Record,
+        zone: &TimeZone,
+        most: usize,
+    ) -> Result<Self> {
+        let mut overview = Self::new(sql, types, work, None, zone).await?;
+        let mut below = store::below(sql, &overview.id).await?;
+        for record in below.split_off(below.len().saturating_sub(most)) {
+            let above = Line::find(sql, &record.id).await?.and_then(|it| it.ending(sql.now()));
+            overview.derived.push(Self::new(sql, types, record, above, zone).await?);
+        }
+        Ok(overview)
+    }
+}
+
+async fn spending(
+    sql: &mut Sql,
+    record: &Record,
+    instance: Option<&Instance>,
+) -> Result<Vec<Spending>> {
+    // An instance with a total has one ledger, and so one reference.
+    let reference = record.places.first().map(|place| &place.reference);
+    let limits = instance.map(|instance| instance.limits(sql.now())).unwrap_or_default();
+    let mut spending = Vec::new();
+    for total in limits.into_iter().filter(|limit| limit.period.is_none()) {
+        let query = "SELECT spent FROM reported_totals WHERE reference = $1 AND field = $2";
+        let spent: i64 = sql.optional(query, &[&reference, &total.field]).await?.unwrap_or(0);
+        spending.push(Spending {
+            spent: total.render(spent),
+            limit: total.render(total.limit),
+            left: total.render((total.limit - spent).max(0)),
+            percent: (i128::from(spent) * 100).checked_div(total.limit.into()).unwrap_or(100),
+            field: total.field,
+        });
+    }
+    Ok(spending)
+}
+
+/// The active works that this person approved, the newest first.
+pub async fn open_works(
+    sql: &mut Sql,
+    types: &Types,
+    approver: &str,
+    zone: &TimeZone,
+) -> Result<Vec<Overview>> {
+    let works = store::open_works_of(sql, approver).await?;
+    Overview::all(sql, types, works, zone).await
+}
+
+/// The newest first.
+pub async fn list_works(
+    db: &Db,
+    types: &Types,
+    with_ended: bool,
+) -> Result<Vec<Overview>, AdminError> {
+    let mut sql = db.read();
+    let works = store::works(&mut sql, with_ended).await?;
+    Ok(Overview::all(&mut sql, types, works, &TimeZone::UTC).await?)
+}
+
+/// By `work_id`, or by `evidence_ref`, which several works can share.
+pub async fn find_works(db: &Db, types: &Types, name: &str) -> Result<Vec<Overview>, AdminError> {
+    let (mut sql, mut found) = (db.read(), Vec::new());
+    for work in store::works_named(&mut sql, name).await? {
+        found.push(Overview::of_work(&mut sql, types, work, &TimeZone::UTC, usize::MAX).await?);
+    }
+    if found.is_empty() { Err(unknown(name)) } else { Ok(found) }
+}
+
+pub(super) fn unknown(id: &str) -> AdminError {
+    let id = text::plain(id, 80);
+    AdminError::Refused(format!("no work has the id `{id}`; see `sayso work list --all`"))
+}

@@ -1,0 +1,72 @@
+//! The page of one work, where its approver sees what it has spent and can withdraw it.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use http::HeaderMap;
+use sayso_protocol::ending::EndReason;
+
+use super::{Line, Overview, Record};
+use crate::error::{Result, invalid_request};
+use crate::pages::{self, Frame, Page, PageError};
+use crate::params::Params;
+use crate::people::Session;
+use crate::{Server, Shared, routes};
+
+const SHOWN_TASKS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "work.html")]
+struct WorkPage {
+    frame: Frame,
+    csrf: String,
+    work: Overview,
+    ends: String,
+}
+
+pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
+    let (session, work) = open(&server, &id, &headers).await?;
+    let zone = session.person.zone();
+    let ends = pages::moment(work.expires_at, &zone);
+    let mut sql = server.db.read();
+    let work = Overview::of_work(&mut sql, &server.types, work, &zone, SHOWN_TASKS).await?;
+    let frame = Frame::of(&server, &session, &path(&id));
+    pages::render(&WorkPage { frame, csrf: session.csrf_token(), work, ends })
+}
+
+pub async fn withdraw(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Params>,
+) -> Page {
+    let form = form?;
+    let (session, work) = open(&server, &id, &headers).await?;
+    session.check_form(&server, &headers, &form)?;
+    if form.get("decision") != Some("withdraw") {
+        return Err(invalid_request("`decision` must be withdraw").into());
+    }
+    let mut tx = server.db.write().await?;
+    super::end(&mut tx, &work, EndReason::Withdrawn).await?;
+    tx.commit().await?;
+    Ok(Redirect::to(&server.issuer.join(&path(&id))).into_response())
+}
+
+fn path(id: &str) -> String {
+    format!("{}/{id}", routes::WORKS)
+}
+
+/// Somebody else's work looks the same as one that does not exist.
+async fn open(
+    server: &Server,
+    id: &str,
+    headers: &HeaderMap,
+) -> Result<(Session, Record), PageError> {
+    let session = pages::session_for(server, headers, routes::WORKS, id).await?;
+    match Line::find(&mut server.db.read(), id).await? {
+        Some(line) if line.depth() == 0 && line.own.approver == session.person.sub => {
+            Ok((session, line.own))
+        }
+        _ => Err(PageError::NotYours(Frame::of(server, &session, &path(id)))),
+    }
+}

@@ -1,0 +1,131 @@
+//! The rows of instances.
+
+use sayso_db::{FromRow, Json, Row, Sql, Tx};
+use sayso_protocol::Identifier;
+
+use super::Record;
+use crate::error::Result;
+
+macro_rules! select {
+    ($rest:literal) => {
+        select!("", $rest)
+    };
+    ($with:literal, $rest:literal) => {
+        concat!(
+            $with,
+            " SELECT id, work_id, parent_id, client_id, sub, approver, evidence_ref, content, places,
+                  created_at, expires_at, end_reason
+              FROM instances ",
+            $rest
+        )
+    };
+}
+
+impl FromRow for Record {
+    fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
+        Ok(Self {
+            id: row.take()?,
+            work_id: row.take()?,
+            parent_id: row.take()?,
+            client_id: row.take()?,
+            sub: row.take()?,
+            approver: row.take()?,
+            evidence_ref: row.take()?,
+            content: row.take::<Json<_>>()?.0,
+            places: row.take::<Json<_>>()?.0,
+            created_at: row.take()?,
+            expires_at: row.take()?,
+            end_reason: row.take_variant()?,
+        })
+    }
+}
+
+pub async fn insert(tx: &mut Tx, record: &Record, type_id: &str) -> Result<()> {
+    tx.execute(
+        "INSERT INTO instances (id, work_id, parent_id, client_id, sub, approver, evidence_ref,
+             type, content, places, created_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        &[
+            &record.id,
+            &record.work_id,
+            &record.parent_id,
+            &record.client_id,
+            &record.sub,
+            &record.approver,
+            &record.evidence_ref,
+            &type_id,
+            &Json(&record.content),
+            &Json(&record.places),
+            &record.created_at,
+            &record.expires_at,
+        ],
+    )
+    .await?;
+    for place in &record.places {
+        let insert = "INSERT INTO instance_references (reference, resource, instance_id)
+                      VALUES ($1, $2, $3)";
+        tx.execute(insert, &[&place.reference, &place.resource, &record.id]).await?;
+    }
+    Ok(())
+}
+
+/// Counts one more instance below a work. False if it has `limit` already.
+pub async fn count_derived(tx: &mut Tx, work_id: &str, limit: u32) -> Result<bool> {
+    let count = "UPDATE instances SET derived = derived + 1 WHERE id = $1 AND derived < $2";
+    Ok(tx.execute(count, &[&work_id, &i64::from(limit)]).await? == 1)
+}
+
+/// An instance and all above it, its work first.
+pub async fn with_ancestors(sql: &mut Sql, id: &str) -> Result<Vec<Record>> {
+    let query = select!(
+        "WITH RECURSIVE line (link, above, height) AS (
+             SELECT id, parent_id, 0 FROM instances WHERE id = $1
+             UNION ALL
+             SELECT id, parent_id, height + 1 FROM line JOIN instances ON id = above
+         )",
+        "JOIN line ON id = link ORDER BY height DESC"
+    );
+    Ok(sql.all(query, &[&id]).await?)
+}
+
+pub async fn id_of(sql: &mut Sql, reference: &str, at: &Identifier) -> Result<Option<String>> {
+    let query =
+        "SELECT instance_id FROM instance_references WHERE reference = $1 AND resource = $2";
+    Ok(sql.optional(query, &[&reference, at]).await?)
+}
+
+/// The work with this id, or the works that came from this approval.
+pub async fn works_named(sql: &mut Sql, name: &str) -> Result<Vec<Record>> {
+    let query = select!("WHERE parent_id IS NULL AND (id = $1 OR evidence_ref = $1) ORDER BY id");
+    Ok(sql.all(query, &[&name]).await?)
+}
+
+pub async fn below(sql: &mut Sql, work_id: &str) -> Result<Vec<Record>> {
+    let query = select!("WHERE work_id = $1 AND parent_id IS NOT NULL ORDER BY created_at, id");
+    Ok(sql.all(query, &[&work_id]).await?)
+}
+
+/// The newest first.
+pub async fn works(sql: &mut Sql, with_ended: bool) -> Result<Vec<Record>> {
+    let query = select!(
+        "WHERE parent_id IS NULL AND ($2 = CAST(1 AS BIGINT) OR (ended_at IS NULL AND expires_at > $1))
+         ORDER BY created_at DESC, id"
+    );
+    Ok(sql.all(query, &[&sql.now(), &with_ended]).await?)
+}
+
+/// The newest first.
+pub async fn open_works_of(sql: &mut Sql, approver: &str) -> Result<Vec<Record>> {
+    let query = select!(
+        "WHERE parent_id IS NULL AND approver = $2 AND ended_at IS NULL AND expires_at > $1
+         ORDER BY created_at DESC, id"
+    );
+    Ok(sql.all(query, &[&sql.now(), &approver]).await?)
+}
+
+/// What a client holds that has not itself ended, though something above it may have.
+pub async fn held_by(sql: &mut Sql, client_id: &str) -> Result<Vec<Record>> {
+    let query =
+        select!("WHERE client_id = $2 AND ended_at IS NULL AND expires_at > $1 ORDER BY id");
+    Ok(sql.all(query, &[&sql.now(), &client_id]).await?)
+}

@@ -1,0 +1,40 @@
+//! Taking a ledger's report of what has been spent. It is only ever displayed.
+
+use axum::extract::State;
+use http::HeaderMap;
+use sayso_protocol::usage::Usage;
+
+use crate::clients::{Caller, Presented};
+use crate::error::{Result, invalid_request, unauthorized_client};
+use crate::params::Params;
+use crate::{Shared, routes};
+
+pub async fn usage(State(server): Shared, headers: HeaderMap, params: Params) -> Result<()> {
+    let caller = Presented::read(&headers, &params)?.client_or_resource(&server, routes::USAGE);
+    let Caller::Resource(resource) = caller.await? else {
+        return Err(unauthorized_client("only a resource can report usage"));
+    };
+    let mut reports: Vec<Usage> = serde_json::from_str(params.require("usage")?)
+        .map_err(|error| invalid_request(format!("`usage` must be an array of totals: {error}")))?;
+    if reports
+        .iter()
+        .any(|it| it.spent < 0 || it.reference.contains('\0') || it.field.contains('\0'))
+    {
+        return Err(invalid_request("`usage` has a negative total, or a NUL in a name"));
+    }
+    // Two resources with one ledger may report at once, so both lock in one order.
+    reports.sort_by(|a, b| (&a.reference, &a.field).cmp(&(&b.reference, &b.field)));
+    let mut tx = server.db.write().await?;
+    for Usage { reference, field, spent, version, .. } in &reports {
+        tx.execute(
+            "INSERT INTO reported_totals (reference, field, spent, version)
+             SELECT reference, $3, $4, $5 FROM instance_references
+             WHERE reference = $1 AND resource = $2
+             ON CONFLICT (reference, field) DO UPDATE SET spent = $4, version = $5
+                 WHERE reported_totals.version < $5",
+            &[reference, resource.id(), field, spent, version],
+        )
+        .await?;
+    }
+    Ok(tx.commit().await?)
+}
