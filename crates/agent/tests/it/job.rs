@@ -90,6 +90,10 @@ pub fn suggesting(remediation: Value) -> Answer {
     denial(403, &format!(r#", authorization_remediation="{encoded}""#), json!({}))
 }
 
+pub fn pointing_at(profile: &str) -> Answer {
+    denial(403, &format!(r#", schema_profile_uri="{profile}""#), json!({}))
+}
+
 pub fn ended(reason: &str) -> Answer {
     denial(403, "", json!({"sayso_ended": reason}))
 }

@@ -3,7 +3,7 @@
 use sayso_agent::Error;
 use serde_json::json;
 
-use crate::job::{denial, ended, suggesting, with_ceiling};
+use crate::job::{ended, pointing_at, suggesting, with_ceiling};
 use crate::scripted::{Answer, Scripted, document, status};
 use crate::world::{SERVER_METADATA, World, error, token};
 
@@ -14,10 +14,6 @@ fn profile(auth_server: &str) -> Answer {
         "constraints": {"boundary.category": {"type": "array", "enum": ["books", "cars"]}},
     });
     document(200, profile)
-}
-
-fn pointing_at(profile: &str) -> Answer {
-    denial(403, &format!(r#", schema_profile_uri="{profile}""#), json!({}))
 }
 
 #[tokio::test]

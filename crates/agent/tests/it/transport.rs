@@ -13,6 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use crate::job::{pointing_at, with_ceiling};
 use crate::scripted::{Scripted, document, status};
 use crate::world::{RESOURCE_METADATA, World, agreed_socket, has_environment, token_message};
 
@@ -87,6 +88,15 @@ async fn an_https_issuer_allows_no_plain_http_even_on_loopback() {
         Err(Error::Untrusted(_))
     ));
     assert_eq!(plain.count("/x"), 0);
+}
+
+#[tokio::test]
+async fn the_profile_of_an_https_resource_is_never_fetched_without_tls() {
+    let (world, ca) = secure_world().await;
+    let agent = with_ceiling(world.builder().extra_ca(ca), &world.bounds(500));
+    let work = world.work(&agent, []).await;
+    world.shop.on("/orders", [pointing_at(&world.shop.url("/profile").replace("https", "http"))]);
+    assert!(matches!(world.order(&work).await, Err(Error::Untrusted(_))));
 }
 
 /// Neither `build` nor `resume` sends anything.
