@@ -48,7 +48,8 @@ async fn a_step_above_a_threshold_is_approved_inside_the_call() {
 async fn a_task_states_only_what_is_narrower() {
     let world = World::start().await;
     let work = world.work(&world.agent(), [world.granted("task")]).await;
-    let task = work.task(json!({"boundary": {"category": ["books"]}})).await.unwrap();
+    let (parent, narrower) = (work.clone(), json!({"boundary": {"category": ["books"]}}));
+    let task = tokio::spawn(async move { parent.task(narrower).await }).await.unwrap().unwrap();
     world.order(&task).await.unwrap();
 
     let form = &world.server.seen("/token")[1].form;

@@ -54,6 +54,14 @@ impl Cast {
         files::replace(path, &serde_json::to_string_pretty(&cast)?)?;
         Ok(cast)
     }
+
+    /// A delegate of the first agent, for the story alone.
+    pub async fn add_courier(&self, db: &Db) -> Result<Agent> {
+        let Self { users: [owner, _], agents: [first, _] } = self;
+        let courier = add_agent(db, &owner.username, "Courier").await?;
+        admin::set_delegate(db, &first.client_id, &courier.client_id, true).await?;
+        Ok(courier)
+    }
 }
 
 async fn add_pair(db: &Db, username: &str, agent_name: &str) -> Result<(User, Agent)> {
@@ -61,16 +69,16 @@ async fn add_pair(db: &Db, username: &str, agent_name: &str) -> Result<(User, Ag
     let sub = admin::add_person(db, username, &password)
         .await
         .context("the demo needs a database of its own")?;
-    let registration = Registration {
-        redirect_uris: vec![REDIRECT_URI.to_owned()],
-        ..Registration::named(agent_name)
-    };
-    let owner = Some(username.to_owned());
+    let agent = add_agent(db, username, agent_name).await?;
+    Ok((User { username: username.to_owned(), password, sub }, agent))
+}
+
+async fn add_agent(db: &Db, owner: &str, name: &str) -> Result<Agent> {
+    let registration =
+        Registration { redirect_uris: vec![REDIRECT_URI.to_owned()], ..Registration::named(name) };
+    let owner = Some(owner.to_owned());
     let new = NewClient { owner, credential: Credential::Secret, registration };
     let (client_id, client_secret) = admin::add_client(db, new).await?;
     let client_secret = client_secret.context("the agent was given no secret")?;
-    Ok((
-        User { username: username.to_owned(), password, sub },
-        Agent { client_id, client_secret, redirect_uri: REDIRECT_URI.to_owned() },
-    ))
+    Ok(Agent { client_id, client_secret, redirect_uri: REDIRECT_URI.to_owned() })
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use sayso_db::Clock;
+use sayso_db::{Clock, Db};
 use sayso_net::{Listener, Shutdown};
 
 use super::cast::Cast;
@@ -33,6 +33,10 @@ impl Stage {
         let app = App::start(Config::load(setup.path(setup::CONFIG))?, Clock::default()).await?;
         let cast = Cast::recall_or_create(app.db(), &setup.path("cast.json")).await?;
         Ok(Self { cast, app, shop })
+    }
+
+    pub fn db(&self) -> &Db {
+        self.app.db()
     }
 
     pub async fn stop(self) {

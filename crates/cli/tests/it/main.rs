@@ -9,6 +9,7 @@
     reason = "tests"
 )]
 
+mod agent_works;
 mod commands;
 mod gateway;
 mod grant;

@@ -2,10 +2,17 @@
 
 mod booking;
 mod browsing;
+mod budget;
+mod callback;
 mod connecting;
+mod delegating;
+mod orders;
 mod person;
 mod reuse;
 mod scene;
+mod shopping;
+mod step;
+mod withdrawing;
 
 use std::time::Duration;
 
@@ -31,7 +38,8 @@ pub async fn tell_story(interactive: bool) -> Result<()> {
         database: None,
     };
     let stage = Stage::start(&setup).await?;
-    let mut scene = Scene::new(&setup, &stage.cast, interactive)?;
+    let courier = stage.cast.add_courier(stage.db()).await?;
+    let mut scene = Scene::new(&setup, &stage.cast, &courier, interactive)?;
     let outcome = tokio::select! {
         outcome = chapters(&mut scene) => outcome,
         () = stop_requested => Err(anyhow!("it was interrupted")),
@@ -59,6 +67,10 @@ async fn chapters(scene: &mut Scene) -> Result<()> {
     browsing::tell(scene).await?;
     let approved = booking::tell(scene).await?;
     reuse::tell(scene, &approved).await?;
+    let work = budget::tell(scene).await?;
+    shopping::tell(scene, &work).await?;
+    let errand = delegating::tell(scene, &work).await?;
+    withdrawing::tell(scene, &work, &errand).await?;
 
     output::line(
         "\nThe agent did what was harmless freely, and what mattered only on Alice's say-so.\n\

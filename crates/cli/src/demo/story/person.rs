@@ -1,11 +1,16 @@
 //! Alice: whoever is at the terminal, or a script that uses the same pages.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use reqwest::{Client, Response};
 use url::Url;
 
 use super::scene::say;
 use crate::demo::cast::User;
+
+/// How long the story waits for a real person.
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Person {
     user: User,
@@ -29,8 +34,16 @@ impl Person {
         }
     }
 
-    /// Puts a page before the person. The script approves it, if it shows the words `expected`.
+    pub fn is_real(&self) -> bool {
+        self.browser.is_none()
+    }
+
     pub async fn ask(&self, url: &str, expected: &str) -> Result<()> {
+        self.decide(url, expected, "approve").await
+    }
+
+    /// Puts a page before the person. The script presses `button`, if it sees the words `expected`.
+    pub async fn decide(&self, url: &str, expected: &str, button: &str) -> Result<()> {
         let User { username, password, .. } = &self.user;
         let Some(browser) = &self.browser else {
             say(format!("Decide in your browser, as {username} with the password {password}"))?;
@@ -46,7 +59,7 @@ impl Person {
         }
         ensure!(page.text.contains(expected), "the page does not say {expected}: {}", page.text);
         let decision = page.form_with("decision").context("the page offers no decision")?;
-        decision.submit(browser, &[("decision", "approve"), ("password", password)]).await.map(drop)
+        decision.submit(browser, &[("decision", button), ("password", password)]).await.map(drop)
     }
 }
 

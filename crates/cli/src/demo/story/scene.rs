@@ -10,12 +10,15 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::person::Person;
 use crate::demo::Setup;
-use crate::demo::cast::Cast;
+use crate::demo::cast::{self, Cast};
 use crate::output;
 
 pub struct Scene {
     pub agent: Agent,
+    /// The agent's delegate.
+    pub courier: Agent,
     pub person: Person,
+    pub issuer: String,
     /// The shop as agents reach it, through the gateway.
     pub resource: String,
     /// What the agent's hooks report.
@@ -26,19 +29,29 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn new(setup: &Setup, cast: &Cast, interactive: bool) -> Result<Self> {
+    pub fn new(
+        setup: &Setup,
+        cast: &Cast,
+        courier: &cast::Agent,
+        interactive: bool,
+    ) -> Result<Self> {
         let Cast { users: [user, _], agents: [client, _] } = cast;
         let (waiting, waits) = unbounded_channel();
         let (approved, approvals) = unbounded_channel();
-        let credential = Credential::secret(&client.client_secret);
-        let agent = Agent::builder(&setup.issuer(), &client.client_id, credential)
-            .open_browser(false)
-            .on_waiting(move |it| drop(waiting.send(it.clone())))
-            .on_approved(move |it| drop(approved.send(it.clone())))
-            .build()?;
+        let agent = |client: &cast::Agent| {
+            let (waiting, approved) = (waiting.clone(), approved.clone());
+            let credential = Credential::secret(&client.client_secret);
+            Agent::builder(&setup.issuer(), &client.client_id, credential)
+                .open_browser(false)
+                .on_waiting(move |it| drop(waiting.send(it.clone())))
+                .on_approved(move |it| drop(approved.send(it.clone())))
+                .build()
+        };
         Ok(Self {
-            agent,
+            agent: agent(client)?,
+            courier: agent(courier)?,
             person: Person::new(user.clone(), interactive)?,
+            issuer: setup.issuer(),
             resource: setup.resource(),
             waits,
             approvals,

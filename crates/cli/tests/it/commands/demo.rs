@@ -65,7 +65,14 @@ async fn get(demo: &Value, token: &str, path: &str) -> Value {
 fn the_demo_plays_its_story_through_with_auto_or_without_a_terminal() {
     for line in ["demo --auto", "demo"] {
         let story = printed(Folder::new().sayso(line));
-        for step in ["lists the products", "challenges it", "201 Created", "Sayso refuses"] {
+        for step in [
+            "lists the products",
+            "challenges it",
+            "201 Created",
+            "Sayso refuses",
+            "76.00 USD is left",
+            "She withdraws it",
+        ] {
             assert!(story.contains(step), "no {step:?} in {story}");
         }
     }
@@ -89,6 +96,7 @@ async fn demo_json_describes_a_running_shop() {
         let mut listed = clients.as_array().unwrap().iter();
         let client = listed.find(|it| it.to_string().contains(text(&agent["client_id"]))).unwrap();
         assert_eq!(client["owner"], text(&user["sub"]));
+        assert!(!client.to_string().contains(text(&demo["agents"][1 - index]["client_id"])));
     }
 
     let token = token(&demo).await;

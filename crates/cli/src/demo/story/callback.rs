@@ -1,0 +1,42 @@
+//! The page on loopback to which the person's browser comes back from Sayso.
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::routing::get;
+use http::Uri;
+use sayso_agent::Error;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+
+use super::person::PATIENCE;
+use crate::demo::setup;
+
+pub struct Callback {
+    origin: String,
+    arrivals: mpsc::Receiver<Uri>,
+}
+
+impl Callback {
+    pub async fn listen() -> Result<Self> {
+        let listener = TcpListener::bind(setup::address(0)).await?;
+        let origin = format!("http://{}", listener.local_addr()?);
+        let (arrived, arrivals) = mpsc::channel(1);
+        let page = get(async move |uri: Uri| {
+            let _ = arrived.try_send(uri);
+            "The agent has your answer. Go back to the terminal."
+        });
+        tokio::spawn(axum::serve(listener, Router::new().route("/callback", page)).into_future());
+        Ok(Self { origin, arrivals })
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}/callback", self.origin)
+    }
+
+    /// The URL at which the browser came back. An expired page sends it nowhere, hence the limit.
+    pub async fn arrival(mut self) -> Result<String> {
+        let arrival = tokio::time::timeout(PATIENCE, self.arrivals.recv()).await;
+        let target = arrival.or(Err(Error::Expired))?.context("the callback stopped")?;
+        Ok(format!("{}{target}", self.origin))
+    }
+}
