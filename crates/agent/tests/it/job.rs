@@ -41,7 +41,7 @@ impl World {
     pub async fn denied_order(&self, work: &Work) -> Denial {
         match self.order(work).await {
             Err(Error::OutOfBounds(denial)) => *denial,
-            other => unreachable!("not a denial: {other:?}"),
+            other => panic!("not a denial: {other:?}"),
         }
     }
 

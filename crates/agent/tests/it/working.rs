@@ -15,7 +15,7 @@ async fn each_location_gets_its_own_token_from_one_line_of_refresh_tokens() {
     bounds["locations"] = json!([world.shop.origin, other.origin]);
     world.server.on("/token", ["a", "b", "c"].map(|name| granted(name, bounds.clone())));
     world.shop.on("/orders", [world.invalid_token(), status(201)]);
-    let agent = world.builder().on_refresh(|_, _| unreachable!("not a login's")).build().unwrap();
+    let agent = world.builder().on_refresh(|_, _| panic!("not a login's")).build().unwrap();
     let work = agent.work(bounds).start().await.unwrap();
 
     let get = async |url| work.send(agent.http().get::<String>(url)).await;
