@@ -52,7 +52,7 @@ fn the_examples_in_a_new_configuration_are_valid() {
     let lines =
         written.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
     folder.write("sayso.toml", Vec::from_iter(lines).join("\n"));
-    assert!(printed(folder.sayso("check")).contains("(Corner Shop), routes: 2"));
+    assert!(printed(folder.sayso("check")).contains("(Corner Shop), routes: 3"));
 }
 
 #[test]
