@@ -1,13 +1,14 @@
 // An API that we did not write, unmodified behind the gateway, called by the agent library.
 
 import assert from "node:assert/strict";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { agent } from "./support/agent.js";
 import { Person, stopAll } from "./support/browser.js";
-import { Program, ROOT, SAYSO, freePorts, temporaryDirectory } from "./support/programs.js";
+import { deploy } from "./support/deployment.js";
+import { Program, ROOT, freePorts, temporaryDirectory } from "./support/programs.js";
 
 const USER = { username: "alice", password: "a long enough password" };
 
@@ -20,30 +21,13 @@ async function startJsonServer(port) {
   await new Program(join(ROOT, "node_modules/.bin/json-server"), args).serving(upstream);
 }
 
-/** The README's first configuration, moved to this run's ports. */
-function readmeExample(resource) {
-  const [, api] = readFileSync(join(ROOT, "README.md"), "utf8").match(/```toml(.*?)```/s);
-  return api.replace("http://127.0.0.1:8401", resource).replace("http://127.0.0.1:3000", upstream);
-}
-
-/** The steps that an operator takes. Gives the agent's credentials. */
-async function startSayso({ issuer, resource }) {
-  const directory = temporaryDirectory();
-  const config = join(directory, "sayso.toml");
-  const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
-  await new Program(SAYSO, ["init", directory, "--issuer", issuer]).output();
-  appendFileSync(config, readmeExample(resource));
-  await sayso(["user", "add", USER.username, "--password-stdin"], USER.password).output();
-  await sayso(["serve"]).serving(resource);
-  return sayso(["client", "add", "Tidier", "--owner", USER.username, "--json"]).json();
-}
-
 before(async () => {
   const ports = await freePorts();
   const [api, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   upstream = api;
   await startJsonServer(ports[0]);
-  send = agent({ issuer, resource }, await startSayso({ issuer, resource }));
+  const { addAgent } = await deploy("README.md", { issuer, resource, upstream, user: USER });
+  send = agent({ issuer, resource }, await addAgent("Tidier"));
   person = await Person.at(USER);
 });
 after(stopAll);

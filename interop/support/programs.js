@@ -74,10 +74,11 @@ export async function stopPrograms() {
   }
 }
 
+const scratch = mkdtempSync(join(tmpdir(), "sayso-interop-"));
+process.once("exit", () => rmSync(scratch, { recursive: true, force: true }));
+
 export function temporaryDirectory() {
-  const directory = mkdtempSync(join(tmpdir(), "sayso-interop-"));
-  process.once("exit", () => rmSync(directory, { recursive: true, force: true }));
-  return directory;
+  return mkdtempSync(join(scratch, "run-"));
 }
 
 /** Three free ports in a row. They lie below the ephemeral range, so no connection takes one. */

@@ -4,6 +4,7 @@ import { None } from "openid-client";
 
 import { SHORTEST_TIMEOUT } from "./demo.js";
 import { beginCodeFlow, discover } from "./oauth.js";
+import { WORK_SCENES } from "./work-scenes.js";
 
 async function askToBook(demo, person, fields, timeout) {
   await person.open(await demo.book(fields, timeout).approvalUrl());
@@ -65,6 +66,7 @@ export const SCENES = {
   "not-found": (demo, person) => person.open(`${demo.issuer}/nowhere`),
   "not-yours": (demo, person) => person.open(`${demo.issuer}/approvals/0123`),
   "bad-request": (demo, person) => person.open(`${demo.issuer}/authorize?client_id=unknown`),
+  ...WORK_SCENES,
   // Last, because the home page would reload itself when this runs out.
   "step-urgent": (demo, person) => askToBook(demo, person, {}, 30),
 };

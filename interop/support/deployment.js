@@ -1,0 +1,29 @@
+// A gateway set up by an operator's own steps, from the first configuration on a page of the manual.
+
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+
+import { Program, ROOT, SAYSO, temporaryDirectory } from "./programs.js";
+
+/** `types` are paths in this repository. Gives the server, and a way to add an agent. */
+export async function deploy(page, { issuer, resource, upstream, user, types = [] }) {
+  const directory = temporaryDirectory();
+  const config = join(directory, "sayso.toml");
+  const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
+  await new Program(SAYSO, ["init", directory, "--issuer", issuer]).output();
+
+  const [, example] = readFileSync(join(ROOT, page), "utf8").match(/```toml(.*?)```/s);
+  const api = example
+    .replace("http://127.0.0.1:8401", resource)
+    .replace("http://127.0.0.1:3000", upstream);
+  types.forEach((path) => copyFileSync(join(ROOT, path), join(directory, basename(path))));
+  const listed = `types = ${JSON.stringify(types.map((path) => basename(path)))}\n`;
+  writeFileSync(config, listed + readFileSync(config, "utf8") + api);
+
+  await sayso(["user", "add", user.username, "--password-stdin"], user.password).output();
+  const server = sayso(["serve"]);
+  await server.serving(resource);
+  const addAgent = (name) =>
+    sayso(["client", "add", name, "--owner", user.username, "--json"]).json();
+  return { server, addAgent };
+}

@@ -1,0 +1,90 @@
+// The pages of bounded work. Each scene has a shop to itself, since a limit would bind the next.
+
+import { computers, nextDays, purchases, startShop, usd } from "./shop.js";
+
+function meetings() {
+  return {
+    type: "calendar_access",
+    actions: ["create"],
+    boundary: {
+      event_limit: 3,
+      attendees: ["bob@example.com", "carol@example.com"],
+      event_window: nextDays(),
+    },
+  };
+}
+
+async function approved(person, request) {
+  await person.decide(request, "Approve");
+  return request.collect();
+}
+
+async function show(person, request) {
+  await person.open((await request).approvalUrl());
+}
+
+/** Leaves the person on the page of a work with one finished task and one active. */
+async function workUnderWay(shop, person) {
+  const work = await approved(person, await shop.askForWork(computers()));
+  const { boundary } = work.authorization_details[0];
+  const task = (budget) =>
+    shop.startTask(work, purchases({ ...boundary, total_amount_limit: usd(budget) }));
+  const [first, second] = [await task(150), await task(400)];
+  await shop.buy(first, "keyboard");
+  await shop.complete(first);
+  await shop.buy(second, "keyboard");
+  await shop.shows(person, shop.pageOf(work), "240.00 USD");
+}
+
+const limitOf = (budget) => ({ total_amount_limit: usd(budget) });
+
+const SCENES = {
+  work: (shop, person) => show(person, shop.askForWork(computers())),
+  "work-several": (shop, person) => show(person, shop.askForWork(computers(), meetings())),
+  "work-long"(shop, person) {
+    const numbered = (length, name) => Array.from({ length }, (_, index) => name(index + 1));
+    const instance = purchases({
+      operations: ["ecommerce.purchase"],
+      category: ["Home & garden", "W".repeat(70), ...numbered(12, (n) => `aisle-${n}`)],
+      merchant: numbered(6, (n) => `https://branch-${n}.shop.example`),
+    });
+    return show(person, shop.askForWork({ ...instance, transaction_id: "Spring refit" }));
+  },
+  "work-calendar": (shop, person) => show(person, shop.askForWork(meetings())),
+  "work-approved": async (shop, person) => approved(person, await shop.askForWork(computers())),
+  async "step-in-work"(shop, person) {
+    const work = await approved(person, await shop.askForWork(computers()));
+    await person.open(await shop.stepUrl(await shop.buy(work, "laptop")));
+  },
+  guardrail: (shop, person) => show(person, shop.proposeLimit(limitOf(500))),
+  async "guardrail-loosened"(shop, person) {
+    const strict = await shop.proposeLimit({ ...limitOf(500), category: ["books"] });
+    const { guardrail_id: replaces } = await approved(person, strict);
+    await show(person, shop.proposeLimit(limitOf(2000), { replaces }));
+  },
+  "work-active": workUnderWay,
+  async "work-withdrawn"(shop, person) {
+    await workUnderWay(shop, person);
+    await person.press("Withdraw now");
+  },
+  async "home-works"(shop, person) {
+    await approved(person, await shop.proposeLimit(limitOf(2000)));
+    await approved(person, await shop.askForWork(meetings()));
+    await workUnderWay(shop, person);
+    await shop.proposeLimit({ category: ["books"] });
+    await shop.askForWork(computers(300), meetings());
+    await person.open(shop.issuer);
+  },
+};
+
+let shop;
+
+const inNewShop = (scene) => async (_demo, person) => {
+  shop?.stop();
+  shop = await startShop(person.user);
+  await scene(shop, person);
+};
+
+export const WORK_SCENES = Object.fromEntries(
+  Object.entries(SCENES).map(([name, scene]) => [name, inNewShop(scene)]),
+);
