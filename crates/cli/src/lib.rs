@@ -7,6 +7,8 @@ mod commands;
 mod config;
 mod demo;
 mod files;
+mod logging;
+mod operation;
 mod output;
 mod signals;
 

@@ -1,4 +1,4 @@
-//! Learning that the process should stop.
+//! Learning that the process should stop, or reload.
 
 use std::io;
 
@@ -23,4 +23,24 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
     Ok(async move {
         interrupt.recv().await;
     })
+}
+
+/// Each SIGHUP. Windows has no such signal.
+pub struct Reloads(#[cfg(unix)] tokio::signal::unix::Signal);
+
+impl Reloads {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self(
+            #[cfg(unix)]
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
+        ))
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.0.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
+    }
 }

@@ -127,3 +127,8 @@ pub(crate) async fn follow(db: &Db) -> Result<()> {
     });
     Ok(())
 }
+
+/// Waits until other processes on this database have had time to see what was just committed.
+pub async fn let_others_notice() {
+    tokio::time::sleep(POLL_INTERVAL * 2).await;
+}

@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub use clock::Clock;
 use engine::Engine;
 pub use error::{Error, Result};
-pub use events::{Event, Subscription};
+pub use events::{Event, Subscription, let_others_notice};
 pub use keys::{
     KeyInfo, KeyState, Keyring, MasterKey, change_master_key, list_keys, rotate_keys,
     rotate_keys_immediately,
@@ -67,15 +67,6 @@ impl Db {
         self.read().one::<i64>("SELECT last_seq FROM event_counter", &[]).await.map(drop)
     }
 
-    /// Writes a consistent, durable copy of an SQLite database to a new file that only its owner can
-    /// read. Writers carry on meanwhile.
-    pub async fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
-        match &self.0.engine {
-            Engine::Sqlite(engine) => engine.backup(path.as_ref()).await,
-            Engine::Postgres(_) => Err(Error::BackupOfPostgres),
-        }
-    }
-
     pub fn clock(&self) -> &Clock {
         &self.0.clock
     }
@@ -89,4 +80,15 @@ impl Db {
     pub async fn write(&self) -> Result<Tx> {
         Ok(Tx::new(self.clone(), self.0.engine.begin().await?))
     }
+}
+
+/// Writes a consistent, durable copy of an SQLite database to a new file that only its owner can
+/// read. Writers carry on meanwhile. Nothing is migrated, so any release can back up any other's.
+pub fn backup(location: &str, target: &Path) -> Result<()> {
+    if Db::is_postgres_url(location) {
+        return Err(Error::BackupOfPostgres);
+    }
+    // Connecting would make an empty database.
+    std::fs::metadata(location)?;
+    sqlite::backup::write(Path::new(location), target)
 }

@@ -1,14 +1,25 @@
 //! Bringing tables up to date.
 
-use crate::{Db, Error, Result, Tx};
+use crate::{Db, Error, Expired, Result, Tx};
 
 /// The tables of one part of Sayso. A step that has been released is never edited.
 pub struct Schema {
     pub name: &'static str,
     pub steps: &'static [&'static str],
+    /// Rows that can go once their time has passed. List a table before those that it refers to.
+    pub expired: &'static [Expired],
+    /// Rows that are kept for a while longer, as a record.
+    pub records: &'static [Expired],
 }
 
-const CORE: Schema = Schema { name: "core", steps: &[include_str!("../migrations/1.sql")] };
+impl Schema {
+    /// With nothing to prune.
+    pub const fn new(name: &'static str, steps: &'static [&'static str]) -> Self {
+        Self { name, steps, expired: &[], records: &[] }
+    }
+}
+
+const CORE: Schema = Schema::new("core", &[include_str!("../migrations/1.sql")]);
 
 /// One transaction, so that a refusal or a crash leaves the database as it was.
 pub(crate) async fn run(db: &Db, schemas: &[&Schema]) -> Result<()> {

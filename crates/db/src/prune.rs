@@ -1,6 +1,10 @@
 //! Deleting rows that nothing needs any more.
 
-use crate::{Db, Result};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{Db, Result, Schema};
 
 /// Small, so that other writers never wait long.
 const BATCH: u64 = 500;
@@ -10,7 +14,7 @@ pub struct Expired {
     pub table: &'static str,
     /// The primary key: one column, or several separated by commas.
     pub key: &'static str,
-    /// What follows `WHERE`. `$1` is the present time.
+    /// What follows `WHERE`. `$1` is the time before which rows can go.
     pub condition: &'static str,
 }
 
@@ -21,11 +25,18 @@ const CORE: &[Expired] = &[
 ];
 
 impl Db {
-    /// Deletes what has expired in this crate's tables and then in `tables`, and counts the rows.
-    /// List a table before those that it refers to.
-    pub async fn prune(&self, tables: &[Expired]) -> Result<u64> {
-        let (now, mut total) = (self.clock().now(), 0);
-        for Expired { table, key, condition } in CORE.iter().chain(tables) {
+    /// Deletes what has expired in this crate's tables and in `schema`'s, and the records that are
+    /// older than `keep_records`. Counts the rows.
+    pub async fn prune(&self, schema: &Schema, keep_records: Duration) -> Result<u64> {
+        let now = self.clock().now();
+        Ok(self.delete(CORE, now).await?
+            + self.delete(schema.expired, now).await?
+            + self.delete(schema.records, now - keep_records).await?)
+    }
+
+    async fn delete(&self, tables: &[Expired], before: Timestamp) -> Result<u64> {
+        let mut total = 0;
+        for Expired { table, key, condition } in tables {
             // PostgreSQL checks only the outer condition again on a row that was renewed meanwhile.
             let delete = format!(
                 "DELETE FROM {table} WHERE ({condition})
@@ -35,7 +46,7 @@ impl Db {
                 let mut tx = self.write().await?;
                 // Two nodes that delete the same rows in a different order would deadlock.
                 tx.lock("pruning").await?;
-                let deleted = tx.execute(&delete, &[&now]).await?;
+                let deleted = tx.execute(&delete, &[&before]).await?;
                 tx.commit().await?;
                 total += deleted;
                 if deleted < BATCH {

@@ -17,10 +17,10 @@ use std::collections::BTreeMap;
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
 use sayso_bounds::{Guardrail, Types};
 pub use sayso_guard::Outcome;
-pub use sayso_guard::internal::{Parts, SCHEMA, settle_unknown, unknown_charges};
+pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::{Identifier, Scope};
-pub use serve::router;
+pub use serve::Gateway;
 
 /// One API behind the gateway, checked and ready to serve.
 #[derive(Clone)]

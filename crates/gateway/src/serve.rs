@@ -2,50 +2,64 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use http::{StatusCode, header};
 use sayso_guard::internal::Parts;
 use sayso_guard::{Guard, Refusal, StartError};
-use sayso_net::Outbound;
+use sayso_net::{Outbound, RouteName, Turns};
 
 use crate::proxy::{self, Link};
 use crate::request::{self, Inspected};
 use crate::route::Route;
-use crate::{Api, facts, protocol_prefixes};
+use crate::{Api, facts};
 
-struct Gateway {
+pub struct Gateway {
     /// The longest resource path first, so that the nearest one takes a request.
     apis: Vec<(Arc<Api>, Guard)>,
     has_one_origin: bool,
     outbound: Outbound,
+    /// By client and subject, so that the people who share a public client do not share its turns.
+    agents: Turns<(String, String)>,
 }
 
-/// The whole gateway, ready to be put on a listener. A server in the same process must already be
-/// served locally, because each guard starts calling it.
-pub async fn router(mut apis: Vec<Api>, parts: &Parts) -> Result<Router, StartError> {
-    apis.sort_by_key(|api| std::cmp::Reverse(api.resource.path().len()));
-    let has_one_origin = apis.is_sorted_by(|a, b| a.resource.origin() == b.resource.origin());
-    let mut guarded = Vec::new();
-    for api in apis {
-        let guard = guard(&api, parts).await?;
-        guarded.push((Arc::new(api), guard));
-    }
-    let gateway =
-        Arc::new(Gateway { apis: guarded, has_one_origin, outbound: parts.outbound.clone() });
-    let router = Router::new()
-        .fallback(handle)
-        .layer(sayso_net::any_origin())
-        .with_state(Arc::clone(&gateway));
-    for (api, guard) in &gateway.apis {
-        for prefix in protocol_prefixes(api) {
-            parts.outbound.serve_locally(prefix, router.clone());
+impl Gateway {
+    /// Each agent has `share` requests served at once.
+    pub async fn new(
+        mut apis: Vec<Api>,
+        parts: &Parts,
+        share: usize,
+    ) -> Result<Arc<Self>, StartError> {
+        apis.sort_by_key(|api| std::cmp::Reverse(api.resource.path().len()));
+        let has_one_origin = apis.is_sorted_by(|a, b| a.resource.origin() == b.resource.origin());
+        let mut guarded = Vec::new();
+        for api in apis {
+            let guard = guard(&api, parts).await?;
+            guarded.push((Arc::new(api), guard));
         }
-        guard.connect();
+        let (outbound, agents) = (parts.outbound.clone(), Turns::new(share));
+        Ok(Arc::new(Self { apis: guarded, has_one_origin, outbound, agents }))
     }
-    Ok(router)
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new().fallback(answer).layer(sayso_net::any_origin()).with_state(Arc::clone(self))
+    }
+
+    /// Starts calling the server, which will ask the router for each API's keys.
+    pub fn connect(&self) {
+        self.apis.iter().for_each(|(_, guard)| guard.connect());
+    }
+
+    pub fn can_sign(&self) -> bool {
+        self.apis.iter().all(|(_, guard)| guard.can_sign())
+    }
+
+    /// How many APIs lack the stream of endings.
+    pub fn introspecting(&self) -> usize {
+        self.apis.iter().filter(|(_, guard)| !guard.is_following_endings()).count()
+    }
 }
 
 async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
@@ -64,9 +78,16 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
     builder.assemble(parts).await
 }
 
+async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+    let mut name = None;
+    let response = handle(&gateway, request, &mut name).await;
+    (name.map(|name| Extension(RouteName(name))), response).into_response()
+}
+
 async fn handle(
-    State(gateway): State<Arc<Gateway>>,
+    gateway: &Gateway,
     request: Request,
+    name: &mut Option<String>,
 ) -> Result<Response, Refusal> {
     let here = Vec::from_iter(
         gateway.apis.iter().filter(|(api, _)| gateway.has_one_origin || is_for_host(api, &request)),
@@ -82,8 +103,13 @@ async fn handle(
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
 
     let (head, body) = request.into_parts();
+    *name = Some(api.name.clone());
     let caller = guard.authenticate(&head.headers).await?;
+    tracing::Span::current().record("client_id", caller.client_id());
     let (route, path_values) = request::find_route(api, &head)?;
+    *name = Some(format!("{}: {}", api.name, route.pattern.shape()));
+    let turn = gateway.agents.wait((caller.client_id().to_owned(), caller.subject().to_owned()));
+    let turn = turn.await.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?;
     request::refuse_overrides(&head, &body)?;
     let link =
         Link { api: Arc::clone(api), outbound: gateway.outbound.clone(), caller: caller.clone() };
@@ -97,8 +123,11 @@ async fn handle(
     let (request, inspected) = Inspected::read(inspection, path_values, head, body).await?;
     let rule = facts::rule(inspection, &inspected, &link).await?;
     let headers = proxy::only_judged(request.headers(), &inspection.headers);
-    let forward =
-        async move |request: Request<_>| link.forward(request.map(Body::from), headers).await;
+    let forward = async move |request: Request<_>| {
+        // This goes on if the agent hangs up, and so must its turn.
+        let _turn = turn;
+        link.forward(request.map(Body::from), headers).await
+    };
     Ok(guard.enforce(caller, request, rule, forward).await.into_response())
 }
 

@@ -9,10 +9,12 @@ CREATE TABLE totals (
     version BIGINT NOT NULL,
     -- The resource that has yet to tell the server of the latest change.
     reporter TEXT,
+    -- The end of its period, or else of its work. Null if the server did not say.
+    expires_at BIGINT,
     PRIMARY KEY (reference, field, period_start, period_end)
 );
 CREATE INDEX unreported_totals ON totals (reporter) WHERE reporter IS NOT NULL;
-CREATE INDEX totals_by_expiry ON totals (period_end) WHERE period_end > 0;
+CREATE INDEX totals_by_expiry ON totals (expires_at);
 
 CREATE TABLE charges (
     id TEXT PRIMARY KEY,
@@ -25,3 +27,4 @@ CREATE TABLE charges (
     answer_by BIGINT NOT NULL
 );
 CREATE INDEX open_charges ON charges (answer_by) WHERE state = 'open';
+CREATE INDEX settled_charges ON charges (answer_by) WHERE state <> 'open';

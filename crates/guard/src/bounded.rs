@@ -114,7 +114,7 @@ impl Core {
         let links = lineage.links.as_ref().map_err(|why| {
             Refusal::out_of_bounds(format!("the token's instance cannot be read: {why}"))
         })?;
-        let mut bill = Bill::default();
+        let mut bill = Bill::new(lineage.work_ends_at);
         for (reference, instance) in links {
             bill.add(
                 reference,

@@ -54,6 +54,16 @@ impl Guard {
         Builder { settings, issuer, extra_ca: None }
     }
 
+    #[doc(hidden)]
+    pub fn can_sign(&self) -> bool {
+        self.core.keys.can_sign()
+    }
+
+    #[doc(hidden)]
+    pub fn is_following_endings(&self) -> bool {
+        self.core.tokens.is_following_endings()
+    }
+
     /// Starts following endings and reporting totals. The server will ask for this guard's keys.
     #[doc(hidden)]
     pub fn connect(&self) {
@@ -134,6 +144,8 @@ impl Builder {
         };
         let guard = self.assemble(&parts).await?;
         guard.connect();
+        let stop = guard.core.shutdown.begun.clone();
+        tokio::spawn(stop.run_until_cancelled_owned(ledger::prune(parts.db)));
         Ok(guard)
     }
 
@@ -144,10 +156,8 @@ impl Builder {
         let purpose = format!("challenges of {}", settings.resource.canonical());
         let keys = Keyring::open(&parts.db, &parts.master, &purpose).await.map_err(cannot_start)?;
         let keys = Arc::new(keys);
-        let shutdown = Shutdown {
-            begun: parts.shutdown.begun.child_token(),
-            tasks: parts.shutdown.tasks.clone(),
-        };
+        let shutdown =
+            Shutdown { begun: parts.shutdown.begun.child_token(), ..parts.shutdown.clone() };
         let running = Arc::new(shutdown.begun.clone().drop_guard());
         let core = Core {
             issuer: Issuer::new(issuer, settings.resource.clone(), Arc::clone(&keys), parts),

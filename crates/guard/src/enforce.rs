@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 use sayso_db::Tx;
 use sayso_protocol::MINIMAL_SCOPE;
+use tracing::Instrument;
 
 use crate::ledger::{Outcome, Reservation};
 use crate::rule::Need;
@@ -37,7 +38,7 @@ impl Guard {
         Answer: Future<Output = Response> + Send,
     {
         let core = Arc::clone(&self.core);
-        let to_its_end = self.core.shutdown.tasks.spawn(async move {
+        let to_its_end = async move {
             let Permit(reservation) = match core.permit(&caller, &request, rule).await {
                 Ok(permit) => permit,
                 Err(refusal) => return refusal.by(&core.settings.resource).into_response(),
@@ -47,8 +48,8 @@ impl Guard {
                 reservation.settle(&core, Outcome::of(&response)).await;
             }
             response
-        });
-        to_its_end.await.unwrap_or_else(|_| {
+        };
+        self.core.shutdown.duties.spawn(to_its_end.in_current_span()).await.unwrap_or_else(|_| {
             Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the API failed").into_response()
         })
     }

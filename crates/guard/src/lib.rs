@@ -63,7 +63,9 @@ use tokio_util::sync::DropGuard;
 pub mod internal {
     pub use crate::builder::Parts;
     pub use crate::documents::prefixes;
-    pub use crate::ledger::{SCHEMA, UnknownCharge, settle_unknown, unknown_charges};
+    pub use crate::ledger::{
+        SCHEMA, UnknownCharge, count_unknown, settle_unknown, unknown_charges,
+    };
     pub use crate::step::MAX_REASON_CHARS;
 }
 

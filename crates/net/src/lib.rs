@@ -6,16 +6,24 @@
 mod body;
 mod cors;
 mod document;
+mod forwarded;
 mod listener;
 mod outbound;
+mod shutdown;
+mod switch;
 mod tls;
+mod turns;
 
 pub use body::{BodyError, media_type, read_body};
 pub use cors::any_origin;
 pub use document::{Document, Keys, public_document};
-pub use listener::{Listener, MAX_HEAD_BYTES, Peer, Shutdown};
+pub use forwarded::{Peer, REQUEST_ID};
+pub use listener::{Certificate, Listener, MAX_HEAD_BYTES};
 pub use outbound::{FetchError, Outbound};
+pub use shutdown::Shutdown;
+pub use switch::{RouteName, Switch};
 pub use tls::{TlsError, TlsIdentity};
+pub use turns::{Busy, Turn, Turns};
 
 /// Asks a proxy such as nginx to pass each event of a stream on at once.
 pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");

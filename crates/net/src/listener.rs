@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use http::{HeaderMap, Request};
+use http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use crate::TlsIdentity;
+use crate::{Peer, Shutdown, TlsIdentity, Turns, forwarded};
 
 /// The most that a request line and its headers may take up. More gets 431.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -28,30 +29,25 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// that it never reuses a connection that is being closed.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 
-/// The client's address, as an extension of each request.
-#[derive(Clone, Copy, Debug)]
-pub struct Peer(pub IpAddr);
+/// How long a client may be silent at the TCP level, or leave an answer unread.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Tells work in progress to finish, and knows when it has.
-#[derive(Clone, Default)]
-pub struct Shutdown {
-    pub begun: CancellationToken,
-    pub tasks: TaskTracker,
-}
-
-impl Shutdown {
-    /// False if something was still running when `patience` ran out.
-    pub async fn run(&self, patience: Duration) -> bool {
-        self.begun.cancel();
-        self.tasks.close();
-        tokio::time::timeout(patience, self.tasks.wait()).await.is_ok()
-    }
-}
+const DEFAULT_CONNECTIONS: usize = 10_000;
 
 pub struct Listener {
     socket: TcpListener,
-    tls: Option<TlsIdentity>,
+    tls: watch::Sender<Option<TlsIdentity>>,
     trusted_proxies: Arc<[IpNet]>,
+    connections: usize,
+}
+
+/// Changes the certificate that a listener gives to new connections.
+pub struct Certificate(watch::Sender<Option<TlsIdentity>>);
+
+impl Certificate {
+    pub fn replace(&self, tls: Option<TlsIdentity>) {
+        self.0.send_replace(tls);
+    }
 }
 
 impl Listener {
@@ -62,35 +58,65 @@ impl Listener {
     ) -> std::io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
+        // Accepted connections inherit these.
+        SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(STALL_TIMEOUT))?;
+        #[cfg(target_os = "linux")]
+        SockRef::from(&socket).set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(4096)?, tls, trusted_proxies: trusted_proxies.into() })
+        Ok(Self {
+            socket: socket.listen(4096)?,
+            tls: watch::Sender::new(tls),
+            trusted_proxies: trusted_proxies.into(),
+            connections: DEFAULT_CONNECTIONS,
+        })
+    }
+
+    /// Past this many, connections wait in the kernel's queue. One address may have half of them,
+    /// unless it is a declared proxy.
+    pub fn with_connections(self, connections: usize) -> Self {
+        Self { connections, ..self }
+    }
+
+    pub fn certificate(&self) -> Certificate {
+        Certificate(self.tls.clone())
     }
 
     /// Serves in the background until shutdown begins.
     pub fn serve(self, router: Router, shutdown: &Shutdown) {
-        let shutdown = shutdown.clone();
-        shutdown.tasks.clone().spawn(async move {
-            while let Some(accepted) =
-                shutdown.begun.run_until_cancelled(self.socket.accept()).await
-            {
-                match accepted {
-                    Ok((stream, address)) => {
-                        let connection = Connection {
-                            address: address.ip().to_canonical(),
-                            trusted_proxies: Arc::clone(&self.trusted_proxies),
-                            router: router.clone(),
-                            closing: shutdown.begun.clone(),
-                        };
-                        shutdown.tasks.spawn(connection.accept(stream, self.tls.clone()));
-                    }
-                    Err(error) => {
-                        // Usually out of file descriptors, which an immediate retry would not mend.
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                    }
+        let accepting = self.accept_all(router, shutdown.clone());
+        shutdown.tasks.spawn(shutdown.begun.clone().run_until_cancelled_owned(accepting));
+    }
+
+    async fn accept_all(self, router: Router, shutdown: Shutdown) {
+        let room = Arc::new(Semaphore::new(self.connections));
+        let shares = Turns::new(self.connections.div_ceil(2));
+        while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+            let (stream, address) = match self.socket.accept().await {
+                Ok((stream, address)) => (stream, address.ip().to_canonical()),
+                Err(error) => {
+                    // Usually out of file descriptors, which an immediate retry would not mend.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
                 }
-            }
-        });
+            };
+            let is_counted = !forwarded::is_proxy(&self.trusted_proxies, address);
+            let Ok(share) = is_counted.then(|| shares.take(Peer(address).network())).transpose()
+            else {
+                continue;
+            };
+            let connection = Connection {
+                address,
+                trusted_proxies: Arc::clone(&self.trusted_proxies),
+                router: router.clone(),
+                closing: shutdown.begun.clone(),
+            };
+            let tls = self.tls.borrow().clone();
+            shutdown.tasks.spawn(async move {
+                connection.accept(stream, tls).await;
+                drop((place, share));
+            });
+        }
     }
 }
 
@@ -113,8 +139,7 @@ impl Connection {
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
-            let peer = self.peer(request.headers());
-            request.extensions_mut().insert(peer);
+            forwarded::identify(&mut request, self.address, &self.trusted_proxies);
             self.router.clone().oneshot(request)
         });
         let mut connection = pin!(
@@ -130,18 +155,5 @@ impl Connection {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
-    }
-
-    /// Walks `X-Forwarded-For` back for as long as a declared proxy vouches for the next hop.
-    fn peer(&self, headers: &HeaderMap) -> Peer {
-        let lines = headers.get_all("x-forwarded-for").into_iter().rev();
-        let mut hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
-        let mut address = self.address;
-        while self.trusted_proxies.iter().any(|proxy| proxy.contains(&address))
-            && let Some(Ok(hop)) = hops.next().map(|hop| hop.trim().parse::<IpAddr>())
-        {
-            address = hop.to_canonical();
-        }
-        Peer(address)
     }
 }

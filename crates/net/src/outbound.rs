@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use http::{Request, Response, StatusCode, header};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 use sayso_protocol::{Identifier, is_loopback};
 use tower::ServiceExt;
-use url::Url;
+use url::{Position, Url};
 
 use crate::{BodyError, TlsError, read_body, tls};
 
@@ -42,65 +44,72 @@ pub enum FetchError {
     Unusable(String),
 }
 
+type Pool = Client<HttpsConnector<HttpConnector>, Body>;
+
 #[derive(Clone)]
 pub struct Outbound {
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    tls: Arc<ClientConfig>,
+    pool: Pool,
     /// The parts of Sayso in this process, by the prefix of their public URLs.
-    local: Arc<RwLock<HashMap<String, Router>>>,
+    local: Arc<Vec<(String, Router)>>,
+    /// For a public origin, the origin to connect to instead.
+    detours: Arc<HashMap<String, (String, Pool)>>,
     allows_loopback_http: bool,
 }
 
 impl Outbound {
     /// Plain HTTP to loopback is allowed only beside an issuer that is itself on loopback.
     pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, TlsError> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls::client_config(extra_ca)?)
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(tcp);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector);
-        Ok(Self { client, local: Arc::default(), allows_loopback_http: is_loopback(issuer.url()) })
+        let tls = tls::client_config(extra_ca)?;
+        Ok(Self {
+            pool: pool(&tls, None),
+            tls: Arc::new(tls),
+            local: Arc::default(),
+            detours: Arc::default(),
+            allows_loopback_http: is_loopback(issuer.url()),
+        })
     }
 
     /// Hands protocol requests for URLs that start with `prefix` straight to `router`. The parts
     /// still speak HTTP to each other, but need not be able to reach their own public names.
-    pub fn serve_locally(&self, prefix: String, router: Router) {
-        self.local.write().unwrap_or_else(PoisonError::into_inner).insert(prefix, router);
+    pub fn serve_locally(&mut self, prefix: String, router: Router) {
+        Arc::make_mut(&mut self.local).push((prefix, router));
     }
 
-    /// Lets go of the routers, which hold this client in turn.
-    pub fn stop_serving_locally(&self) {
-        self.local.write().unwrap_or_else(PoisonError::into_inner).clear();
+    /// Sends protocol requests for the origin `public` to `inside`. They still name the public
+    /// host, and a certificate must still be for that.
+    pub fn reach(&mut self, public: &Identifier, inside: &Identifier) -> Result<(), TlsError> {
+        let host = public.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| TlsError::Unnamed)?;
+        let detour = (inside.origin(), pool(&self.tls, Some(name)));
+        Arc::make_mut(&mut self.detours).insert(public.origin(), detour);
+        Ok(())
     }
 
     /// Sends a request to an upstream API, which the operator may reach by plain HTTP.
     pub async fn forward(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
-        match self.client.request(request).await {
-            Ok(response) => Ok(response.map(Body::new)),
-            Err(error) if error.is_connect() => Err(FetchError::NotSent(root_cause(&error))),
-            Err(error) => Err(FetchError::Broken(root_cause(&error))),
-        }
+        exchange(&self.pool, request).await
     }
 
     /// Sends a request to an authorization server or a resource, and waits for the headers.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, FetchError> {
         let url = Url::parse(&request.uri().to_string())
             .map_err(|error| FetchError::Unusable(format!("its URL is wrong: {error}")))?;
         if url.scheme() != "https" && !(self.allows_loopback_http && is_loopback(&url)) {
             return Err(FetchError::Unusable("its URL is not https".to_owned()));
         }
         let answer = async {
-            match self.local_router(url.as_str()) {
-                Some(router) => router.oneshot(request).await.map_err(|never| match never {}),
-                None => self.forward(request).await,
+            if let Some(router) = self.local_router(url.as_str()) {
+                return router.oneshot(request).await.map_err(|never| match never {});
             }
+            let Some((inside, pool)) = self.detours.get(&url.origin().ascii_serialization()) else {
+                return self.forward(request).await;
+            };
+            let host = url[Position::BeforeHost..Position::AfterPort].parse();
+            request.headers_mut().insert(header::HOST, host.map_err(http::Error::from)?);
+            let uri = format!("{inside}{}", &url[Position::BeforePath..Position::AfterQuery]);
+            *request.uri_mut() = uri.parse().map_err(http::Error::from)?;
+            exchange(pool, request).await
         };
         tokio::time::timeout(FETCH_TIMEOUT, answer).await.map_err(|_| FetchError::TimedOut)?
     }
@@ -120,9 +129,32 @@ impl Outbound {
     }
 
     fn local_router(&self, url: &str) -> Option<Router> {
-        let local = self.local.read().unwrap_or_else(PoisonError::into_inner);
-        let matching = local.iter().filter(|(prefix, _)| url.starts_with(prefix.as_str()));
+        let matching = self.local.iter().filter(|(prefix, _)| url.starts_with(prefix.as_str()));
         matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, router)| router.clone())
+    }
+}
+
+/// With `name`, a certificate must be for that, whatever address is connected to.
+fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>) -> Pool {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+    if let Some(name) = name {
+        connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build(connector.enable_http1().wrap_connector(tcp))
+}
+
+async fn exchange(pool: &Pool, request: Request<Body>) -> Result<Response<Body>, FetchError> {
+    match pool.request(request).await {
+        Ok(response) => Ok(response.map(Body::new)),
+        Err(error) if error.is_connect() => Err(FetchError::NotSent(root_cause(&error))),
+        Err(error) => Err(FetchError::Broken(root_cause(&error))),
     }
 }
 

@@ -14,6 +14,8 @@ pub enum TlsError {
     NoCertificate,
     #[error("no unencrypted PEM private key was found")]
     NoKey,
+    #[error("no certificate can be for that host name")]
+    Unnamed,
     #[error("{0}")]
     Rejected(#[from] rustls::Error),
 }

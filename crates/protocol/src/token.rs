@@ -66,11 +66,14 @@ pub struct Chain {
     pub refs: Vec<String>,
     /// Whether a person approved the work.
     pub confirmed: bool,
+    /// When the work expires, in seconds since 1970. Its totals can be forgotten after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<i64>,
 }
 
 impl Chain {
-    pub fn new(refs: Vec<String>, confirmed: bool) -> Self {
-        Self { refs, confirmed }
+    pub fn new(refs: Vec<String>, confirmed: bool, until: Timestamp) -> Self {
+        Self { refs, confirmed, until: Some(until.as_second()) }
     }
 }
 

@@ -43,6 +43,7 @@ CREATE TABLE connections (
 );
 CREATE UNIQUE INDEX live_connections ON connections (sub, client_id, resource)
     WHERE ended_at IS NULL;
+CREATE INDEX ended_connections ON connections (ended_at) WHERE ended_at IS NOT NULL;
 
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,
@@ -65,6 +66,8 @@ CREATE TABLE approvals (
 );
 CREATE INDEX pending_approvals ON approvals (approver, expires_at) WHERE state = 'pending';
 CREATE INDEX open_approvals ON approvals (expires_at) WHERE state IN ('pending', 'approved');
+CREATE INDEX approvals_by_expiry ON approvals (expires_at);
+CREATE INDEX approvals_by_connection ON approvals (connection_id);
 CREATE INDEX denied_approvals ON approvals (fingerprint, decided_at) WHERE state = 'denied';
 
 -- A line of refresh tokens, each replacing the last.
@@ -78,6 +81,7 @@ CREATE TABLE grants (
     created_at BIGINT NOT NULL,
     ended_at BIGINT
 );
+CREATE INDEX grants_by_age ON grants (created_at);
 CREATE INDEX grants_by_connection ON grants (connection_id);
 
 CREATE TABLE refresh_tokens (
@@ -86,6 +90,7 @@ CREATE TABLE refresh_tokens (
     expires_at BIGINT NOT NULL,
     first_used_at BIGINT
 );
+CREATE INDEX refresh_tokens_by_grant ON refresh_tokens (grant_id);
 CREATE INDEX refresh_tokens_by_expiry ON refresh_tokens (expires_at);
 
 -- Assertions of the JWT bearer grant that are waiting on an approval.
@@ -110,7 +115,7 @@ CREATE INDEX pushed_requests_by_expiry ON pushed_requests (expires_at);
 CREATE TABLE instances (
     id TEXT PRIMARY KEY,
     work_id TEXT NOT NULL,
-    parent_id TEXT REFERENCES instances,
+    parent_id TEXT REFERENCES instances ON DELETE CASCADE,
     client_id TEXT NOT NULL REFERENCES clients,
     sub TEXT REFERENCES people,
     approver TEXT NOT NULL REFERENCES people,
@@ -129,14 +134,16 @@ CREATE INDEX instances_by_work ON instances (work_id);
 CREATE INDEX instances_by_parent ON instances (parent_id);
 CREATE INDEX works_by_approver ON instances (approver, created_at) WHERE parent_id IS NULL;
 CREATE INDEX works_by_evidence ON instances (evidence_ref) WHERE parent_id IS NULL;
+CREATE INDEX works_by_end ON instances ((COALESCE(ended_at, expires_at))) WHERE parent_id IS NULL;
 CREATE INDEX open_instances ON instances (client_id, expires_at) WHERE ended_at IS NULL;
 
 CREATE TABLE instance_references (
     reference TEXT NOT NULL,
     resource TEXT NOT NULL,
-    instance_id TEXT NOT NULL REFERENCES instances,
+    instance_id TEXT NOT NULL REFERENCES instances ON DELETE CASCADE,
     PRIMARY KEY (reference, resource)
 );
+CREATE INDEX references_by_instance ON instance_references (instance_id);
 
 -- What ledgers have reported, for display only. In millionths of the field's unit.
 CREATE TABLE reported_totals (
@@ -144,8 +151,10 @@ CREATE TABLE reported_totals (
     field TEXT NOT NULL,
     spent BIGINT NOT NULL,
     version BIGINT NOT NULL,
+    instance_id TEXT NOT NULL REFERENCES instances ON DELETE CASCADE,
     PRIMARY KEY (reference, field)
 );
+CREATE INDEX reported_totals_by_instance ON reported_totals (instance_id);
 
 -- With neither `client_id` nor `sub`, a guardrail is administrative and bounds everyone.
 CREATE TABLE guardrails (

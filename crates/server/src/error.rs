@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
-use sayso_net::BodyError;
+use sayso_net::{BodyError, Busy};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::{ErrorCode, ErrorResponse};
 use serde::Serialize;
@@ -35,6 +35,8 @@ pub enum Error {
     SlowDown(&'static str, Duration),
     #[error(transparent)]
     Body(#[from] BodyError),
+    #[error(transparent)]
+    Busy(#[from] Busy),
     /// Something that the server depends on is failing. The caller may read the text.
     #[error("{0}")]
     Unavailable(String),
@@ -98,11 +100,11 @@ impl Error {
             Self::Database(sayso_db::Error::Corrupt(_)) | Self::Internal(_) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::ServerError)
             }
-            Self::Unavailable(_) | Self::Database(_) => {
+            Self::Busy(_) | Self::Unavailable(_) | Self::Database(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, ErrorCode::TemporarilyUnavailable)
             }
         };
-        if status.is_server_error() {
+        if status.is_server_error() && !matches!(self, Self::Busy(_)) {
             tracing::error!(error = %self, "a request failed");
         }
         let description = match self {

@@ -19,6 +19,7 @@ mod routes;
 mod schema_types;
 mod settings;
 mod steps;
+mod storage;
 mod tokens;
 mod works;
 
@@ -27,11 +28,12 @@ use std::sync::Arc;
 use axum::Router;
 use jiff::Timestamp;
 use sayso_bounds::Types;
-use sayso_db::{Db, Keyring, MasterKey, Schema};
-use sayso_net::{Outbound, Shutdown};
+use sayso_db::{Db, Keyring, MasterKey};
+use sayso_net::{Outbound, Shutdown, Turns};
 use sayso_protocol::Identifier;
 pub use schema_types::pin_meanings;
-pub use settings::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Settings};
+pub use settings::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Seconds, Settings};
+pub use storage::{SCHEMA, census};
 
 /// What an operator does, straight on the database.
 pub mod admin {
@@ -47,8 +49,6 @@ pub mod admin {
     pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
 
-pub const SCHEMA: Schema = Schema { name: "server", steps: &[include_str!("../migrations/1.sql")] };
-
 struct Server {
     issuer: Identifier,
     lifetimes: Lifetimes,
@@ -56,9 +56,10 @@ struct Server {
     types: Types,
     guardrails: GuardrailSettings,
     db: Db,
-    keys: Keyring,
+    keys: Arc<Keyring>,
     resources: resources::Resources,
     pacing: steps::Pacing,
+    clients: Turns<String>,
     shutdown: Shutdown,
 }
 
@@ -75,13 +76,14 @@ pub async fn open_keys(db: &Db, master: &MasterKey) -> sayso_db::Result<Keyring>
     Keyring::open(db, master, "access tokens").await
 }
 
-/// The whole server, ready to be put on a listener.
+/// The whole server, ready to be put on a listener. Each client has `share` requests served at once.
 pub fn router(
     settings: Settings,
     db: Db,
-    keys: Keyring,
+    keys: Arc<Keyring>,
     outbound: &Outbound,
     shutdown: Shutdown,
+    share: usize,
 ) -> Router {
     let Settings { issuer, resources, lifetimes, limits, types, guardrails } = settings;
     let resources = resources::Resources::new(resources, outbound, db.clock());
@@ -96,6 +98,7 @@ pub fn router(
         keys,
         resources,
         pacing,
+        clients: Turns::new(share),
         shutdown,
     }))
 }

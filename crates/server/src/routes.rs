@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::MatchedPath;
 use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
 use http::{HeaderValue, StatusCode, header};
+use sayso_net::RouteName;
 use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
@@ -71,7 +73,16 @@ pub fn all(server: Arc<Server>) -> Router {
     let pages = pages
         .fallback(schema_types::hosted)
         .layer(axum::middleware::map_response_with_state(Arc::clone(&server), pages::finish));
-    protocol.merge(pages).layer(map_response(no_store)).with_state(server)
+    protocol
+        .merge(pages)
+        .route_layer(map_response(name_route))
+        .layer(map_response(no_store))
+        .with_state(server)
+}
+
+async fn name_route(path: MatchedPath, mut response: Response) -> Response {
+    response.extensions_mut().insert(RouteName(path.as_str().to_owned()));
+    response
 }
 
 /// Nothing may be cached unless its handler says so.

@@ -37,7 +37,7 @@ enum Verdict {
 
 impl Charge {
     pub async fn run(self) -> Result<()> {
-        let db = self.config.database().await?;
+        let db = self.config.ledger().await?;
         match self.action {
             Action::List { json: true } => output::json(&unknown_charges(&db).await?),
             Action::List { json: false } => {

@@ -10,5 +10,5 @@ pub fn run(path: &Path) -> Result<()> {
     let config = Config::load(path)?;
     output::line(format!("{} is valid.", path.display()))?;
     config.summary().iter().try_for_each(|line| output::line(format!("  {line}")))?;
-    config.warning().map_or(Ok(()), |warning| output::line(format!("Note: {warning}.")))
+    config.warnings().iter().try_for_each(|warning| output::line(format!("Note: {warning}.")))
 }

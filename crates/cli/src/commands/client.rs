@@ -97,6 +97,7 @@ impl Client {
             }
             Action::Remove { client_id } => {
                 admin::remove_client(&db, &client_id).await?;
+                sayso_db::let_others_notice().await;
                 output::line(format!("Removed {client_id}. Its tokens no longer work."))
             }
         }

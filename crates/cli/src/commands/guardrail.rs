@@ -56,6 +56,7 @@ impl Guardrails {
                 let added =
                     admin::add_guardrail(&db, &types, &settings, &guardrail, replace.as_deref());
                 let (id, ended) = added.await?;
+                sayso_db::let_others_notice().await;
                 if json {
                     return output::json(
                         &serde_json::json!({"guardrail_id": id, "works_ended": ended}),

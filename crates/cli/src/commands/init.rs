@@ -8,7 +8,7 @@ use clap::Args;
 use sayso_db::{Clock, MasterKey};
 use sayso_protocol::{Identifier, is_loopback};
 
-use crate::config::{Database, loopback_address};
+use crate::config::{Database, Role, loopback_address};
 use crate::{files, output};
 
 const TLS_KEYS: &str = r#"
@@ -48,7 +48,7 @@ impl Init {
         files::create_directory(directory)?;
         files::create(&key, &format!("{master}\n"))?;
         files::create(&config, &self.configuration())?;
-        let db = Database::Sqlite(database).open(Clock::default()).await?;
+        let db = Database::at(&database)?.open(Role::Both, Clock::default()).await?;
         sayso_server::open_keys(&db, &master.parse()?).await?;
         output::line(self.next_steps())
     }

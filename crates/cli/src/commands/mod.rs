@@ -1,11 +1,13 @@
 //! The command line: a file for each group of commands.
 
+mod backup;
 mod charge;
 mod check;
 mod client;
 mod demo;
 mod guardrail;
 mod init;
+mod key;
 mod serve;
 mod user;
 mod work;
@@ -14,12 +16,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use sayso_db::{Clock, Db};
 use tracing::level_filters::LevelFilter;
 
-use crate::config::Database;
+use crate::config::{Database, Role};
+use crate::logging;
 
 /// Lets an AI agent act for a person without being trusted
 #[derive(Parser)]
@@ -35,7 +38,7 @@ enum Command {
     Demo(demo::Demo),
     /// Write a configuration file, a master key and a database
     Init(init::Init),
-    /// Run the authorization server and the gateway
+    /// Run the authorization server and the gateway. SIGHUP reloads the configuration
     Serve(ConfigFile),
     /// Validate the configuration, and print what it would serve
     Check(ConfigFile),
@@ -49,6 +52,10 @@ enum Command {
     Guardrail(guardrail::Guardrails),
     /// Settle charges whose outcome is unknown
     Charge(charge::Charge),
+    /// List and rotate signing keys, and change the master key
+    Key(key::Key),
+    /// Copy an SQLite database, also while the server runs
+    Backup(backup::Backup),
 }
 
 #[derive(Args)]
@@ -59,8 +66,24 @@ struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// The server's database.
     async fn database(&self) -> Result<Db> {
-        Database::named_in(&self.path)?.open(Clock::default()).await
+        self.open(Role::has_server, "server").await
+    }
+
+    async fn ledger(&self) -> Result<Db> {
+        self.open(Role::has_gateway, "gateway").await
+    }
+
+    async fn any_database(&self) -> Result<Db> {
+        self.open(|_| true, "").await
+    }
+
+    async fn open(&self, runs_part: fn(Role) -> bool, part: &str) -> Result<Db> {
+        let (database, role) = Database::named_in(&self.path)?;
+        let file = self.path.display();
+        ensure!(runs_part(role), "the `role` in {file} has no {part}; use the {part}'s own file");
+        database.open(role, Clock::default()).await
     }
 }
 
@@ -77,7 +100,7 @@ pub fn run() -> ExitCode {
 
 #[tokio::main]
 async fn execute(command: Command) -> Result<()> {
-    start_logging(match &command {
+    logging::start(match &command {
         Command::Demo(demo) if demo.tells_story() => LevelFilter::ERROR,
         _ => LevelFilter::INFO,
     })?;
@@ -91,24 +114,9 @@ async fn execute(command: Command) -> Result<()> {
         Command::Work(work) => work.run().await,
         Command::Guardrail(guardrails) => guardrails.run().await,
         Command::Charge(charge) => charge.run().await,
+        Command::Key(key) => key.run().await,
+        Command::Backup(backup) => backup.run(),
     }
-}
-
-fn start_logging(default: LevelFilter) -> Result<()> {
-    let level = match std::env::var("SAYSO_LOG").ok().filter(|level| !level.is_empty()) {
-        Some(level) => {
-            level.parse().ok().context("set SAYSO_LOG to off, error, warn, info, debug or trace")?
-        }
-        None => default,
-    };
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(level)
-        .with_target(false)
-        // Its report of a failed write would panic on the same closed pipe.
-        .log_internal_errors(false)
-        .init();
-    Ok(())
 }
 
 #[cfg(test)]

@@ -53,7 +53,9 @@ impl Work {
                 if json { output::json(&works) } else { works.iter().try_for_each(show) }
             }
             Action::End { work_id } => {
-                output::line(match admin::terminate(&db, &work_id).await? {
+                let earlier = admin::terminate(&db, &work_id).await?;
+                sayso_db::let_others_notice().await;
+                output::line(match earlier {
                     None => format!("Terminated {work_id}. Its tokens no longer work."),
                     Some(reason) => format!("{work_id} had already ended: {reason}."),
                 })

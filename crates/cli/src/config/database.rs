@@ -1,27 +1,28 @@
 //! Where the database is.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use sayso_db::{Clock, Db};
 use sayso_gateway::Secret;
 use toml::{Spanned, Value};
 
-use super::File;
 use super::source::Source;
+use super::{File, Role};
 
 pub enum Database {
-    Sqlite(PathBuf),
+    Sqlite(String),
     /// A URL, which may hold a password.
     Postgres(String),
 }
 
 impl Database {
     /// Reads no other secret, so that managing people and clients needs none of them.
-    pub fn named_in(config: &Path) -> Result<Self> {
+    pub fn named_in(config: &Path) -> Result<(Self, Role)> {
         let source = Source::read(config)?;
-        Self::locate(&source, &source.parse::<File>()?.database)
+        let file: File = source.parse()?;
+        Ok((Self::locate(&source, &file.database)?, file.role))
     }
 
     pub(super) fn locate(source: &Source, setting: &Spanned<Value>) -> Result<Self> {
@@ -44,17 +45,23 @@ impl Database {
         } else if let Some(missing) = directory.filter(|it| !it.is_dir()) {
             format!("the directory {} does not exist; create it", missing.display())
         } else {
-            return Ok(Self::Sqlite(path));
+            return Self::at(&path);
         };
         Err(source.error(setting.span(), problem))
     }
 
-    pub async fn open(&self, clock: Clock) -> Result<Db> {
-        let location = match self {
-            Self::Sqlite(path) => path.to_str().context("the database's path is not UTF-8")?,
-            Self::Postgres(url) => url,
-        };
-        let db = Db::open(location, &[&sayso_server::SCHEMA, &sayso_gateway::SCHEMA], clock).await;
+    pub fn at(path: &Path) -> Result<Self> {
+        Ok(Self::Sqlite(path.to_str().context("the database's path is not UTF-8")?.to_owned()))
+    }
+
+    /// Not for showing.
+    pub fn location(&self) -> &str {
+        let (Self::Sqlite(location) | Self::Postgres(location)) = self;
+        location
+    }
+
+    pub async fn open(&self, role: Role, clock: Clock) -> Result<Db> {
+        let db = Db::open(self.location(), role.schemas(), clock).await;
         // The cause is in the error's own text, so its chain would only repeat it.
         db.map_err(|error| anyhow::anyhow!("cannot open the database ({self}): {error}"))
     }
@@ -63,7 +70,7 @@ impl Database {
 impl fmt::Display for Database {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Sqlite(path) => path.display().fmt(formatter),
+            Self::Sqlite(path) => path.fmt(formatter),
             Self::Postgres(_) => formatter.write_str("PostgreSQL"),
         }
     }

@@ -146,8 +146,30 @@ fn tls_identity(source: &Source, files: &Spanned<TlsFiles>) -> Result<TlsIdentit
 }
 
 impl Endpoint {
-    pub(super) fn apart_from(self, other: &Self) -> Result<Self> {
-        let Self { address, table, place, .. } = &self;
+    /// Metrics hold no secret, and need no TLS.
+    pub(super) fn for_metrics(source: &Source, written: &Spanned<String>) -> Result<Self> {
+        let address = written.get_ref().parse().ok().filter(|it: &SocketAddr| it.port() != 0);
+        let fix = r#"give an IP address with a port, such as "127.0.0.1:9400""#;
+        Ok(Self {
+            address: address.ok_or_else(|| source.error(written.span(), fix))?,
+            tls: None,
+            proxies: Vec::new(),
+            table: "metrics",
+            place: source.place(written.span()),
+        })
+    }
+
+    pub fn tls(&self) -> Option<TlsIdentity> {
+        self.tls.clone()
+    }
+
+    /// All that a reload cannot change.
+    pub(super) fn shape(&self) -> String {
+        format!("{self} {:?}", self.proxies)
+    }
+
+    pub(super) fn apart_from(&self, other: &Self) -> Result<()> {
+        let Self { address, table, place, .. } = self;
         let (own, others) = (address.ip(), other.address.ip());
         let overlap = own == others || own.is_unspecified() || others.is_unspecified();
         anyhow::ensure!(
@@ -155,7 +177,7 @@ impl Endpoint {
             "{place}: the {table} and the {} would both listen on {address}; give each its own port",
             other.table
         );
-        Ok(self)
+        Ok(())
     }
 
     pub fn bind(&self) -> Result<Listener> {
@@ -163,7 +185,7 @@ impl Endpoint {
         Listener::bind(*address, tls.clone(), proxies).map_err(|error| {
             anyhow!(
                 "{place}: the {table} cannot listen on {address}: {error}; \
-                 free that port, or change `listen` under [{table}]"
+                 free that port, or change that setting"
             )
         })
     }

@@ -2,19 +2,26 @@
 
 mod database;
 mod listen;
+mod operation;
+mod outbound;
 mod resource;
+mod role;
 mod rules;
 mod source;
+mod summary;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub(crate) use database::Database;
-pub(crate) use listen::loopback_address;
-use listen::{Endpoint, ListenTable, Proxy, TlsFiles};
+pub(crate) use listen::{Endpoint, loopback_address};
+use listen::{ListenTable, Proxy, TlsFiles};
+pub(crate) use operation::LoadLimits;
+use operation::Operation;
 use resource::ResourceTable;
 pub(crate) use resource::union;
+pub(crate) use role::Role;
 pub(crate) use rules::Rules;
 use sayso_db::MasterKey;
 use sayso_gateway::{Api, ApiConfig, Secret};
@@ -23,6 +30,7 @@ use sayso_protocol::{Identifier, is_loopback};
 use sayso_server::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Settings};
 use serde::Deserialize;
 use source::Source;
+pub(crate) use summary::Fixed;
 use toml::Spanned;
 
 /// The ledger that every `[[api]]` shares.
@@ -32,15 +40,19 @@ const GATEWAY_LEDGER: &str = "gateway";
 #[serde(deny_unknown_fields)]
 struct File {
     issuer: Spanned<Identifier>,
+    #[serde(default)]
+    role: Role,
     database: Spanned<toml::Value>,
     master_key: Spanned<Secret>,
     extra_ca: Option<Spanned<PathBuf>>,
     #[serde(default)]
     types: Vec<Spanned<PathBuf>>,
+    server: Option<Spanned<ServerTable>>,
+    gateway: Option<Spanned<ListenTable>>,
     #[serde(default)]
-    server: ServerTable,
+    operation: Operation,
     #[serde(default)]
-    gateway: ListenTable,
+    internal: outbound::Internal,
     #[serde(default)]
     resource: Vec<ResourceTable>,
     #[serde(default)]
@@ -66,7 +78,11 @@ pub struct Config {
     pub(crate) database: Database,
     pub(crate) master: MasterKey,
     pub(crate) outbound: Outbound,
-    pub(crate) server: Endpoint,
+    pub(crate) role: Role,
+    pub(crate) operation: Operation,
+    pub(crate) monitoring: Option<Endpoint>,
+    route_warnings: Vec<String>,
+    pub(crate) server: Option<Endpoint>,
     /// `None` when there is no API to put behind it.
     pub(crate) gateway: Option<Endpoint>,
 }
@@ -78,6 +94,7 @@ impl Config {
         let file: File = source.parse()?;
         let issuer = file.issuer.get_ref();
         check_scheme(&source, &file.issuer, issuer)?;
+        check_role(&source, &file)?;
 
         let (mut resources, mut ids) = (Vec::new(), Vec::new());
         for table in file.resource {
@@ -96,19 +113,33 @@ impl Config {
         }
         check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
 
-        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails } = file.server;
-        let server = ListenTable { listen, tls, proxies };
-        let server = server.endpoint(&source, "server", &file.issuer, &[])?;
-        let gateway = api_ids.split_first().map(|(first, others)| {
-            let gateway = file.gateway.endpoint(&source, "gateway", first, others)?;
-            gateway.apart_from(&server)
+        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails } =
+            file.server.map(Spanned::into_inner).unwrap_or_default();
+        let server = file.role.has_server().then(|| {
+            ListenTable { listen, tls, proxies }.endpoint(&source, "server", &file.issuer, &[])
         });
+        let gateway = api_ids.split_first().map(|(first, others)| {
+            let table = file.gateway.map(Spanned::into_inner).unwrap_or_default();
+            table.endpoint(&source, "gateway", first, others)
+        });
+        let monitoring = file.operation.metrics_listen.as_ref();
+        let monitoring = monitoring.map(|it| Endpoint::for_metrics(&source, it)).transpose()?;
+        let (server, gateway) = (server.transpose()?, gateway.transpose()?);
+        for pair in [(&gateway, &server), (&monitoring, &server), (&monitoring, &gateway)] {
+            if let (Some(one), Some(other)) = pair {
+                one.apart_from(other)?;
+            }
+        }
         Ok(Self {
-            gateway: gateway.transpose()?,
+            role: file.role,
             server,
+            gateway,
+            monitoring,
+            operation: file.operation,
+            route_warnings: outbound::warnings(&file.internal),
             database: Database::locate(&source, &file.database)?,
             master: master_key(&source, &file.master_key)?,
-            outbound: outbound(&source, issuer, file.extra_ca.as_ref())?,
+            outbound: outbound::outbound(&source, issuer, file.extra_ca.as_ref(), &file.internal)?,
             settings: Settings {
                 issuer: issuer.clone(),
                 resources,
@@ -119,34 +150,6 @@ impl Config {
             },
             apis,
         })
-    }
-
-    /// What will be served, a line for each part.
-    pub(crate) fn summary(&self) -> Vec<String> {
-        let mut lines = vec![
-            format!("issuer    {}", self.settings.issuer),
-            format!("database  {}", self.database),
-            format!("server    {}", self.server),
-        ];
-        lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
-        lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {
-            match self.apis.iter().find(|api| api.resource() == id) {
-                Some(api) => {
-                    format!("api       {id} ({}), routes: {}", api.name(), api.route_count())
-                }
-                None => format!("resource  {id}"),
-            }
-        }));
-        lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));
-        lines
-    }
-
-    pub(crate) fn warning(&self) -> Option<&'static str> {
-        let resources = self.settings.resources.iter().map(|resource| &resource.id);
-        let all_https = resources.chain([&self.settings.issuer]).all(Identifier::is_https);
-        (!all_https).then_some(
-            "plain HTTP is allowed because the issuer is on loopback; this is for development only",
-        )
     }
 }
 
@@ -159,6 +162,30 @@ fn settings_of(api: &Api) -> ResourceSettings {
         introspection_secret: None,
         ledger: GATEWAY_LEDGER.to_owned(),
     }
+}
+
+/// A table for a part that runs elsewhere would go unheeded.
+fn check_role(source: &Source, file: &File) -> Result<()> {
+    let of_server = file.resource.first().map(|it| it.id.span());
+    let of_server = of_server.or(file.server.as_ref().map(Spanned::span));
+    let of_gateway =
+        file.api.first().map(Spanned::span).or(file.gateway.as_ref().map(Spanned::span));
+    let (span, problem) = match (file.role, of_server, of_gateway) {
+        (Role::Gateway, Some(span), _) => (
+            span,
+            "this process runs no server; move [server] and [[resource]] to the server's file",
+        ),
+        (Role::Server, _, Some(span)) => (
+            span,
+            "this process runs no gateway; move [gateway] and [[api]] to the gateway's file, and \
+             declare each API here as a [[resource]]",
+        ),
+        (Role::Gateway, ..) if file.api.is_empty() => {
+            (file.issuer.span(), "a gateway alone needs an API to serve; add an [[api]]")
+        }
+        _ => return Ok(()),
+    };
+    Err(source.error(span, problem))
 }
 
 fn check_resources(
@@ -193,14 +220,8 @@ fn master_key(source: &Source, setting: &Spanned<Secret>) -> Result<MasterKey> {
     source.secret(setting)?.parse().map_err(|error| source.error(setting.span(), error))
 }
 
-fn outbound(
-    source: &Source,
-    issuer: &Identifier,
-    extra_ca: Option<&Spanned<PathBuf>>,
-) -> Result<Outbound> {
-    let Some(path) = extra_ca else { return Ok(Outbound::new(issuer, None)?) };
-    Outbound::new(issuer, Some(&source.file(path)?)).map_err(|error| {
-        source
-            .error(path.span(), format!("{error}; `extra_ca` names a PEM file of CA certificates"))
-    })
+/// Reads no other secret.
+pub(crate) fn master_key_named_in(config: &Path) -> Result<MasterKey> {
+    let source = Source::read(config)?;
+    master_key(&source, &source.parse::<File>()?.master_key)
 }

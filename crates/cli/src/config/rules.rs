@@ -20,7 +20,10 @@ impl Rules {
     pub fn named_in(config: &Path) -> Result<Self> {
         let source = Source::read(config)?;
         let file: File = source.parse()?;
-        Ok(Self { types: types(&source, &file.types)?, guardrails: file.server.guardrails })
+        Ok(Self {
+            types: types(&source, &file.types)?,
+            guardrails: file.server.map(|it| it.into_inner().guardrails).unwrap_or_default(),
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use super::connect;
 use crate::{Error, Result};
 
 /// The copy gets its name last, so a file of that name is always complete.
-pub(super) fn write(database: &Path, target: &Path) -> Result<()> {
+pub(crate) fn write(database: &Path, target: &Path) -> Result<()> {
     let target = std::path::absolute(target)?;
     let taken = || Error::BackupExists(target.clone());
     let folder = target.parent().filter(|_| !target.exists()).ok_or_else(taken)?;

@@ -3,7 +3,7 @@
 //! Statements run on the caller's thread: they are indexed lookups in the page cache, cheaper than
 //! a hop to another thread. Whatever can wait, for the disk or another process, runs elsewhere.
 
-mod backup;
+pub(crate) mod backup;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -61,11 +61,6 @@ impl Sqlite {
                 outcome => return outcome,
             }
         }
-    }
-
-    pub async fn backup(&self, target: &Path) -> Result<()> {
-        let (database, target) = (self.path.clone(), target.to_owned());
-        off_thread(move || backup::write(&database, &target)).await
     }
 
     fn new_reader(&self) -> Result<Connection> {

@@ -9,7 +9,7 @@ use sayso_protocol::jose::Jwt;
 use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use serde_json::json;
 
-use crate::place::{Place, eventually};
+use crate::place::{NOTES, Place, eventually};
 
 fn master() -> MasterKey {
     MasterKey::generate().unwrap().parse().unwrap()
@@ -59,7 +59,7 @@ async fn a_key_is_published_before_it_signs_and_until_all_that_it_signed_has_exp
     place.clock.advance(Duration::from_mins(1));
     assert_eq!(ring.signer().id(), new);
     place.clock.advance(MAX_ACCESS_LIFETIME);
-    db.prune(&[]).await.unwrap();
+    db.prune(&NOTES, Duration::ZERO).await.unwrap();
     assert!(accepts(&ring, &last));
     assert!(accepts(&Keyring::open(&db, &master, "tokens").await.unwrap(), &last));
     assert!(matches!(states(&db).await[..], [KeyState::Retiring { .. }, KeyState::Signing]));
@@ -67,7 +67,7 @@ async fn a_key_is_published_before_it_signs_and_until_all_that_it_signed_has_exp
     place.clock.advance(Duration::from_mins(6));
     assert!(!accepts(&ring, &last) && !ring.is_valid(&old));
     assert_eq!(states(&db).await, [KeyState::Retired, KeyState::Signing]);
-    db.prune(&[]).await.unwrap();
+    db.prune(&NOTES, Duration::ZERO).await.unwrap();
     assert_eq!(states(&db).await, [KeyState::Signing]);
 }
 

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use tokio_postgres::{Client, NoTls};
 
 pub const NOTES: Schema =
-    Schema { name: "notes", steps: &["CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT)"] };
+    Schema::new("notes", &["CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT)"]);
 
 /// Ends a test that would otherwise hang.
 pub const PATIENCE: Duration = Duration::from_secs(30);

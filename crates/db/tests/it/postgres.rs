@@ -93,7 +93,7 @@ async fn a_node_that_is_cut_off_fails_every_wait_loses_its_locks_and_comes_back(
 async fn a_slow_statement_is_cut_but_not_a_migration_or_a_node_waiting_for_one() {
     let place = Place::postgres().await;
     let db = place.open().await;
-    let (slow, mut sql) = (Schema { name: "slow", steps: &["SELECT pg_sleep(6)"] }, db.read());
+    let (slow, mut sql) = (Schema::new("slow", &["SELECT pg_sleep(6)"]), db.read());
     let schemas = [&slow];
     let (one, other, statement) = tokio::join!(
         place.open_with(&schemas),
@@ -130,7 +130,7 @@ async fn the_smallest_pool_has_one_connection_for_writing_and_keeps_one_for_read
 #[ignore = "needs PostgreSQL"]
 async fn a_backup_points_to_pg_dump() {
     let place = Place::postgres().await;
-    let refused = place.open().await.backup(place.folder.path().join("copy")).await;
+    let refused = sayso_db::backup(&place.location, &place.folder.path().join("copy"));
     assert!(refused.unwrap_err().to_string().contains("pg_dump"));
 }
 

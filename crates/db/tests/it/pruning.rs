@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use sayso_db::Expired;
+use sayso_db::{Expired, Schema};
 
 use crate::events::announce;
-use crate::place::{ADD, Place, ids};
+use crate::place::{ADD, NOTES, Place, ids};
 
 #[tokio::test]
 async fn pruning_takes_expired_events_and_uses_and_no_live_ones() {
@@ -15,10 +15,10 @@ async fn pruning_takes_expired_events_and_uses_and_no_live_ones() {
         tx.use_once(&[name], place.clock.now() + Duration::from_hours(hours)).await.unwrap();
     }
     tx.commit().await.unwrap();
-    assert_eq!(db.prune(&[]).await.unwrap(), 0);
+    assert_eq!(db.prune(&NOTES, Duration::ZERO).await.unwrap(), 0);
     place.clock.advance(Duration::from_hours(2));
     announce(&db, "live").await;
-    assert_eq!(db.prune(&[]).await.unwrap(), 2);
+    assert_eq!(db.prune(&NOTES, Duration::ZERO).await.unwrap(), 2);
     assert!(db.read().was_used(&["live"]).await.unwrap());
     assert_eq!(db.read().all::<String>("SELECT subject FROM events", &[]).await.unwrap(), ["live"]);
 }
@@ -33,8 +33,9 @@ async fn two_nodes_prune_a_table_that_takes_several_batches() {
     }
     tx.execute("UPDATE notes SET body = ''", &[]).await.unwrap();
     tx.commit().await.unwrap();
-    let tables = [Expired { table: "notes", key: "id, body", condition: "id < $1 OR id = 0" }];
-    let pruned = tokio::try_join!(one.prune(&tables), other.prune(&tables)).unwrap();
+    let expired = &[Expired { table: "notes", key: "id, body", condition: "id < $1 OR id = 0" }];
+    let (schema, kept) = (Schema { expired, ..NOTES }, Duration::ZERO);
+    let pruned = tokio::try_join!(one.prune(&schema, kept), other.prune(&schema, kept)).unwrap();
     assert_eq!(pruned.0 + pruned.1, 1200);
     assert_eq!(ids(&one).await, [i64::MAX]);
 }

@@ -1,6 +1,6 @@
 use std::process::{Command, Stdio};
 
-use sayso_db::Error;
+use sayso_db::{Error, backup};
 
 use crate::place::{ADD, Place, add, ids, open};
 
@@ -30,7 +30,7 @@ async fn a_backup_is_private_and_holds_what_was_committed_and_no_more() {
     add(&db, 1).await.unwrap();
     let mut unfinished = db.write().await.unwrap();
     unfinished.execute(ADD, &[&2_i64]).await.unwrap();
-    db.backup(&copy).await.unwrap();
+    backup(&place.location, &copy).unwrap();
     unfinished.commit().await.unwrap();
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&copy.metadata().unwrap()) & 0o777, 0o600);
@@ -40,8 +40,8 @@ async fn a_backup_is_private_and_holds_what_was_committed_and_no_more() {
 #[tokio::test]
 async fn a_backup_overwrites_nothing() {
     let place = Place::sqlite();
-    let (db, taken) = (place.open().await, place.folder.path().join("taken"));
+    let (_db, taken) = (place.open().await, place.folder.path().join("taken"));
     std::fs::write(&taken, "precious").unwrap();
-    assert!(matches!(db.backup(&taken).await, Err(Error::BackupExists(_))));
+    assert!(matches!(backup(&place.location, &taken), Err(Error::BackupExists(_))));
     assert_eq!(std::fs::read_to_string(taken).unwrap(), "precious");
 }

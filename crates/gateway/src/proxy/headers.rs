@@ -44,7 +44,7 @@ const TRUSTED_PREFIXES: [&str; 9] = [
 ];
 
 /// These cannot change what an operation does.
-const HARMLESS: [&str; 7] = [
+const HARMLESS: [&str; 8] = [
     "accept",
     "accept-encoding",
     "accept-language",
@@ -52,6 +52,7 @@ const HARMLESS: [&str; 7] = [
     "traceparent",
     "tracestate",
     "user-agent",
+    "x-request-id",
 ];
 
 /// A name with an underscore is too, because CGI-style servers read it as a hyphen.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use sayso_bounds::Charge;
 use sayso_db::{Result, Sql, Tx};
 use sayso_protocol::Identifier;
@@ -16,8 +17,10 @@ pub(super) struct Account {
 }
 
 /// Accounts in the order of their instances, the work first. Every transaction locks in that order.
-#[derive(Default)]
-pub struct Bill(Vec<(Account, Charge)>);
+pub struct Bill {
+    lines: Vec<(Account, Charge)>,
+    work_ends_at: Option<Timestamp>,
+}
 
 pub struct Shortfall {
     pub charge: Charge,
@@ -25,6 +28,10 @@ pub struct Shortfall {
 }
 
 impl Bill {
+    pub fn new(work_ends_at: Option<Timestamp>) -> Self {
+        Self { lines: Vec::new(), work_ends_at }
+    }
+
     /// An account that is already on the bill is charged once, against the lower limit.
     pub fn add(&mut self, reference: &str, charges: Vec<Charge>) {
         for charge in charges {
@@ -35,26 +42,26 @@ impl Bill {
                 field: charge.field.clone(),
                 period: period.unwrap_or_default(),
             };
-            match self.0.iter_mut().find(|(listed, _)| *listed == account) {
+            match self.lines.iter_mut().find(|(listed, _)| *listed == account) {
                 Some((_, listed)) => listed.limit = listed.limit.min(charge.limit),
                 None => {
                     let last_of_instance =
-                        self.0.iter().rposition(|(it, _)| it.reference == reference);
-                    let place = last_of_instance.map_or(self.0.len(), |last| last + 1);
-                    self.0.insert(place, (account, charge));
+                        self.lines.iter().rposition(|(it, _)| it.reference == reference);
+                    let place = last_of_instance.map_or(self.lines.len(), |last| last + 1);
+                    self.lines.insert(place, (account, charge));
                 }
             }
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.lines.is_empty()
     }
 
     /// Of the accounts that cannot pay, the one with least left.
     pub async fn shortfall(&self, sql: &mut Sql) -> Result<Option<Shortfall>> {
         let mut short = Vec::new();
-        for (account, charge) in &self.0 {
+        for (account, charge) in &self.lines {
             let left = account.left(sql, charge.limit).await?;
             short
                 .extend((charge.amount > left).then(|| Shortfall { charge: charge.clone(), left }));
@@ -68,8 +75,11 @@ impl Bill {
         tx: &mut Tx,
         resource: &Identifier,
     ) -> Result<Option<Shortfall>> {
-        for (account, charge) in &self.0 {
-            if charge.amount > charge.limit || !account.add(tx, charge, resource).await? {
+        for (account, charge) in &self.lines {
+            let expires_at = charge.period.map(|(_, end)| end).or(self.work_ends_at);
+            if charge.amount > charge.limit
+                || !account.add(tx, charge, resource, expires_at).await?
+            {
                 let left = account.left(tx, charge.limit).await?;
                 return Ok(Some(Shortfall { charge: charge.clone(), left }));
             }
@@ -78,11 +88,11 @@ impl Bill {
     }
 
     pub(super) fn amounts(&self) -> Vec<(Account, i64)> {
-        self.0.iter().map(|(account, charge)| (account.clone(), charge.amount)).collect()
+        self.lines.iter().map(|(account, charge)| (account.clone(), charge.amount)).collect()
     }
 
     pub(super) fn summary(&self) -> String {
-        let amounts: BTreeSet<_> = self.0.iter().map(|(_, it)| it.render(it.amount)).collect();
+        let amounts: BTreeSet<_> = self.lines.iter().map(|(_, it)| it.render(it.amount)).collect();
         Vec::from_iter(amounts).join(", ")
     }
 }
@@ -93,16 +103,35 @@ impl Account {
         (self.period == (0, 0)).then_some(resource)
     }
 
-    async fn add(&self, tx: &mut Tx, charge: &Charge, resource: &Identifier) -> Result<bool> {
+    async fn add(
+        &self,
+        tx: &mut Tx,
+        charge: &Charge,
+        resource: &Identifier,
+        expires_at: Option<Timestamp>,
+    ) -> Result<bool> {
         let Self { reference, field, period: (start, end) } = self;
-        let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version, reporter)
-                   VALUES ($1, $2, $3, $4, $5, 1, $6)
+        let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version,
+                       reporter, expires_at)
+                   VALUES ($1, $2, $3, $4, $5, 1, $6, $8)
                    ON CONFLICT (reference, field, period_start, period_end) DO UPDATE
                        SET spent = totals.spent + $5, version = totals.version + 1, reporter = $6
                        WHERE totals.spent + $5 <= $7";
         let reporter = self.reporter(resource);
         let changed = tx
-            .execute(add, &[reference, field, start, end, &charge.amount, &reporter, &charge.limit])
+            .execute(
+                add,
+                &[
+                    reference,
+                    field,
+                    start,
+                    end,
+                    &charge.amount,
+                    &reporter,
+                    &charge.limit,
+                    &expires_at,
+                ],
+            )
             .await?;
         Ok(changed == 1)
     }

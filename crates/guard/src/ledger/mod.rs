@@ -4,19 +4,49 @@ mod bill;
 mod report;
 mod settle;
 
+use std::time::Duration;
+
 pub use bill::{Bill, Shortfall};
 use bytes::Bytes;
 use http::Request;
 pub use report::report;
-use sayso_db::{Json, Schema, Tx};
+use sayso_db::{Db, Expired, Json, Schema, Tx};
 use sayso_protocol::{secret, text};
 use serde::{Deserialize, Serialize};
-pub use settle::{Outcome, Reservation, UnknownCharge, settle_unknown, unknown_charges};
+pub use settle::{
+    Outcome, Reservation, UnknownCharge, count_unknown, settle_unknown, unknown_charges,
+};
 
 use crate::{Caller, Core};
 
-pub const SCHEMA: Schema =
-    Schema { name: "guard", steps: &[include_str!("../../migrations/1.sql")] };
+pub const SCHEMA: Schema = Schema {
+    name: "guard",
+    steps: &[include_str!("../../migrations/1.sql")],
+    // A day late, which covers any clock that differs.
+    expired: &[Expired {
+        table: "totals",
+        key: "reference, field, period_start, period_end",
+        condition: "expires_at < $1 - 86400000",
+    }],
+    records: &[Expired {
+        table: "charges",
+        key: "id",
+        condition: "state <> 'open' AND answer_by < $1",
+    }],
+};
+
+const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
+const KEEP_RECORDS: Duration = Duration::from_hours(365 * 24);
+
+/// For a guard with a database of its own.
+pub async fn prune(db: Db) {
+    loop {
+        tokio::time::sleep(PRUNING_INTERVAL).await;
+        if let Err(error) = db.prune(&SCHEMA, KEEP_RECORDS).await {
+            tracing::warn!(%error, "expired rows could not be pruned");
+        }
+    }
+}
 
 /// What an operator needs to find a charge in the API's own records, and to undo it.
 #[derive(Serialize, Deserialize)]

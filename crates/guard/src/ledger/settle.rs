@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use sayso_db::{Db, Json, Result};
 use sayso_protocol::Identifier;
 use serde::Serialize;
+use tracing::Instrument;
 
 use super::Detail;
 use crate::Core;
@@ -47,7 +48,7 @@ impl Reservation {
         };
         match outcome {
             // Keeping changes no total, so the answer need not wait for it.
-            Outcome::Done => drop(core.shutdown.tasks.spawn(settling)),
+            Outcome::Done => drop(core.shutdown.duties.spawn(settling.in_current_span())),
             _ => settling.await,
         }
     }
@@ -95,6 +96,11 @@ pub async fn unknown_charges(db: &Db) -> Result<Vec<UnknownCharge>> {
         UnknownCharge { id, resource, client_id, subject, request, amount, created_at }
     };
     Ok(rows.into_iter().map(charge).collect())
+}
+
+pub async fn count_unknown(db: &Db) -> Result<i64> {
+    let query = "SELECT COUNT(*) FROM charges WHERE state = 'open' AND answer_by <= $1";
+    db.read().one(query, &[&db.clock().now()]).await
 }
 
 /// False if `id` is not among the [`unknown_charges`].

@@ -27,14 +27,24 @@ struct Known {
     last_heartbeat: Option<Instant>,
 }
 
+impl Known {
+    fn is_current(&self) -> bool {
+        self.last_heartbeat.is_some_and(|at| at.elapsed() < HEARTBEAT_TRUST)
+    }
+}
+
 impl Endings {
     /// True if the token is known to be live, and false if the stream cannot tell.
     pub fn vouch_for(&self, claims: &AccessClaims) -> Result<bool, EndReason> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
         match claims.ended_by().into_iter().find_map(|id| known.ended.get(id)) {
             Some(ending) => Err(ending.reason),
-            None => Ok(known.last_heartbeat.is_some_and(|at| at.elapsed() < HEARTBEAT_TRUST)),
+            None => Ok(known.is_current()),
         }
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).is_current()
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Known) -> T) -> T {

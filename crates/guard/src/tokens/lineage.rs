@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use sayso_bounds::Instance;
 use sayso_protocol::token::Chain;
 use serde_json::Value;
@@ -16,6 +17,7 @@ pub struct Lineage {
     /// The work first, each with its reference. An instance that cannot be read permits nothing.
     pub links: Result<Vec<(String, Instance)>, String>,
     pub is_confirmed: bool,
+    pub work_ends_at: Option<Timestamp>,
 }
 
 impl Lineage {
@@ -61,6 +63,7 @@ impl Core {
             type_id: own.and_then(|json| json.get("type")?.as_str()).map(str::to_owned),
             links: chain.refs.iter().map(link).collect(),
             is_confirmed: chain.confirmed,
+            work_ends_at: chain.until.and_then(|second| Timestamp::from_second(second).ok()),
         }
     }
 }

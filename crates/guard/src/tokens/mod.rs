@@ -37,6 +37,12 @@ impl Default for Tokens {
     }
 }
 
+impl Tokens {
+    pub fn is_following_endings(&self) -> bool {
+        self.endings.is_current()
+    }
+}
+
 /// An agent whose token has passed every check.
 #[derive(Clone)]
 pub struct Caller(Arc<Token>);

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderValue, header};
 use percent_encoding::percent_decode_str;
+use sayso_net::Turn;
 use sayso_protocol::challenge::CHALLENGE_TYPE;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt, KeySet};
 use sayso_protocol::secret;
@@ -23,13 +24,16 @@ const MAX_ASSERTION_LIFETIME: Duration = Duration::from_secs(3660);
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// A client that has passed its registered method of authentication.
-pub struct AuthenticatedClient(Client);
+pub struct AuthenticatedClient {
+    client: Client,
+    _turn: Option<Turn<String>>,
+}
 
 impl Deref for AuthenticatedClient {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.0
+        &self.client
     }
 }
 
@@ -47,8 +51,22 @@ impl AuthenticatedClient {
             }
             _ => return Ok(Err("must have as `iss` a client with registered keys".to_owned())),
         };
-        let signer = client.map(Self).ok_or_else(wrong)?;
-        Ok(jwt.verify(&keys).map(|()| signer).map_err(|problem| problem.to_string()))
+        match jwt.verify(&keys) {
+            Ok(()) => Self::admit(server, client.ok_or_else(wrong)?, routes::TOKEN).await.map(Ok),
+            Err(problem) => Ok(Err(problem.to_string())),
+        }
+    }
+
+    /// Waits for one of the client's turns, so that a noisy one queues behind itself.
+    async fn admit(server: &Server, client: Client, endpoint: &str) -> Result<Self> {
+        tracing::Span::current().record("client_id", &client.id);
+        // Anyone could use up a public client's turns, and streams have a limit of their own.
+        let is_stream = [routes::AGENT_EVENTS, routes::AGENT_SOCKET].contains(&endpoint);
+        if client.is_public() || is_stream {
+            return Ok(Self { client, _turn: None });
+        }
+        let turn = server.clients.wait(client.id.clone()).await?;
+        Ok(Self { client, _turn: Some(turn) })
     }
 
     pub fn require_confidential(&self) -> Result<()> {
@@ -130,11 +148,14 @@ impl<'a> Presented<'a> {
             (StoredCredential::Keys(keys), Proof::Assertion(assertion)) => {
                 let keys = KeySet::deserialize(keys).map_err(Error::internal)?;
                 assertion.0.verify(&keys).map_err(bad_assertion)?;
-                accept(server, assertion, endpoint).await?;
             }
             _ => return Err(wrong()),
         }
-        Ok(AuthenticatedClient(client))
+        let client = AuthenticatedClient::admit(server, client, endpoint).await?;
+        if let Proof::Assertion(assertion) = &self.proof {
+            accept(server, assertion, endpoint).await?;
+        }
+        Ok(client)
     }
 
     /// A resource's client id is its identifier, and its keys are those in its metadata.

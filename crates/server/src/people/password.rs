@@ -1,6 +1,5 @@
 //! Passwords: Argon2id, throttled, and off the async threads.
 
-use std::net::{IpAddr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -56,11 +55,11 @@ pub(super) async fn hash_new(password: &str) -> Result<String, AdminError> {
 /// The `sub` of the person whose password this is.
 pub async fn check_password(
     server: &Server,
-    Peer(address): Peer,
+    peer: Peer,
     username: &str,
     password: &str,
 ) -> Result<Result<String, Rejection>> {
-    let (username, network) = (normalized(username), network(address).to_string());
+    let (username, network) = (normalized(username), peer.network().to_string());
     let (by_person, by_address) = (["login", &username], ["login from", &network]);
     // Counted before the hash is checked, so that guesses sent together cannot pass the limit.
     let mut tx = server.db.write().await?;
@@ -90,14 +89,6 @@ pub async fn check_password(
     attempts::forget(&mut tx, &by_person).await?;
     tx.commit().await?;
     Ok(Ok(sub))
-}
-
-/// One IPv6 subscriber has a whole /64.
-fn network(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V4(_) => address,
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-    }
 }
 
 async fn hash(password: &str) -> Result<String> {

@@ -69,6 +69,7 @@ pub(super) async fn collect(
         None => None,
     };
     let within = Line::all(&mut tx, step.instance_id.as_slice()).await?;
+    let within = within.ok_or(Error::Denied(DISCONNECTED))?;
     if within.iter().any(|line| line.ending(server.now()).is_some()) {
         return Err(Error::Denied(DISCONNECTED));
     }

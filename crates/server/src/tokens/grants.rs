@@ -57,7 +57,7 @@ impl Grant {
                 live => live,
             },
         };
-        let lines = Line::all(sql, &instances).await?;
+        let Some(lines) = Line::all(sql, &instances).await? else { return Ok(None) };
         Ok(Some((Self { id, client_id, connection, resource, scope, lines }, expires_at)))
     }
 
@@ -141,7 +141,7 @@ pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
     let Some((connection_id, resource, Json(instances))) = ended else { return Ok(()) };
     // A token for another location holds one of the instances, and ends with that.
     endings::announce(tx, id, Some(&resource), EndReason::Revoked);
-    for line in Line::all(tx, &instances).await? {
+    for line in Line::all(tx, &instances).await?.unwrap_or_default() {
         line.own.revoke(tx).await?;
     }
     match connection_id {

@@ -33,12 +33,13 @@ impl Line {
         Ok(above.pop().map(|own| Self { above, own }))
     }
 
-    pub async fn all(sql: &mut Sql, ids: &[String]) -> Result<Vec<Self>> {
+    /// Leaves out those whose records have been pruned. `None` if that is every one of them.
+    pub async fn all(sql: &mut Sql, ids: &[String]) -> Result<Option<Vec<Self>>> {
         let mut lines = Vec::new();
         for id in ids {
-            lines.push(Self::find(sql, id).await?.ok_or_else(missing)?);
+            lines.extend(Self::find(sql, id).await?);
         }
-        Ok(lines)
+        Ok((lines.is_empty() == ids.is_empty()).then_some(lines))
     }
 
     /// The instance that `resource` knows by `reference`.
@@ -89,7 +90,7 @@ impl Line {
 
     pub fn chain(&self, resource: &Identifier) -> Chain {
         let references = self.instances(resource).map(|(reference, _)| reference);
-        Chain::new(references.collect(), true)
+        Chain::new(references.collect(), true, self.work().expires_at)
     }
 
     /// Each instance in the line as `resource` sees it, under its reference there.

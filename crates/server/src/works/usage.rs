@@ -27,8 +27,8 @@ pub async fn usage(State(server): Shared, headers: HeaderMap, params: Params) ->
     let mut tx = server.db.write().await?;
     for Usage { reference, field, spent, version, .. } in &reports {
         tx.execute(
-            "INSERT INTO reported_totals (reference, field, spent, version)
-             SELECT reference, $3, $4, $5 FROM instance_references
+            "INSERT INTO reported_totals (reference, field, spent, version, instance_id)
+             SELECT reference, $3, $4, $5, instance_id FROM instance_references
              WHERE reference = $1 AND resource = $2
              ON CONFLICT (reference, field) DO UPDATE SET spent = $4, version = $5
                  WHERE reported_totals.version < $5",

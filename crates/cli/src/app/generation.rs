@@ -1,0 +1,81 @@
+//! The server and the gateway as one configuration makes them. A reload makes them anew.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use sayso_db::{Db, Keyring};
+use sayso_gateway::{Gateway, Parts};
+use sayso_net::{Shutdown, Switch};
+use sayso_protocol::metadata::ServerMetadata;
+
+use crate::Config;
+use crate::operation::Node;
+
+/// Where requests for each part go, from outside and from the other part.
+#[derive(Default)]
+pub struct Doors {
+    pub server: Switch,
+    pub gateway: Switch,
+}
+
+impl Doors {
+    /// Lets go of the parts, which hold the doors in turn.
+    pub fn close(&self) {
+        self.server.replace(Router::new());
+        self.gateway.replace(Router::new());
+    }
+}
+
+pub struct Generation {
+    server: Option<(Router, Arc<Keyring>)>,
+    gateway: Option<Arc<Gateway>>,
+}
+
+impl Generation {
+    /// Does all that can fail, and changes nothing that is being served.
+    pub async fn build(
+        config: Config,
+        db: &Db,
+        doors: &Doors,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        let Config { settings, apis, master, mut outbound, operation, .. } = config;
+        let (issuer, share) = (settings.issuer.clone(), operation.limits.requests_per_client.get());
+        if config.server.is_some() {
+            for prefix in [issuer.join("/"), ServerMetadata::url(&issuer)] {
+                outbound.serve_locally(prefix, doors.server.router());
+            }
+        }
+        for prefix in apis.iter().flat_map(sayso_gateway::protocol_prefixes) {
+            outbound.serve_locally(prefix, doors.gateway.router());
+        }
+        let parts = Parts { issuer, db: db.clone(), master, outbound, shutdown: shutdown.clone() };
+
+        let mut generation = Self { server: None, gateway: None };
+        if config.gateway.is_some() {
+            let gateway = Gateway::new(apis, &parts, share).await;
+            generation.gateway = Some(gateway.context("cannot start the gateway")?);
+        }
+        if config.server.is_some() {
+            let keys = Arc::new(sayso_server::open_keys(db, &parts.master).await?);
+            sayso_server::pin_meanings(db, &settings.types).await?;
+            let Parts { db, outbound, shutdown, .. } = parts;
+            let router =
+                sayso_server::router(settings, db, Arc::clone(&keys), &outbound, shutdown, share);
+            generation.server = Some((router, keys));
+        }
+        Ok(generation)
+    }
+
+    pub fn install(self, doors: &Doors, node: &Node) {
+        let (server, keys) = self.server.unzip();
+        doors.server.replace(server.unwrap_or_default());
+        if let Some(gateway) = &self.gateway {
+            doors.gateway.replace(gateway.router());
+            // Last, because the server answers by asking the gateway for its keys.
+            gateway.connect();
+        }
+        node.set_parts(keys, self.gateway);
+    }
+}

@@ -1,0 +1,96 @@
+//! `sayso key`
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use sayso_db::{KeyInfo, KeyState, MasterKey};
+
+use super::ConfigFile;
+use crate::config::master_key_named_in;
+use crate::{files, output};
+
+#[derive(Args)]
+pub struct Key {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the keys that sign access tokens and challenges
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Replace the signing keys. Old and new overlap, so no request is refused
+    Rotate {
+        /// Only the key with this purpose, as `list` shows it
+        #[arg(long)]
+        purpose: Option<String>,
+        /// For a leak: drop the old keys at once, which voids all that they signed
+        #[arg(long)]
+        leaked: bool,
+    },
+    /// Seal the signing keys under another master key
+    ChangeMaster {
+        /// The file that holds the new key. If there is none, a key is made and written there
+        new_key: PathBuf,
+    },
+}
+
+impl Key {
+    pub async fn run(self) -> Result<()> {
+        let db = self.config.any_database().await?;
+        let master = || master_key_named_in(&self.config.path);
+        match self.action {
+            Action::List { json: true } => output::json(&sayso_db::list_keys(&db).await?),
+            Action::List { json: false } => table(sayso_db::list_keys(&db).await?),
+            Action::Rotate { purpose, leaked: false } => {
+                table(sayso_db::rotate_keys(&db, &master()?, purpose.as_deref()).await?)
+            }
+            Action::Rotate { purpose, leaked: true } => {
+                table(sayso_db::rotate_keys_immediately(&db, &master()?, purpose.as_deref()).await?)
+            }
+            Action::ChangeMaster { new_key } => {
+                let (old, name) = (master()?, new_key.display());
+                // On disk before anything depends on it.
+                if !new_key.exists() {
+                    files::create(
+                        &std::path::absolute(&new_key)?,
+                        &(MasterKey::generate()? + "\n"),
+                    )?;
+                }
+                let new =
+                    fs::read_to_string(&new_key).with_context(|| format!("cannot read {name}"))?;
+                let new = new.trim_start_matches('\u{feff}').parse();
+                let new = new.with_context(|| name.to_string())?;
+                let count = sayso_db::change_master_key(&db, &old, &new).await?;
+                output::line(format!(
+                    "Signing keys now sealed under {name}: {count}.\n\
+                     Point `master_key` at it on every node, and reload them. Keep the old key for \
+                     as long as you keep older backups."
+                ))
+            }
+        }
+    }
+}
+
+fn table(keys: Vec<KeyInfo>) -> Result<()> {
+    let rows = keys.into_iter().map(|KeyInfo { purpose, id, state }| {
+        let state = match state {
+            KeyState::Upcoming { signs_from } => format!("signs from {signs_from:.0}"),
+            KeyState::Signing => "signing".to_owned(),
+            KeyState::Retiring { published_until } => {
+                format!("published until {published_until:.0}")
+            }
+            KeyState::Retired => "retired".to_owned(),
+        };
+        [purpose, id, state]
+    });
+    output::table(["PURPOSE", "KEY ID", "STATE"], rows)
+}

@@ -1,0 +1,61 @@
+//! What a configuration amounts to: for an operator to read, and for a reload to compare.
+
+use sayso_protocol::Identifier;
+use sayso_server::ResourceSettings;
+
+use super::{Config, Endpoint};
+
+/// The settings that only a restart can change, each under its name.
+pub struct Fixed(Vec<(&'static str, String)>);
+
+impl Fixed {
+    pub fn first_change(&self, other: &Self) -> Option<&'static str> {
+        self.0.iter().zip(&other.0).find(|(old, new)| old != new).map(|((name, _), _)| *name)
+    }
+}
+
+impl Config {
+    /// What will be served, a line for each part.
+    pub(crate) fn summary(&self) -> Vec<String> {
+        let mut lines = vec![
+            format!("issuer    {}", self.settings.issuer),
+            format!("database  {}", self.database),
+        ];
+        lines.extend(self.server.iter().map(|server| format!("server    {server}")));
+        lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
+        lines.extend(self.monitoring.iter().map(|metrics| format!("metrics   {metrics}")));
+        lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {
+            match self.apis.iter().find(|api| api.resource() == id) {
+                Some(api) => {
+                    format!("api       {id} ({}), routes: {}", api.name(), api.route_count())
+                }
+                None => format!("resource  {id}"),
+            }
+        }));
+        lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));
+        lines
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let resources = self.settings.resources.iter().map(|resource| &resource.id);
+        let all_https = resources.chain([&self.settings.issuer]).all(Identifier::is_https);
+        let plain =
+            "plain HTTP is allowed because the issuer is on loopback; this is for development only";
+        let plain = (!all_https).then(|| plain.to_owned());
+        plain.into_iter().chain(self.route_warnings.iter().cloned()).collect()
+    }
+
+    pub(crate) fn fixed(&self) -> Fixed {
+        let listener = |it: &Option<Endpoint>| it.as_ref().map(Endpoint::shape).unwrap_or_default();
+        let (operation, metrics) = (&self.operation, listener(&self.monitoring));
+        let times = (operation.drain(), operation.keep_records());
+        Fixed(vec![
+            ("`issuer`", self.settings.issuer.to_string()),
+            ("`role`", format!("{:?}", self.role)),
+            ("`database`", self.database.location().to_owned()),
+            ("the server's address, proxies or use of TLS", listener(&self.server)),
+            ("the gateway's address, proxies or use of TLS", listener(&self.gateway)),
+            ("[operation]", format!("{metrics} {times:?} {:?}", operation.limits)),
+        ])
+    }
+}

@@ -1,0 +1,71 @@
+//! What every request from outside passes: admission, then its log line and its metrics.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+use sayso_net::{Peer, REQUEST_ID, RouteName};
+use sayso_protocol::{ErrorCode, ErrorResponse};
+use tracing::Instrument;
+use tracing::field::Empty;
+
+use super::{Node, health};
+
+/// `router` for a public listener. Probes go round the front, so that load cannot fail them.
+pub fn front(node: &Arc<Node>, part: &'static str, router: Router) -> Router {
+    let observed = router.layer(from_fn_with_state((Arc::clone(node), part), observe));
+    health::probes(node).fallback_service(observed)
+}
+
+async fn observe(
+    State((node, part)): State<(Arc<Node>, &'static str)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (started, method) = (Instant::now(), standard(request.method().as_str()));
+    let peer = request.extensions().get::<Peer>().copied();
+    let id = request.headers().get(REQUEST_ID).cloned();
+    let request_id = id.as_ref().and_then(|id| id.to_str().ok());
+    // At this level the span is there for whatever is logged inside it.
+    let span = tracing::error_span!("request", request_id, client_id = Empty);
+    let mut response = admit(&node, peer, request, next).instrument(span.clone()).await;
+
+    // A path or a query can hold a secret, so only the route's name is recorded.
+    let route = response.extensions_mut().remove().map_or("-".to_owned(), |RouteName(name)| name);
+    let (status, took) = (response.status().as_u16(), started.elapsed());
+    let (peer, micros) = (peer.map(|it| tracing::field::display(it.0)), took.as_micros() as u64);
+    span.in_scope(|| tracing::info!(part, method, route, status, micros, peer, "answered"));
+    node.metrics.answered(part, route, status, took);
+    response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
+    response
+}
+
+/// A stream counts only until its response begins.
+async fn admit(node: &Node, peer: Option<Peer>, request: Request, next: Next) -> Response {
+    let turn = match peer {
+        Some(peer) => node.addresses.wait(peer.network()).await.map(Some),
+        None => Ok(None),
+    };
+    match (turn, node.requests.try_acquire()) {
+        (Ok(_turn), Ok(_place)) => next.run(request).await,
+        (Err(busy), _) => overloaded(&busy.to_string()),
+        (_, Err(_)) => overloaded("too many requests are in progress; try again shortly"),
+    }
+}
+
+fn overloaded(description: &str) -> Response {
+    let headers = [(header::RETRY_AFTER, "2"), (header::CACHE_CONTROL, "no-store")];
+    let body = axum::Json(ErrorResponse::new(ErrorCode::TemporarilyUnavailable, description));
+    let route = axum::Extension(RouteName("overloaded".to_owned()));
+    (StatusCode::SERVICE_UNAVAILABLE, headers, route, body).into_response()
+}
+
+/// Any other method is the caller's own text.
+fn standard(method: &str) -> &'static str {
+    let known = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "QUERY"];
+    known.into_iter().find(|name| *name == method).unwrap_or("other")
+}

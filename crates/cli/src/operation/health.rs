@@ -1,0 +1,68 @@
+//! The probes that a load balancer or a supervisor calls, and the listener for monitoring.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use http::{StatusCode, header};
+use sayso_db::Db;
+use tokio::sync::Mutex;
+
+use super::{Node, metrics};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Anyone can call a probe, so calls this close together share one query.
+const CHECK_MEMORY: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct DatabaseCheck(Mutex<Option<(Instant, bool)>>);
+
+impl DatabaseCheck {
+    pub async fn passes(&self, db: &Db) -> bool {
+        let mut last = self.0.lock().await;
+        if let Some((_, passed)) = last.filter(|(at, _)| at.elapsed() < CHECK_MEMORY) {
+            return passed;
+        }
+        let passed = matches!(tokio::time::timeout(CHECK_TIMEOUT, db.ping()).await, Ok(Ok(())));
+        last.insert((Instant::now(), passed)).1
+    }
+}
+
+/// Under `/.well-known/`, where they cannot hide a route of an API behind the gateway.
+pub fn probes(node: &Arc<Node>) -> Router {
+    Router::new()
+        .route("/.well-known/sayso/live", get(async || answer(None)))
+        .route("/.well-known/sayso/ready", get(ready))
+        .with_state(Arc::clone(node))
+}
+
+pub fn monitoring(node: &Arc<Node>) -> Router {
+    probes(node).route("/metrics", get(metrics::scrape).with_state(Arc::clone(node)))
+}
+
+/// Whether a gateway can reach its server plays no part. The server must be able to fetch that
+/// gateway's keys, through the load balancer, before it will answer.
+async fn ready(State(node): State<Arc<Node>>) -> impl IntoResponse {
+    let parts = node.parts.borrow().clone();
+    let can_sign = parts.server_keys.is_none_or(|keys| keys.can_sign())
+        && parts.gateway.is_none_or(|gateway| gateway.can_sign());
+    answer(if node.is_draining.load(Ordering::Relaxed) {
+        Some("stopping")
+    } else if !can_sign {
+        Some("the signing keys are sealed under another master key")
+    } else if !node.database_check.passes(&node.db).await {
+        Some("the database does not answer")
+    } else {
+        None
+    })
+}
+
+fn answer(problem: Option<&str>) -> impl IntoResponse + use<> {
+    let status = if problem.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, [(header::CACHE_CONTROL, "no-store")], format!("{}\n", problem.unwrap_or("ok")))
+}

@@ -1,0 +1,82 @@
+//! Sharing a process fairly: each caller has so many requests served at once, and the rest wait.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const MAX_WAITING: usize = 512;
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+/// The caller's share is in use, and its queue is full or too slow.
+#[derive(Debug, thiserror::Error)]
+#[error("too many of this caller's requests are in progress; try again shortly")]
+pub struct Busy;
+
+/// A caller is remembered only while it has a turn or waits for one.
+#[derive(Clone)]
+pub struct Turns<Caller> {
+    at_once: usize,
+    queues: Arc<Mutex<HashMap<Caller, Queue>>>,
+}
+
+struct Queue {
+    turns: Arc<Semaphore>,
+    /// Those who have a turn, and those who wait.
+    present: usize,
+}
+
+/// Dropping it ends the turn.
+pub struct Turn<Caller: Eq + Hash> {
+    of: Turns<Caller>,
+    caller: Caller,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl<Caller> Turns<Caller> {
+    fn queues(&self) -> MutexGuard<'_, HashMap<Caller, Queue>> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<Caller: Clone + Eq + Hash> Turns<Caller> {
+    pub fn new(at_once: usize) -> Self {
+        Self { at_once, queues: Arc::default() }
+    }
+
+    pub async fn wait(&self, caller: Caller) -> Result<Turn<Caller>, Busy> {
+        let (mut turn, turns) = self.join(caller, MAX_WAITING)?;
+        let permit = tokio::time::timeout(MAX_WAIT, turns.acquire_owned()).await;
+        turn.permit = Some(permit.ok().and_then(Result::ok).ok_or(Busy)?);
+        Ok(turn)
+    }
+
+    /// A turn only if one is free now. Use either this or [`wait`](Self::wait), not both.
+    pub fn take(&self, caller: Caller) -> Result<Turn<Caller>, Busy> {
+        self.join(caller, 0).map(|(turn, _)| turn)
+    }
+
+    fn join(&self, caller: Caller, waiting: usize) -> Result<(Turn<Caller>, Arc<Semaphore>), Busy> {
+        let mut queues = self.queues();
+        let empty = || Queue { turns: Arc::new(Semaphore::new(self.at_once)), present: 0 };
+        let queue = queues.entry(caller.clone()).or_insert_with(empty);
+        if queue.present >= self.at_once + waiting {
+            return Err(Busy);
+        }
+        queue.present += 1;
+        Ok((Turn { of: self.clone(), caller, permit: None }, Arc::clone(&queue.turns)))
+    }
+}
+
+impl<Caller: Eq + Hash> Drop for Turn<Caller> {
+    fn drop(&mut self) {
+        self.permit = None;
+        let mut queues = self.of.queues();
+        match queues.get_mut(&self.caller) {
+            Some(queue) if queue.present > 1 => queue.present -= 1,
+            _ => drop(queues.remove(&self.caller)),
+        }
+    }
+}
