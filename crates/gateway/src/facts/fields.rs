@@ -7,8 +7,8 @@ use sayso_guard::{Refusal, quote};
 use sayso_protocol::text;
 use serde_json::Value;
 
-use super::Selector;
 use super::sources::{Sources, scalar};
+use super::{Selector, Template};
 use crate::request::{Inspected, bad_request};
 use crate::route::Inspection;
 
@@ -57,16 +57,27 @@ pub fn is_hidden(selector: &Selector, sources: &Sources<'_>) -> bool {
     !hidden.is_empty() && found.any(|value| hidden.contains(&place(value)))
 }
 
-/// Every field, except one that a selector of the reason shows whole.
+/// Every field, except one that the reason shows whole, or a path segment whose record it names.
 pub fn remaining<'a>(
     Sources { route, request, .. }: &Sources<'_>,
     in_reason: impl Iterator<Item = &'a Selector>,
 ) -> Vec<(String, String)> {
     let is_whole =
         |value: &Value| scalar(value).is_some_and(|it| quote(&it) == text::quoted(&it, usize::MAX));
-    let shown = in_reason.filter_map(|selector| match request.select(selector).as_slice() {
-        [only] if is_whole(only) => Some(place(only)),
-        _ => None,
+    // With a slash in it, a value may lead the request and its lookup to different records.
+    let is_segment = |selector: &&Selector| {
+        let has_slash = |value: &&Value| value.as_str().is_some_and(|it| it.contains(['/', '\\']));
+        selector.source == "path" && !request.select(selector).iter().any(has_slash)
+    };
+    let with_lookup = |selector: &'a Selector| {
+        let inputs = route.lookups.get(&selector.source).into_iter().flat_map(Template::selectors);
+        inputs.filter(is_segment).chain([selector])
+    };
+    let shown = in_reason.flat_map(with_lookup).filter_map(|selector| {
+        match request.select(selector).as_slice() {
+            [only] if is_whole(only) => Some(place(only)),
+            _ => None,
+        }
     });
     leaves(request, &shown.collect(), &places(request, &route.hide))
 }

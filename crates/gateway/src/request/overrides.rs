@@ -6,6 +6,7 @@ use axum::body::{Body, HttpBody};
 use http::request::Parts;
 use http::{HeaderMap, Method, header};
 use sayso_guard::Refusal;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{bad_request, refuse_encoding, single, whole};
@@ -70,7 +71,15 @@ fn refuse_in_form(encoded: &[u8]) -> Result<(), Refusal> {
 
 /// Laravel takes `_method` from JSON too.
 fn refuse_in_json(body: &[u8]) -> Result<(), Refusal> {
-    let members: BTreeMap<String, IgnoredAny> = serde_json::from_slice(body).unwrap_or_default();
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // Also in UTF-16 or UTF-32.
+    if body.iter().find(|byte| byte.is_ascii_graphic()) != Some(&b'{') {
+        return Ok(());
+    }
+    // An object that cannot be read here may be read by a more lenient upstream.
+    let members: BTreeMap<String, IgnoredAny> =
+        Deserialize::deserialize(&mut serde_json::Deserializer::from_slice(body))
+            .map_err(|error| bad_request(format!("the body is not JSON in UTF-8: {error}")))?;
     members.keys().try_for_each(|name| refuse_method_name(name))
 }
 

@@ -106,8 +106,9 @@ pub fn languages(headers: &HeaderMap) -> Vec<String> {
             && tag.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-')
     };
     let header = headers.get(header::ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
-    // The parser sorts by weight, and a weight that is not a number has no place in any order.
-    let header = header.filter(|it| it.len() <= 256 && !it.to_lowercase().contains("=nan"));
+    // The parser's sort panics on a weight of NaN, which can be spelled in many ways.
+    let may_be_nan = |range: &str| range.split(';').skip(1).any(|it| it.contains(['n', 'N']));
+    let header = header.filter(|it| it.len() <= 256 && !it.split(',').any(may_be_nan));
     let weighted = header.map(accept_language::parse_with_quality).unwrap_or_default();
     weighted
         .into_iter()

@@ -18,6 +18,8 @@ use crate::{Shared, routes};
 /// The agent has nothing to say, so it gets little room to say it.
 const MAX_INCOMING_BYTES: usize = 16 * 1024;
 const MAX_UNANSWERED_PINGS: u8 = 4;
+/// Between two of our own. Pongs that an agent never reads would pile up in memory.
+const MAX_INCOMING_PINGS: u8 = 100;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn socket(
@@ -54,14 +56,18 @@ async fn converse(
     pending: Message,
 ) -> Result<CloseCode, axum::Error> {
     socket.send(frame(pending)).await?;
-    let mut unanswered = 0;
+    let (mut unanswered, mut incoming_pings) = (0, 0);
     loop {
         let wake = tokio::select! {
             wake = waiter.wait() => wake,
             received = socket.recv() => match received.transpose()? {
                 None | Some(Frame::Close(_)) => return Ok(close_code::NORMAL),
                 Some(Frame::Binary(_)) => return Ok(close_code::UNSUPPORTED),
-                Some(_) => {
+                Some(frame) => {
+                    incoming_pings += u8::from(matches!(frame, Frame::Ping(_)));
+                    if incoming_pings > MAX_INCOMING_PINGS {
+                        return Ok(close_code::POLICY);
+                    }
                     unanswered = 0;
                     continue;
                 }
@@ -72,6 +78,7 @@ async fn converse(
             Wake::KeepAlive if unanswered == MAX_UNANSWERED_PINGS => return Ok(close_code::POLICY),
             Wake::KeepAlive => {
                 unanswered += 1;
+                incoming_pings = 0;
                 socket.send(Frame::Ping(Default::default())).await?;
             }
             Wake::Look => match waiter.look().await {

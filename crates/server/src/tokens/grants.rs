@@ -144,8 +144,11 @@ pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
     for line in Line::all(tx, &instances).await?.unwrap_or_default() {
         line.own.revoke(tx).await?;
     }
-    match connection_id {
-        Some(id) if scopes_of(tx, &id).await?.is_empty() => connections::end(tx, &id).await,
-        _ => Ok(()),
+    let Some(connection_id) = connection_id else { return Ok(()) };
+    // Two logins that end together would each see the other as still live.
+    tx.lock(&connection_id).await?;
+    if scopes_of(tx, &connection_id).await?.is_empty() {
+        connections::end(tx, &connection_id).await?;
     }
+    Ok(())
 }

@@ -82,10 +82,26 @@ async fn method_overrides_are_refused_on_every_kind_of_route() {
 }
 
 #[tokio::test]
+async fn json_that_only_a_lenient_parser_reads_cannot_hide_a_method_override() {
+    let plain = r#"{"_method":"DELETE"}"#;
+    let bodies = [
+        format!("\u{feff}{plain}"),
+        format!("{plain} and more"),
+        plain.chars().flat_map(|it| [it, '\0']).collect(),
+        r#"{"\ud800":1,"_method":"DELETE"}"#.to_owned(),
+        r#"{"n":NaN,"_method":"DELETE"}"#.to_owned(),
+    ];
+    assert_all_get(400, &start().await, bodies.map(|it| call("POST /search").json(it))).await;
+}
+
+#[tokio::test]
 async fn ordinary_bodies_pass_a_safe_route_unchanged() {
     let visit = start().await;
     visit.send(&multipart("POST /search", "payment_method")).await.ok();
     visit.send(&call("POST /search").json(json!({"q": "a&_method=b"}))).await.ok();
+    for json in ["\u{feff}{}", "{}\n{}\n", "[1]"] {
+        visit.send(&call("POST /search").json(json)).await.ok();
+    }
     visit.send(&call("POST /search").form("q=1&q=2")).await.ok();
     assert_eq!(visit.last_received().body, "q=1&q=2");
 }

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use http::StatusCode;
 use serde_json::json;
 
-use super::visit::{call, challenge_in};
+use super::visit::{call, challenge_in, fields};
 use super::{CREDENTIAL, asking, notebook, start, start_with};
 
 #[tokio::test]
@@ -23,6 +23,22 @@ async fn a_lookup_names_the_record_and_carries_the_callers_identity() {
     assert_eq!(headers["sayso-client-id"], visit.client.id);
     assert_eq!(headers["x-service-key"], format!("Key {CREDENTIAL}"));
     assert!(!headers.contains_key("authorization") && !headers.contains_key("x-tenant"));
+}
+
+#[tokio::test]
+async fn a_path_value_is_not_listed_when_the_reason_names_its_record() {
+    let lookups = r#"lookup = { note = "/notes/{path.id}", tag = "/tags/{path.tag}" }"#;
+    let routes = asking("PUT /notes/{id}/tags/{tag}", "Tag {note.title}", lookups)
+        + &asking("POST /pins", "Pin {note.title}", r#"lookup.note = "/notes/{body.id}""#);
+    let visit = start_with(&routes, notebook()).await;
+    for (request, listed) in [
+        (call("DELETE /notes/7"), json!({})),
+        (call("DELETE /notes/7%2F8"), json!({"path.id": "“7/8”"})),
+        (call("PUT /notes/7/tags/3"), json!({"path.tag": "“3”"})),
+        (call("POST /pins").json(json!({"id": 7})), json!({"id": "“7”"})),
+    ] {
+        assert_eq!(fields(&visit.challenge(&request).await), listed, "{request:?}");
+    }
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ impl Socket {
     async fn frame_after_pings(&mut self) -> Message {
         loop {
             match self.frame().await {
-                Message::Ping(_) => {}
+                Message::Ping(_) | Message::Pong(_) => {}
                 other => return other,
             }
         }

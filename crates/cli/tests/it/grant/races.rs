@@ -89,3 +89,17 @@ async fn requests_sent_together_cannot_pass_the_limit_on_prompts() {
     statuses.sort();
     assert_eq!(statuses, [[200; 3].as_slice(), &[429; 9]].concat());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn revoking_every_login_at_once_ends_the_connection() {
+    let scene = Scene::start().await;
+    let Scene { alice, client, .. } = &scene;
+    for _ in 0..ROUNDS {
+        let logins = [client.connect(alice, &[]).await, client.connect(alice, &[]).await];
+        join_all(logins.iter().map(async |tokens| {
+            client.post("/revoke", &[("token", tokens.text("refresh_token"))]).await.ok()
+        }))
+        .await;
+        scene.submit(json!({"sub": alice.sub})).await.refused(400, "invalid_scope");
+    }
+}

@@ -80,3 +80,23 @@ async fn shutdown_closes_a_socket_as_going_away() {
     let socket = waiting_socket(&scene.client, &scene.ask().await.code).await;
     assert_eq!(tokio::join!(scene.world.stop(), socket.close_code()).1, 1001);
 }
+
+#[tokio::test]
+async fn a_socket_answers_pings_but_closes_on_too_many_at_once() {
+    let scene = Scene::start().await;
+    let mut socket = waiting_socket(&scene.client, &scene.ask().await.code).await;
+    let ping = || Message::Ping(Default::default());
+    for round in 0..2 {
+        if round > 0 {
+            scene.world.advance(15);
+            assert!(socket.frame().await.is_ping());
+        }
+        for _ in 0..100 {
+            socket.0.send(ping()).await.unwrap();
+            assert!(socket.frame().await.is_pong());
+        }
+    }
+    socket.0.send(ping()).await.unwrap();
+    socket.0.send(Message::binary(vec![1])).await.unwrap();
+    assert_eq!(socket.close_code().await, 1008);
+}

@@ -156,16 +156,21 @@ async fn odd_headers_are_never_a_failure() {
         basic(b"%00:%ff"),
         basic(b"%00:a"),
         b"de;q=NaN,fr;q=inf,*;q=,;".into(),
+        ";,b,a;q=-nan,".repeat(7).into(),
     ];
-    alice.open(&page).await;
-    for value in odd.map(|bytes: Vec<u8>| HeaderValue::from_bytes(&bytes).unwrap()) {
+    let odd = odd.map(|bytes: Vec<u8>| HeaderValue::from_bytes(&bytes).unwrap());
+    for value in &odd {
         for path in FORM_ENDPOINTS {
-            let request = world.http.post(world.url(path)).header("authorization", &value);
+            let request = world.http.post(world.url(path)).header("authorization", value);
             Reply::to(request).await.refused(401, "invalid_client");
         }
-        for name in ["accept-language", "cookie"] {
+    }
+    alice.open(&page).await;
+    // Cookies go last, because an odd one logs her out.
+    for (name, text) in [("accept-language", "Approve"), ("cookie", "Log in")] {
+        for value in &odd {
             alice.headers = [(name.parse().unwrap(), value.clone())].into_iter().collect();
-            assert_eq!(alice.visit(&page).await.status, 200);
+            assert_eq!(alice.visit(&page).await.shows(text).status, 200);
         }
     }
 }
