@@ -14,5 +14,7 @@ mod commands;
 mod gateway;
 mod grant;
 mod guard;
+mod ledger;
 mod oauth;
+mod works;
 pub mod world;
