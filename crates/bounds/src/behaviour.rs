@@ -116,6 +116,13 @@ impl Behaviour {
         }
     }
 
+    /// Whether the resource names this text fact, and could not say what it is.
+    pub(crate) fn lacks_text(&self, name: &str) -> bool {
+        self.facts.contains_key(name)
+            && self.texts(name).is_none()
+            && !self.not_applicable.contains(name)
+    }
+
     /// The fact that the field at `path` needs, or `None` if it does not apply.
     pub(crate) fn needed(&self, name: &str, path: &str) -> Result<Option<&Fact>, Violation> {
         let fact = self.get(name);
@@ -155,7 +162,8 @@ const NO_SUM: InvalidValue =
     InvalidValue("must be in one currency, and add up to at most 1,000,000,000,000");
 
 fn add_count(sum: u64, digits: &str) -> Result<u64, InvalidValue> {
-    let count = digits.parse().ok().filter(|count| *count > 0 && !digits.starts_with('+'));
+    // Only plain digits, which also rules out zero: `010` is eight to some parsers.
+    let count = digits.parse().ok().filter(|_| !digits.starts_with(['+', '0']));
     count
         .and_then(|count| sum.checked_add(count))
         .filter(|sum| *sum <= MAX_AMOUNT)

@@ -33,6 +33,7 @@ impl Core {
         if step.is_none() && caller.claims().step.is_some() {
             return Err(other_request());
         }
+        let is_approved = caller.one_use_id().is_some() && unapproved.is_none();
 
         let mut denial = None;
         for lineage in
@@ -45,7 +46,7 @@ impl Core {
                     continue;
                 }
             };
-            require_context(caller, profile)?;
+            require_context(caller, profile, is_approved)?;
             let shortfall = match unapproved {
                 // Nobody is asked about a step that could not be paid for.
                 Some(step) => {
@@ -144,10 +145,11 @@ impl Core {
 }
 
 /// The scopes and claims that a profile requires.
-fn require_context(caller: &Caller, profile: &Profile) -> Result<(), Refusal> {
+fn require_context(caller: &Caller, profile: &Profile, is_approved: bool) -> Result<(), Refusal> {
     let claims = caller.claims();
-    // An approved token has only its step's scope. Its challenge was issued past this check.
-    if claims.step.is_none() && !profile.required_scope.iter().all(|it| claims.scope.contains(it)) {
+    // A token approved for this very request has only its step's scope, but its challenge was
+    // issued past this check.
+    if !is_approved && !profile.required_scope.iter().all(|it| claims.scope.contains(it)) {
         let scope = profile.required_scope.join(" ");
         return Err(Refusal::insufficient_scope(scope, "the token lacks a scope that this needs"));
     }

@@ -43,8 +43,10 @@ impl Bounded {
         Self { profile: profile.into(), behaviour, step: None }
     }
 
-    /// A person must approve it as well, once the bounds and the balance allow it.
-    pub fn and_ask(self, step: Step) -> Self {
+    /// A person must approve it as well, once the bounds and the balance allow it. The approval is
+    /// for this one request, even with [`Step::allow_reuse`].
+    pub fn and_ask(self, mut step: Step) -> Self {
+        step.is_reusable = false;
         Self { step: Some(step), ..self }
     }
 }

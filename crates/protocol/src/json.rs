@@ -25,7 +25,7 @@ pub enum JsonError {
 /// Parses JSON, refusing repeated keys and deep nesting.
 ///
 /// A number that would not survive as a 64-bit value becomes a string of its own digits, so that
-/// nothing is ever rounded.
+/// nothing is ever rounded. Members are sorted by key, even with `serde_json`'s `preserve_order`.
 pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
     build(serde_json::from_slice(bytes)?, 0)
 }
@@ -48,11 +48,12 @@ fn build(raw: &RawValue, depth: usize) -> Result<Value, JsonError> {
     match text.bytes().next() {
         Some(b'{' | b'[') if depth == MAX_DEPTH => Err(JsonError::TooDeep),
         Some(b'{') => {
-            let Members(members) = serde_json::from_str(text)?;
+            let Members(mut members) = serde_json::from_str(text)?;
             let mut seen = HashSet::new();
             if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key)) {
                 return Err(JsonError::RepeatedKey(crate::text::plain(key, 60)));
             }
+            members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
             let built = members.into_iter().map(|(key, raw)| Ok((key, build(raw, depth + 1)?)));
             built.collect::<Result<Map<_, _>, _>>().map(Value::Object)
         }

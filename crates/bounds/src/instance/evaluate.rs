@@ -41,11 +41,13 @@ impl Instance {
     }
 
     /// A string field is no constraint that needs a fact, but the behaviour must not contradict it.
+    /// A fact that is named and cannot be read might.
     fn check_strings(&self, behaviour: &Behaviour) -> Result<(), Violation> {
         let schema = self.schema_type();
         for field in schema.0.strings.iter().filter(|field| !field.informative) {
             let Some(own) = self.string(&field.name) else { continue };
-            let differs = behaviour.texts(&field.name).into_iter().flatten().any(|it| it != own);
+            let differs = behaviour.lacks_text(&field.name)
+                || behaviour.texts(&field.name).into_iter().flatten().any(|it| it != own);
             let mut named = schema
                 .operation_fields()
                 .filter_map(|it| behaviour.texts(it.fact.as_ref()?))

@@ -57,7 +57,7 @@ fn facts_are_built_from_text() {
     assert_eq!(FactKind::Flag.parse(&["true", "false"]), Ok(Fact::Flag(true)));
     let time = "2027-01-04T12:00:00Z";
     assert_eq!(FactKind::Times.parse(&[time]), Ok(Fact::Times(vec![at(time)])));
-    for count in ["0", "-1", "+1", "1.5", "1000000000001", ""] {
+    for count in ["0", "-1", "+1", "010", "1.5", "1000000000001", ""] {
         assert!(FactKind::Count.parse(&[count]).is_err(), "{count}");
     }
     assert!(FactKind::Flag.parse(&["true", "yes"]).is_err());

@@ -11,12 +11,14 @@ pub fn build(
 ) -> Result<(Behaviour, Option<Money>), Missing> {
     let mut behaviour = bounds.fixed.clone();
     for (name, kind, template) in &bounds.facts {
-        // A fact that is missing on any line is left out, and any bound on it then denies.
-        if let Ok(values) = sources.values(template) {
-            let fact =
-                kind.parse(&values).map_err(|why| Missing(format!("the fact `{name}`: {why}")))?;
-            behaviour = behaviour.fact(name, fact);
-        }
+        let fact = match sources.values(template) {
+            Ok(values) => {
+                kind.parse(&values).map_err(|why| Missing(format!("the fact `{name}`: {why}")))?
+            }
+            // A fact that is missing on any line has no value, and any bound on it then denies.
+            Err(_) => Fact::Text(Vec::new()),
+        };
+        behaviour = behaviour.fact(name, fact);
     }
     let amount = bounds.amount.as_ref().map(|amount| total(amount, sources)).transpose()?;
     for (name, kind) in bounds.schema_type.facts() {

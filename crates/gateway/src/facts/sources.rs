@@ -60,6 +60,12 @@ impl<'a> Sources<'a> {
                 selector.written
             )));
         }
+        // Taken for one line, a whole list would be charged as one.
+        if let Some(selector) = &route.lines
+            && lines.iter().any(|line| line.is_array())
+        {
+            return Err(Missing(format!("`{}` must select lines, not lists", selector.written)));
+        }
         let caller = json!({"sub": caller.subject(), "client_id": caller.client_id()});
         Ok(Self { route, request, caller, lines, looked_up: HashMap::new() })
     }

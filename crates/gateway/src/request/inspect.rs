@@ -104,6 +104,8 @@ fn pairs(encoded: &[u8], what: &str) -> Result<Map<String, Value>, Refusal> {
             return Err(bad_request(format!("the {what} repeats `{}`", text::plain(&name, 60))));
         }
     }
+    // As in a JSON body, the order in which they came makes no other request.
+    found.sort_keys();
     Ok(found)
 }
 

@@ -60,13 +60,7 @@ impl Bill {
 
     /// Of the accounts that cannot pay, the one with least left.
     pub async fn shortfall(&self, sql: &mut Sql) -> Result<Option<Shortfall>> {
-        let mut short = Vec::new();
-        for (account, charge) in &self.lines {
-            let left = account.left(sql, charge.limit).await?;
-            short
-                .extend((charge.amount > left).then(|| Shortfall { charge: charge.clone(), left }));
-        }
-        Ok(short.into_iter().min_by_key(|shortfall| shortfall.left))
+        worst(&self.lines, sql).await
     }
 
     /// After a shortfall the transaction must be dropped.
@@ -75,14 +69,18 @@ impl Bill {
         tx: &mut Tx,
         resource: &Identifier,
     ) -> Result<Option<Shortfall>> {
-        for (account, charge) in &self.lines {
+        let mut unpaid = self.lines.as_slice();
+        while let [(account, charge), later @ ..] = unpaid {
             let expires_at = charge.period.map(|(_, end)| end).or(self.work_ends_at);
             if charge.amount > charge.limit
                 || !account.add(tx, charge, resource, expires_at).await?
             {
                 let left = account.left(tx, charge.limit).await?;
-                return Ok(Some(Shortfall { charge: charge.clone(), left }));
+                // A task may have less left than its work.
+                let tighter = worst(later, tx).await?.filter(|it| it.left < left);
+                return Ok(tighter.or(Some(Shortfall { charge: charge.clone(), left })));
             }
+            unpaid = later;
         }
         Ok(None)
     }
@@ -95,6 +93,15 @@ impl Bill {
         let amounts: BTreeSet<_> = self.lines.iter().map(|(_, it)| it.render(it.amount)).collect();
         Vec::from_iter(amounts).join(", ")
     }
+}
+
+async fn worst(lines: &[(Account, Charge)], sql: &mut Sql) -> Result<Option<Shortfall>> {
+    let mut short = Vec::new();
+    for (account, charge) in lines {
+        let left = account.left(sql, charge.limit).await?;
+        short.extend((charge.amount > left).then(|| Shortfall { charge: charge.clone(), left }));
+    }
+    Ok(short.into_iter().min_by_key(|shortfall| shortfall.left))
 }
 
 impl Account {

@@ -28,3 +28,9 @@ fn what_only_lenient_parsers_read_is_refused() {
         assert!(matches!(parse(wrong), Err(JsonError::Syntax(_))), "{wrong:?}");
     }
 }
+
+#[test]
+fn members_are_sorted_at_every_depth() {
+    let parsed = parse(br#"{"b": [{"d": 1, "c": 2}], "a": 3}"#).unwrap();
+    assert_eq!(parsed.to_string(), r#"{"a":3,"b":[{"c":2,"d":1}]}"#);
+}

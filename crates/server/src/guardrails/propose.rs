@@ -51,9 +51,9 @@ pub async fn propose(
         Some(token) => tokens::person_of(&server, &client, token).await?,
         None => (None, server.issuer.clone()),
     };
-    let asked =
-        ["guardrail", "applies_to", "replaces"].map(|it| params.get(it).unwrap_or_default());
-    let who = [client.id.as_str(), sub.as_deref().unwrap_or_default()];
+    let written = params.require_json("guardrail")?;
+    let asked = ["applies_to", "replaces"].map(|it| params.get(it).unwrap_or_default());
+    let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), &written.to_string()];
     let interaction = Interaction::new(&client, who.into_iter().chain(asked));
     if let Some((tx, approval)) = interaction.resume(&server).await? {
         tx.commit().await?;
@@ -69,7 +69,7 @@ pub async fn propose(
         return Err(Error::SlowDown("this client has proposed too many guardrails", wait));
     }
 
-    let guardrail = server.types.guardrail(&params.require_json("guardrail")?)?;
+    let guardrail = server.types.guardrail(&written)?;
     let reach = reach(&client, &params, sub.as_deref())?;
     let mut tx = server.db.write().await?;
     let peers = peers(&mut tx, &client, &guardrail, &reach).await?;
@@ -153,7 +153,9 @@ fn replaced(server: &Server, peers: &[Standing], id: &str, new: &Guardrail) -> R
              type and `applies_to`",
         )
     })?;
-    let is_relaxed = new.within(&old.read(&server.types)?).is_err();
+    let standing = old.read(&server.types)?;
+    // A guardrail lapses with its window, so a shorter one lifts the limit sooner.
+    let is_relaxed = new.within(&standing).is_err() || new.ends_at() != standing.ends_at();
     Ok(Replaced { id: old.id.clone(), guardrail: old.guardrail.clone(), is_relaxed })
 }
 

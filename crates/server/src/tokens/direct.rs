@@ -87,7 +87,10 @@ async fn with_consent(
     params: &Params,
 ) -> Result<TokenResponse> {
     let Applicant { resource, scope, .. } = *applicant;
-    let (asked, scope_text) = (Value::from(details.clone()).to_string(), scope.to_string());
+    let mut asked = Value::from(details.clone());
+    // A field that the server filled in makes the same request as one that the client wrote.
+    asked.sort_all_objects();
+    let (asked, scope_text) = (asked.to_string(), scope.to_string());
     let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), resource.id().canonical()];
     let interaction = Interaction::new(client, who.into_iter().chain([&*scope_text, &*asked]));
     let interaction = interaction.asserted(assertion);

@@ -10,7 +10,7 @@ use super::{Authority, access, direct};
 use crate::clients::{self, AuthenticatedClient};
 use crate::error::{Result, invalid_request, invalid_scope, invalid_target, unauthorized_client};
 use crate::params::Params;
-use crate::works::{Applicant, Decision, Line, Subject};
+use crate::works::{self, Applicant, Decision, Line, Subject};
 use crate::{Server, endings};
 
 pub(super) async fn narrow(
@@ -53,14 +53,13 @@ pub(super) async fn narrow(
         return Err(invalid_scope("`scope` must be no wider than that of `subject_token`"));
     }
 
+    // Such a token is no way round refreshing, or revocation.
+    let dependent = Authority::new(client, resource.id(), scope.clone())
+        .ending_with(subject.descends_from.iter().chain([&subject.jti]).cloned())
+        .not_after(subject.exp);
     let mut issued = if details.is_empty() && !is_handed_over {
-        // The same instances at another location. It is no way round refreshing, or revocation.
-        Authority::new(client, resource.id(), scope)
-            .bounded_by(held)
-            .ending_with(subject.descends_from.iter().chain([&subject.jti]).cloned())
-            .not_after(subject.exp)
-            .issue(server, &mut sql)
-            .await?
+        // The same instances at another location.
+        dependent.bounded_by(held).issue(server, &mut sql).await?
     } else {
         if details.is_empty() {
             details = held.iter().map(|line| line.own.content.clone()).collect();
@@ -69,9 +68,15 @@ pub(super) async fn narrow(
         let subject = Subject::OfToken(&held);
         let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
         let mut tx = server.db.write().await?;
-        let issued =
-            direct::bounded(server, &mut tx, client, &applicant, &details, Decision::Inherited)
-                .await?;
+        let decision = Decision::Inherited;
+        let issued = if client.is_public() {
+            // Whoever has seen the token can pass for this client, so it earns no refresh token.
+            let mut lines = works::create(server, &mut tx, &applicant, &details, decision).await?;
+            lines.retain(|line| line.is_at(resource.id()));
+            dependent.bounded_by(lines).issue(server, &mut tx).await?
+        } else {
+            direct::bounded(server, &mut tx, client, &applicant, &details, decision).await?
+        };
         tx.commit().await?;
         issued
     };

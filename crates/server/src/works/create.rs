@@ -103,6 +103,7 @@ async fn place(
     // A scope means something at one resource only, and the person saw it for that one.
     let scope = match outer {
         _ if resource.id() == applicant.resource.id() => applicant.scope.clone(),
+        Some(_) if !applicant.scope.contains(MINIMAL_SCOPE) => Scope::default(),
         Some(outer) if !outer.scope.contains(MINIMAL_SCOPE) => Scope::default(),
         _ => Scope::minimal(),
     };

@@ -9,7 +9,7 @@ use crate::works::upstream::order;
 const CARTS: &str = r#"
 [[api.route]]
 match = "POST /carts"
-lines = "body.items"
+lines = "body.items[*]"
 lookup.product = "/products/{line.sku}"
 [api.route.bounded]
 type = "transaction_authority"
@@ -93,4 +93,15 @@ async fn a_cart_costs_the_sum_of_its_lines_and_every_line_must_be_allowed() {
     let allowed = cart(&[("mouse", 2), ("sticker", 5), ("mouse", 1)]);
     assert_eq!(shop.status(&work, &allowed).await, 201);
     assert_eq!((shop.acts().len(), shop.left(&work).await), (1, 924.5));
+}
+
+#[tokio::test]
+async fn a_list_is_never_charged_as_one_line() {
+    let route = r#"[[api.route]]
+match = "POST /carts"
+lines = "body.items"
+bounded = { type = "transaction_authority", action = "print", amount = { price = "5", currency = "USD" } }"#;
+    let shop = Shop::with(route).await;
+    let posters = cart(&[("poster", 1), ("poster", 1)]);
+    assert_denied(&shop.spend(&shop.work(&budget(5)).await, &posters).await, "not lists");
 }

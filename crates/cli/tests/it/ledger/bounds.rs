@@ -108,3 +108,17 @@ boundary = { category = ["accessories"], total_amount_limit = { value = 40, curr
         assert_denied(&shop.spend(&copy, &order("mouse")).await, "15.00 USD is left");
     }
 }
+
+#[tokio::test]
+async fn a_string_field_cannot_be_slipped_by_making_its_fact_unreadable() {
+    let route = r#"[[api.route]]
+match = "POST /errands"
+bounded = { type = "transaction_authority", action = "run", not_applicable = ["amount"], facts.domain = "{body.area}" }"#;
+    let shop = Shop::with(route).await;
+    let work = shop.work(&budget(5)).await;
+    let errand = |area| call("POST /errands").json(json!({"area": area}));
+    for area in [json!("travel"), json!(["travel", null]), json!({"is": "travel"}), json!(null)] {
+        assert_denied(&shop.spend(&work, &errand(area)).await, "`domain`");
+    }
+    assert_eq!(shop.status(&work, &errand(json!("ecommerce"))).await, 201);
+}

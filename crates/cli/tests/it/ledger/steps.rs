@@ -89,3 +89,17 @@ async fn a_step_is_void_at_every_stage_once_its_work_ends() {
     }
     assert_denied(&shop.send_with(&unused, &order("laptop")).await, "withdrawn");
 }
+
+#[tokio::test]
+async fn a_denied_step_is_not_asked_again_with_its_fields_in_another_order() {
+    let shop = Shop::start().await;
+    let work = shop.work(&budget(1000)).await;
+    let ask = async |target, body| {
+        let challenge = challenge_in(&shop.spend(&work, &call(target).json(body)).await);
+        shop.client.ask(&challenge, &[]).await
+    };
+    let first = ask("POST /orders?a=1&b=2", r#"{"sku": "laptop", "quantity": 1, "note": "x"}"#);
+    shop.person.deny(&Asked::from(first.await).page).await;
+    let again = ask("POST /orders?b=2&a=1", r#"{"note": "x", "quantity": 1, "sku": "laptop"}"#);
+    assert_eq!(again.await.json["error"], "access_denied");
+}

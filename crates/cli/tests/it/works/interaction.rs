@@ -90,6 +90,17 @@ async fn a_denied_work_is_not_asked_again_and_an_unanswered_one_expires() {
 }
 
 #[tokio::test]
+async fn a_denied_work_is_the_same_request_in_any_order_of_its_fields() {
+    let shop = Shop::start().await;
+    shop.person.deny(prompt(&shop.request(&budget(5)).await)).await;
+    let reordered = json!({
+        "locations": [shop.world.gateway], "domain": "ecommerce",
+        "boundary": {"total_amount_limit": {"currency": "USD", "value": 5}}, "type": SHOPPING,
+    });
+    shop.request(&reordered).await.refused(400, "access_denied");
+}
+
+#[tokio::test]
 async fn identical_requests_share_one_prompt_and_its_approval_yields_one_work() {
     let shop = Shop::start().await;
     let instance = budget(5);

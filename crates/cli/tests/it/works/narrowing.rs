@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::shop::*;
+use super::upstream::tip;
 use crate::world::{claims, patched};
 
 #[tokio::test]
@@ -136,4 +137,35 @@ async fn raced_tasks_stop_at_the_limit_for_their_work() {
     let replies = join_all((0..8).map(|_| shop.task(&work, budget(1)))).await;
     assert_eq!(replies.iter().filter(|reply| reply.status == 200).count(), 2);
     assert_invalid(&narrow(&shop.client, &copy, &budget(1)).await, "at most 3");
+}
+
+#[tokio::test]
+async fn a_public_clients_access_token_cannot_be_exchanged_for_a_longer_life() {
+    let shop = Shop::start().await;
+    let public = shop.world.public_client().await;
+    let work = Held::from(public.connect(&shop.person, &[(DETAILS, &details(&budget(50)))]).await);
+    shop.world.advance(600);
+    let copy = narrow(&public, &work, &budget(5)).await;
+    let token = copy.text("access_token");
+    assert!(copy.json.get("refresh_token").is_none());
+    assert_eq!(claims(token)["exp"], claims(&work.token)["exp"]);
+    assert_denied(&shop.send_with(token, &tip(6)).await, "5.00 USD is left");
+    public.post("/revoke", &[("token", &work.token)]).await.ok();
+    assert_invalid(&exchange(&public, token, &[]).await, "revoked");
+}
+
+#[tokio::test]
+async fn a_scope_that_a_copy_gave_up_does_not_return_at_another_location() {
+    let shop = Shop::start().await;
+    let both = "ai-agent-minimal orders.write";
+    let client =
+        shop.world.client_with(|new| new.registration.direct_scopes = both.parse().unwrap());
+    let (client, instance) = (client.await, details(&shop.budget_at_both(5)));
+    let work =
+        Held::from(client.connect(&shop.person, &[(DETAILS, &instance), ("scope", both)]).await);
+    let narrower = [(DETAILS, instance.as_str()), ("scope", "orders.write")];
+    let copy = Held::from(exchange(&client, &work.token, &narrower).await);
+    let there = [("resource", &*shop.outlet()), ("scope", "ai-agent-minimal")];
+    client.refresh(&copy.refresh, &there).await.refused(400, "invalid_scope");
+    client.refresh(&work.refresh, &there).await.ok();
 }

@@ -119,3 +119,11 @@ async fn a_guardrail_lapses_with_its_window() {
     shop.world.advance(600);
     prompt(&shop.request(&budget(101)).await);
 }
+
+#[tokio::test]
+async fn a_denied_proposal_is_the_same_request_however_its_json_is_laid_out() {
+    let shop = Shop::start().await;
+    shop.person.deny(prompt(&propose(&shop, &cap(100), ON_PERSON).await)).await;
+    let spaced = [ON_PERSON[0], ("guardrail", &format!("{:#}", cap(100)))];
+    propose(&shop, &cap(100), &spaced).await.refused(400, "access_denied");
+}
