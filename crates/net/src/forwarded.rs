@@ -1,6 +1,6 @@
 //! What a request says of where it came from, which counts only from a declared proxy.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use ipnet::IpNet;
@@ -48,11 +48,18 @@ fn is_plain(id: &[u8]) -> bool {
 /// Walks `X-Forwarded-For` back for as long as a declared proxy vouches for the next hop.
 fn peer(headers: &HeaderMap, mut address: IpAddr, proxies: &[IpNet]) -> Peer {
     let lines = headers.get_all("x-forwarded-for").into_iter().rev();
-    let mut hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
+    // By bytes, so that what a client wrote earlier in the line cannot spoil what a proxy added.
+    let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
     while is_proxy(proxies, address)
-        && let Some(Ok(hop)) = hops.next().map(|hop| hop.trim().parse::<IpAddr>())
+        && let Some(hop) = hops.next().and_then(hop_address)
     {
         address = hop.to_canonical();
     }
     Peer(address)
+}
+
+/// Some load balancers add the port.
+fn hop_address(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    hop.parse().or_else(|_| hop.parse().map(|it: SocketAddr| it.ip())).ok()
 }

@@ -23,7 +23,7 @@ pub use outbound::{FetchError, Outbound};
 pub use shutdown::Shutdown;
 pub use switch::{RouteName, Switch};
 pub use tls::{TlsError, TlsIdentity};
-pub use turns::{Busy, Turn, Turns};
+pub use turns::{Busy, Turn, Turns, queue_length};
 
 /// Asks a proxy such as nginx to pass each event of a stream on at once.
 pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");

@@ -7,13 +7,19 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+const WAITING_PER_TURN: usize = 8;
 const MAX_WAITING: usize = 512;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
-/// The caller's share is in use, and its queue is full or too slow.
+/// Every turn is taken, and the queue is full or too slow.
 #[derive(Debug, thiserror::Error)]
-#[error("too many of this caller's requests are in progress; try again shortly")]
+#[error("too many such requests are in progress; try again shortly")]
 pub struct Busy;
+
+/// How many can wait behind a caller's `at_once` turns.
+pub fn queue_length(at_once: usize) -> usize {
+    MAX_WAITING.min(at_once * WAITING_PER_TURN)
+}
 
 /// A caller is remembered only while it has a turn or waits for one.
 #[derive(Clone)]
@@ -47,7 +53,7 @@ impl<Caller: Clone + Eq + Hash> Turns<Caller> {
     }
 
     pub async fn wait(&self, caller: Caller) -> Result<Turn<Caller>, Busy> {
-        let (mut turn, turns) = self.join(caller, MAX_WAITING)?;
+        let (mut turn, turns) = self.join(caller, queue_length(self.at_once))?;
         let permit = tokio::time::timeout(MAX_WAIT, turns.acquire_owned()).await;
         turn.permit = Some(permit.ok().and_then(Result::ok).ok_or(Busy)?);
         Ok(turn)

@@ -12,7 +12,7 @@ use sayso_net::{Certificate, Listener, Shutdown, Switch};
 
 use crate::Config;
 use crate::config::{Endpoint, Fixed};
-use crate::operation::{self, Node};
+use crate::operation::{self, Node, Part};
 
 /// How long open connections get to finish. A forwarded request is waited for beyond this.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -54,8 +54,8 @@ impl App {
             app.stop().await;
             return Err(error);
         }
-        app.serve(server, "server", &app.doors.server);
-        app.serve(gateway, "gateway", &app.doors.gateway);
+        app.serve(server, Part::Server, &app.doors.server);
+        app.serve(gateway, Part::Gateway, &app.doors.gateway);
         if let Some(listener) = monitoring {
             listener.serve(operation::monitoring(&app.node), &app.shutdown);
         }
@@ -110,7 +110,7 @@ impl App {
         Ok(())
     }
 
-    fn serve(&self, listener: Option<Listener>, part: &'static str, door: &Switch) {
+    fn serve(&self, listener: Option<Listener>, part: Part, door: &Switch) {
         if let Some(listener) = listener {
             listener.serve(operation::front(&self.node, part, door.router()), &self.shutdown);
         }

@@ -27,7 +27,7 @@ impl Operation {
     }
 }
 
-/// Each protects one process, and is counted in its memory.
+/// Each protects one listener, and is counted in its process's memory.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LoadLimits {
@@ -45,6 +45,19 @@ impl Default for LoadLimits {
             requests_per_address: Count(1024),
             requests_per_client: Count(64),
         }
+    }
+}
+
+impl LoadLimits {
+    pub(super) fn warning(&self) -> Option<String> {
+        let share = self.requests_per_client.get();
+        let most = share + sayso_net::queue_length(share);
+        (most >= self.requests.get()).then(|| {
+            format!(
+                "one agent can have {most} requests served or waiting, which leaves no room for \
+                 others; raise `requests` or lower `requests_per_client`"
+            )
+        })
     }
 }
 

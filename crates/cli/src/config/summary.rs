@@ -42,7 +42,8 @@ impl Config {
         let plain =
             "plain HTTP is allowed because the issuer is on loopback; this is for development only";
         let plain = (!all_https).then(|| plain.to_owned());
-        plain.into_iter().chain(self.route_warnings.iter().cloned()).collect()
+        let general = plain.into_iter().chain(self.operation.limits.warning());
+        general.chain(self.route_warnings.iter().cloned()).collect()
     }
 
     pub(crate) fn fixed(&self) -> Fixed {

@@ -6,33 +6,41 @@ use std::time::Instant;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
-use http::{StatusCode, header};
+use axum::response::Response;
 use sayso_net::{Peer, REQUEST_ID, RouteName};
-use sayso_protocol::{ErrorCode, ErrorResponse};
 use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::{Node, health};
 
+#[derive(Clone, Copy)]
+pub enum Part {
+    Server,
+    Gateway,
+}
+
 /// `router` for a public listener. Probes go round the front, so that load cannot fail them.
-pub fn front(node: &Arc<Node>, part: &'static str, router: Router) -> Router {
+pub fn front(node: &Arc<Node>, part: Part, router: Router) -> Router {
     let observed = router.layer(from_fn_with_state((Arc::clone(node), part), observe));
     health::probes(node).fallback_service(observed)
 }
 
 async fn observe(
-    State((node, part)): State<(Arc<Node>, &'static str)>,
+    State((node, part)): State<(Arc<Node>, Part)>,
     request: Request,
     next: Next,
 ) -> Response {
+    let (part, admission) = match part {
+        Part::Server => ("server", &node.server_admission),
+        Part::Gateway => ("gateway", &node.gateway_admission),
+    };
     let (started, method) = (Instant::now(), standard(request.method().as_str()));
     let peer = request.extensions().get::<Peer>().copied();
     let id = request.headers().get(REQUEST_ID).cloned();
     let request_id = id.as_ref().and_then(|id| id.to_str().ok());
     // At this level the span is there for whatever is logged inside it.
     let span = tracing::error_span!("request", request_id, client_id = Empty);
-    let mut response = admit(&node, peer, request, next).instrument(span.clone()).await;
+    let mut response = admission.admit(peer, request, next).instrument(span.clone()).await;
 
     // A path or a query can hold a secret, so only the route's name is recorded.
     let route = response.extensions_mut().remove().map_or("-".to_owned(), |RouteName(name)| name);
@@ -42,26 +50,6 @@ async fn observe(
     node.metrics.answered(part, route, status, took);
     response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
     response
-}
-
-/// A stream counts only until its response begins.
-async fn admit(node: &Node, peer: Option<Peer>, request: Request, next: Next) -> Response {
-    let turn = match peer {
-        Some(peer) => node.addresses.wait(peer.network()).await.map(Some),
-        None => Ok(None),
-    };
-    match (turn, node.requests.try_acquire()) {
-        (Ok(_turn), Ok(_place)) => next.run(request).await,
-        (Err(busy), _) => overloaded(&busy.to_string()),
-        (_, Err(_)) => overloaded("too many requests are in progress; try again shortly"),
-    }
-}
-
-fn overloaded(description: &str) -> Response {
-    let headers = [(header::RETRY_AFTER, "2"), (header::CACHE_CONTROL, "no-store")];
-    let body = axum::Json(ErrorResponse::new(ErrorCode::TemporarilyUnavailable, description));
-    let route = axum::Extension(RouteName("overloaded".to_owned()));
-    (StatusCode::SERVICE_UNAVAILABLE, headers, route, body).into_response()
 }
 
 /// Any other method is the caller's own text.

@@ -83,13 +83,16 @@ pub async fn scrape(State(node): State<Arc<Node>>) -> Response {
 
     let is_up = node.database_check.passes(db).await;
     let mut gauges = vec![("database_up", "1 if the database answers", is_up.into())];
-    let requests_free = node.requests.available_permits() as i64;
-    gauges.push(("requests_free", "How many more requests can be in progress", requests_free));
-    if is_up && node.role.has_server() {
-        gauges.extend(sayso_server::census(db).await.unwrap_or_default());
+    let room = "How many more requests can be in progress";
+    if node.role.has_server() {
+        gauges.push(("server_requests_free", room, node.server_admission.free()));
+        if is_up {
+            gauges.extend(sayso_server::census(db).await.unwrap_or_default());
+        }
     }
     let gateway = node.parts.borrow().gateway.clone();
     if let Some(gateway) = gateway {
+        gauges.push(("gateway_requests_free", room, node.gateway_admission.free()));
         let help = "APIs that lack the stream of endings, and so introspect each request";
         gauges.push(("apis_introspecting", help, gateway.introspecting() as i64));
         if is_up && let Ok(count) = sayso_gateway::count_unknown(db).await {

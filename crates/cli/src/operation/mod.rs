@@ -1,22 +1,22 @@
 //! What an operator sees of a running node, and what keeps it running.
 
+mod admission;
 mod front;
 mod health;
 mod metrics;
 mod pruning;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use front::front;
+use admission::Admission;
+pub use front::{Part, front};
 pub use health::monitoring;
 use metrics::Metrics;
 pub use pruning::prune;
 use sayso_db::{Db, Keyring};
 use sayso_gateway::Gateway;
-use sayso_net::Turns;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use crate::config::{LoadLimits, Role};
 
@@ -28,8 +28,9 @@ pub struct Node {
     is_draining: AtomicBool,
     parts: watch::Sender<Parts>,
     database_check: health::DatabaseCheck,
-    requests: Semaphore,
-    addresses: Turns<IpAddr>,
+    /// Apart, so that a person can still withdraw a work while a stalled API fills the gateway.
+    server_admission: Admission,
+    gateway_admission: Admission,
 }
 
 #[derive(Clone, Default)]
@@ -47,8 +48,8 @@ impl Node {
             is_draining: AtomicBool::new(false),
             parts: watch::Sender::default(),
             database_check: health::DatabaseCheck::default(),
-            requests: Semaphore::new(limits.requests.get()),
-            addresses: Turns::new(limits.requests_per_address.get()),
+            server_admission: Admission::new(limits),
+            gateway_admission: Admission::new(limits),
         }
     }
 

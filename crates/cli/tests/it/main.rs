@@ -16,5 +16,6 @@ mod grant;
 mod guard;
 mod ledger;
 mod oauth;
+mod operation;
 mod works;
 pub mod world;

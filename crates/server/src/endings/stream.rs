@@ -1,6 +1,6 @@
 //! Pushing endings to a resource: first all that could affect a live token, then each new one.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::extract::State;
@@ -31,13 +31,13 @@ pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -
     let follower = Follower {
         changes: server.db.subscribe(TOPIC, None),
         resource: resource.id().clone(),
-        server,
+        server: Arc::downgrade(&server),
         sent: 0,
         is_current: false,
     };
     let pages = stream::unfold(follower, async |mut follower| {
         // Without the database there is no heartbeat, and the resource stops relying on the stream.
-        let events = follower.next().await.ok()?;
+        let events = follower.next().await?;
         Some((stream::iter(events), follower))
     });
     let events = pages.flatten().take_until(stopping);
@@ -45,7 +45,8 @@ pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -
 }
 
 struct Follower {
-    server: Arc<Server>,
+    /// Gone after a reload. The resource then connects again, if it is still configured.
+    server: Weak<Server>,
     resource: Identifier,
     changes: Subscription,
     sent: i64,
@@ -54,7 +55,7 @@ struct Follower {
 
 impl Follower {
     /// A heartbeat comes only straight after a read that found nothing more.
-    async fn next(&mut self) -> Result<Vec<Result<Event, axum::Error>>> {
+    async fn next(&mut self) -> Option<Vec<Result<Event, axum::Error>>> {
         if self.is_current {
             let _ = tokio::time::timeout(HEARTBEAT, self.changes.changed()).await;
         }
@@ -62,9 +63,9 @@ impl Follower {
                      WHERE topic = $1 AND seq > $2 AND keep_until > $3
                          AND (audience IS NULL OR audience = $4)
                      ORDER BY seq LIMIT $5";
-        let (mut sql, now) = (self.server.db.read(), self.server.now());
+        let (mut sql, now) = self.server.upgrade().map(|it| (it.db.read(), it.now()))?;
         let rows: Vec<(i64, String, Json<EndReason>, Timestamp)> =
-            sql.all(query, &[&TOPIC, &self.sent, &now, &self.resource, &PAGE]).await?;
+            sql.all(query, &[&TOPIC, &self.sent, &now, &self.resource, &PAGE]).await.ok()?;
         self.is_current = rows.len() < PAGE as usize;
         self.sent = rows.last().map_or(self.sent, |(seq, ..)| *seq);
         let endings = rows.into_iter().map(|(_, id, Json(reason), until)| {
@@ -72,6 +73,6 @@ impl Follower {
         });
         let heartbeat =
             self.is_current.then(|| Ok(Event::default().event(CURRENT_EVENT).data("{}")));
-        Ok(endings.chain(heartbeat).collect())
+        Some(endings.chain(heartbeat).collect())
     }
 }

@@ -7,7 +7,7 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use http::StatusCode;
-use sayso_net::Peer;
+use sayso_net::{Busy, Peer};
 use tokio::sync::Semaphore;
 
 use super::normalized;
@@ -19,6 +19,9 @@ const THROTTLE_WINDOW: Duration = Duration::from_secs(15 * 60);
 
 /// Each hash takes 19 MiB and a core.
 static HASHERS: Semaphore = Semaphore::const_new(2);
+
+/// Checks in progress. Anyone can start one, so their queue must not fill the server.
+static CHECKS: Semaphore = Semaphore::const_new(128);
 
 pub enum Rejection {
     Wrong,
@@ -59,6 +62,7 @@ pub async fn check_password(
     username: &str,
     password: &str,
 ) -> Result<Result<String, Rejection>> {
+    let _place = CHECKS.try_acquire().map_err(|_| Busy)?;
     let (username, network) = (normalized(username), peer.network().to_string());
     let (by_person, by_address) = (["login", &username], ["login from", &network]);
     // Counted before the hash is checked, so that guesses sent together cannot pass the limit.

@@ -1,7 +1,7 @@
 //! The Agent Authorization Grant, against a resource that is not Sayso's own.
 
 mod challenge;
-mod channels;
+pub mod channels;
 mod descriptions;
 mod endpoint;
 mod failures;

@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use super::{World, eventually};
+use super::{Params, World, eventually};
 
 #[derive(Debug)]
 pub struct Finished {
@@ -67,10 +67,15 @@ impl World {
     /// Stops the product in this process, and serves the same state from the binary, which
     /// logs all that it can.
     pub async fn serve_from_binary(&mut self) -> Running {
+        self.serve_from_binary_with(&[]).await
+    }
+
+    pub async fn serve_from_binary_with(&mut self, environment: Params<'_>) -> Running {
         self.stop().await;
         let log = self.folder.path().join("serve.log");
         let file = File::create(&log).unwrap();
         let mut serve = self.command(&["serve"]);
+        serve.envs(environment.iter().copied());
         let child =
             serve.env("SAYSO_LOG", "trace").stdout(file.try_clone().unwrap()).stderr(file).spawn();
         let mut running = Running { child: child.unwrap(), log };

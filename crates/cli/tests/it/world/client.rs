@@ -23,7 +23,7 @@ pub struct Client {
     pub resource: String,
     issuer: String,
     clock: Clock,
-    http: reqwest::Client,
+    pub http: reqwest::Client,
 }
 
 impl World {

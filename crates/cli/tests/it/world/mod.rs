@@ -19,7 +19,7 @@ pub use client::{AGENT_GRANT, CALLBACK, Client, Params, VERIFIER, assertion, wit
 pub use foreign::{DESCRIPTIONS, Foreign, JWKS, METADATA, REASON, patched};
 pub use page::{Form, Page};
 pub use person::{PASSWORD, Person};
-pub use place::Port;
+pub use place::{Port, fresh_database};
 pub use reply::{Events, Reply, claims, jwt_header};
 use sayso_cli::{App, Config};
 use sayso_db::{Clock, Db};
@@ -70,8 +70,12 @@ impl World {
         Reply::to(self.http.get(url)).await
     }
 
+    pub fn app(&self) -> &App {
+        self.app.as_ref().expect("the product is stopped")
+    }
+
     pub fn db(&self) -> &Db {
-        self.app.as_ref().expect("the product is stopped").db()
+        self.app().db()
     }
 
     /// In seconds since 1970.
@@ -96,7 +100,7 @@ impl World {
         self.app = Some(App::start(config, self.clock.clone()).await.unwrap());
     }
 
-    fn http_builder(ca: Option<&String>) -> reqwest::ClientBuilder {
+    pub fn http_builder(ca: Option<&String>) -> reqwest::ClientBuilder {
         reqwest::Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())

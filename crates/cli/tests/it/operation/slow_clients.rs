@@ -1,0 +1,74 @@
+//! Clients that connect and then stall. These tests move the runtime's clock in place of waiting.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time;
+
+use super::nodes::address;
+use super::{LIVE, browse};
+use crate::works::shop::Shop;
+use crate::works::upstream::tip;
+use crate::world::{World, eventually};
+
+async fn begin(origin: &str, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(address(origin)).await.unwrap();
+    stream.write_all(text.as_bytes()).await.unwrap();
+    stream
+}
+
+/// What arrives before the server hangs up, which it must within some minutes.
+async fn last_words(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    let minutes_pass = async {
+        for _ in 0..60 {
+            time::pause();
+            time::advance(Duration::from_secs(5)).await;
+            time::resume();
+            time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! {
+        read = stream.read_to_string(&mut text) => drop(read.unwrap()),
+        () = minutes_pass => panic!("the connection is still open"),
+    }
+    text
+}
+
+#[tokio::test]
+async fn a_handshake_or_a_head_that_never_ends_is_cut_off() {
+    let world = World::setup().tls().start().await;
+    assert_eq!(last_words(begin(&world.issuer, "").await).await, "");
+    let world = World::start().await;
+    assert_eq!(last_words(begin(&world.issuer, "GET /jwks HTTP/1.1\r\nhost").await).await, "");
+}
+
+#[tokio::test]
+async fn a_body_that_never_comes_gets_408_and_reaches_no_api() {
+    let shop = Shop::start().await;
+    let head = "POST /token HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 9\r\n\
+                content-type: application/x-www-form-urlencoded\r\n\r\n";
+    let call = tip(1).header("expect", "100-continue");
+    let mut streams =
+        [begin(&shop.world.issuer, head).await, shop.write_head(&shop.token, &call).await];
+    for stream in &mut streams {
+        stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).await.unwrap();
+    }
+    shop.send(&browse()).await.ok();
+    for stream in streams {
+        let answer = last_words(stream).await;
+        assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+    }
+    assert!(shop.acts().is_empty());
+}
+
+#[tokio::test]
+async fn one_address_cannot_take_every_connection() {
+    let world = World::setup().toml("[operation.limits]\nconnections = 4").start().await;
+    let idle = [begin(&world.issuer, "").await, begin(&world.issuer, "").await];
+    let is_served = async || world.http.get(world.url(LIVE)).send().await.is_ok();
+    assert!(!is_served().await);
+    drop(idle);
+    eventually(is_served).await;
+}
