@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::ConfigFile;
@@ -20,8 +20,9 @@ pub struct Backup {
 impl Backup {
     pub fn run(self) -> Result<()> {
         let (name, (database, _)) = (self.file.display(), Database::named_in(&self.config.path)?);
+        // The cause is in the error's own text, so its chain would only repeat it.
         sayso_db::backup(database.location(), &self.file)
-            .with_context(|| format!("cannot back up {database} to {name}"))?;
+            .map_err(|error| anyhow!("cannot back up {database} to {name}: {error}"))?;
         output::line(format!(
             "Wrote {name}. It is of use only with the master key; keep that apart."
         ))

@@ -26,6 +26,8 @@ async fn a_backup_taken_amid_spending_can_be_served_and_postgresql_is_sent_to_it
         () = spending => {}
     }
     assert_fails(&shop.sayso("backup copy.db").await, "exists already");
+    let lost = shop.sayso("backup nowhere/copy.db").await;
+    assert_eq!((lost.code, lost.stderr.matches("os error").count()), (Some(1), 1), "{lost:?}");
 
     shop.world.edit("sayso.db", "copy.db");
     shop.world.restart().await;

@@ -79,7 +79,8 @@ pub async fn another_database(name: &str) -> String {
 /// database and a master key of its own.
 pub async fn split(world: &World, top_level_keys: &str) {
     let (whole, World { issuer, gateway, .. }) = (world.read("sayso.toml"), world);
-    let between = |first, next| &whole[whole.find(first).unwrap()..whole.find(next).unwrap()];
+    let between =
+        |first, next| whole.get(whole.find(first).unwrap()..whole.find(next).unwrap()).unwrap();
     let resource = |path| {
         format!(
             "[[resource]]\nid = \"{gateway}{path}\"\nscopes = [\"orders.write\"]\n\
