@@ -1,10 +1,20 @@
-//! Writing files whole or not at all, readable by their owner alone.
+//! Reading the files that commands name, and writing files whole, for their owner alone.
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || -> Result<T> {
+        let text = std::fs::read_to_string(path).context("cannot be read as UTF-8 text")?;
+        let value = sayso_protocol::json::parse(text.trim_start_matches('\u{feff}').as_bytes());
+        Ok(serde_json::from_value(value.map_err(|problem| anyhow!("the file {problem}"))?)?)
+    };
+    read().with_context(|| path.display().to_string())
+}
 
 pub fn create_directory(path: &Path) -> Result<()> {
     std::fs::create_dir_all(path)

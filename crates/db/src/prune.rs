@@ -21,7 +21,6 @@ pub struct Expired {
 const CORE: &[Expired] = &[
     Expired { table: "events", key: "seq", condition: "keep_until < $1" },
     Expired { table: "used_once", key: "hash", condition: "keep_until < $1" },
-    Expired { table: "signing_keys", key: "id", condition: "published_until < $1" },
 ];
 
 impl Db {

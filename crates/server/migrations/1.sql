@@ -4,8 +4,18 @@ CREATE TABLE people (
     password_hash TEXT,
     language TEXT,
     time_zone TEXT,
-    created_at BIGINT NOT NULL
+    email TEXT,
+    phone TEXT,
+    created_at BIGINT NOT NULL,
+    disabled_at BIGINT
 );
+
+CREATE TABLE memberships (
+    sub TEXT NOT NULL REFERENCES people,
+    group_name TEXT NOT NULL,
+    PRIMARY KEY (sub, group_name)
+);
+CREATE INDEX memberships_by_group ON memberships (group_name);
 
 CREATE TABLE sessions (
     cookie_hash TEXT PRIMARY KEY,
@@ -51,7 +61,14 @@ CREATE TABLE approvals (
     handle_hash TEXT UNIQUE,
     client_id TEXT NOT NULL REFERENCES clients,
     sub TEXT REFERENCES people,
-    approver TEXT NOT NULL REFERENCES people,
+    -- Whose authority is asked for: `sub`, or else the client's owner.
+    principal TEXT NOT NULL REFERENCES people,
+    -- Who is to decide, who is asked after them, and who did decide. Each is `kind:name`.
+    assignee TEXT NOT NULL,
+    next_assignee TEXT,
+    approver TEXT,
+    -- The rule of the review policy that chose the assignees.
+    rule TEXT,
     connection_id TEXT REFERENCES connections,
     -- The instance that a step is inside.
     instance_id TEXT,
@@ -64,7 +81,8 @@ CREATE TABLE approvals (
     expires_at BIGINT NOT NULL,
     decided_at BIGINT
 );
-CREATE INDEX pending_approvals ON approvals (approver, expires_at) WHERE state = 'pending';
+CREATE INDEX pending_approvals ON approvals (principal, expires_at) WHERE state = 'pending';
+CREATE INDEX assigned_approvals ON approvals (assignee, expires_at) WHERE state = 'pending';
 CREATE INDEX open_approvals ON approvals (expires_at) WHERE state IN ('pending', 'approved');
 CREATE INDEX approvals_by_expiry ON approvals (expires_at);
 CREATE INDEX approvals_by_connection ON approvals (connection_id);
@@ -118,7 +136,8 @@ CREATE TABLE instances (
     parent_id TEXT REFERENCES instances ON DELETE CASCADE,
     client_id TEXT NOT NULL REFERENCES clients,
     sub TEXT REFERENCES people,
-    approver TEXT NOT NULL REFERENCES people,
+    principal TEXT NOT NULL REFERENCES people,
+    approver TEXT NOT NULL,
     evidence_ref TEXT NOT NULL,
     type TEXT NOT NULL,
     content TEXT NOT NULL,
@@ -132,7 +151,7 @@ CREATE TABLE instances (
 );
 CREATE INDEX instances_by_work ON instances (work_id);
 CREATE INDEX instances_by_parent ON instances (parent_id);
-CREATE INDEX works_by_approver ON instances (approver, created_at) WHERE parent_id IS NULL;
+CREATE INDEX works_by_principal ON instances (principal, created_at) WHERE parent_id IS NULL;
 CREATE INDEX works_by_evidence ON instances (evidence_ref) WHERE parent_id IS NULL;
 CREATE INDEX works_by_end ON instances ((COALESCE(ended_at, expires_at))) WHERE parent_id IS NULL;
 CREATE INDEX open_instances ON instances (client_id, expires_at) WHERE ended_at IS NULL;
@@ -162,7 +181,7 @@ CREATE TABLE guardrails (
     client_id TEXT REFERENCES clients,
     sub TEXT REFERENCES people,
     proposer TEXT REFERENCES clients,
-    approver TEXT REFERENCES people,
+    approver TEXT NOT NULL,
     type TEXT NOT NULL,
     content TEXT NOT NULL,
     created_at BIGINT NOT NULL,
@@ -177,3 +196,22 @@ CREATE TABLE type_meanings (
     type TEXT PRIMARY KEY,
     fingerprint TEXT NOT NULL
 );
+
+-- Decisions, endings and administrative changes. A request's last decision has the request's id.
+CREATE TABLE audit (
+    id TEXT PRIMARY KEY,
+    created_at BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    event TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    principal TEXT,
+    client_id TEXT,
+    subject TEXT NOT NULL,
+    summary TEXT NOT NULL,
+    -- For a decision, its signed record.
+    evidence TEXT
+);
+CREATE INDEX audit_by_time ON audit (created_at, id);
+CREATE INDEX audit_by_principal ON audit (principal, created_at);
+CREATE INDEX audit_for_others ON audit (actor, created_at)
+    WHERE actor LIKE 'person:%' AND actor <> 'person:' || principal;

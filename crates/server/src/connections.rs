@@ -5,7 +5,9 @@ use sayso_db::{FromRow, Row, Sql, Tx};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::{Identifier, secret};
 
+use crate::audit::Entry;
 use crate::error::{Result, invalid_scope};
+use crate::party::Party;
 use crate::{approvals, endings, works};
 
 pub struct Connection {
@@ -57,15 +59,18 @@ pub async fn live(sql: &mut Sql, id: &str) -> Result<Option<Connection>> {
 }
 
 /// Ends a connection with its tokens, works and open approvals.
-pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
+pub async fn end(tx: &mut Tx, id: &str, by: &Party) -> Result<()> {
     let now = tx.now();
     let end = "UPDATE connections SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
-               RETURNING client_id, resource";
-    let ended: Option<(String, Identifier)> = tx.optional(end, &[&id, &now]).await?;
-    if let Some((client_id, resource)) = ended {
-        works::end_for_connection(tx, &client_id, id).await?;
+               RETURNING sub, client_id, resource";
+    let ended: Option<(String, String, Identifier)> = tx.optional(end, &[&id, &now]).await?;
+    if let Some((sub, client_id, resource)) = ended {
+        works::end_for_connection(tx, &client_id, id, by).await?;
         approvals::close_for_connection(tx, id).await?;
         endings::announce(tx, id, Some(&resource), EndReason::Revoked);
+        let entry =
+            Entry::ending(tx, "connection.ended", by, id).about(Some(&sub), Some(&client_id));
+        entry.saying(resource.as_str()).record(tx).await?;
     }
     Ok(())
 }

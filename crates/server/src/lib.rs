@@ -4,6 +4,7 @@
 
 mod approvals;
 mod attempts;
+mod audit;
 mod clients;
 mod connections;
 mod consent;
@@ -13,7 +14,9 @@ mod error;
 mod guardrails;
 mod pages;
 mod params;
+mod party;
 mod people;
+mod policy;
 mod resources;
 mod routes;
 mod schema_types;
@@ -27,6 +30,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use jiff::Timestamp;
+pub use policy::{Policy, PolicyError};
 use sayso_bounds::Types;
 use sayso_db::{Db, Keyring, MasterKey};
 use sayso_net::{Outbound, Shutdown, Turns};
@@ -37,6 +41,7 @@ pub use storage::{SCHEMA, census};
 
 /// What an operator does, straight on the database.
 pub mod admin {
+    pub use crate::audit::{Entry, EntryKind, EvidenceKeys, Filter, record_change, search_audit};
     pub use crate::clients::{
         Client, Credential, NewClient, Registration, add_client, list_clients, remove_client,
         set_delegate,
@@ -45,7 +50,9 @@ pub mod admin {
     pub use crate::guardrails::{
         Reach, Standing, add_guardrail, list_guardrails, remove_guardrail,
     };
-    pub use crate::people::{Person, add_person, list_people, set_password};
+    pub use crate::party::Party;
+    pub use crate::people::{Person, Profile, add_person, list_people, set_password, set_profile};
+    pub use crate::policy::{Outcome, Sample, Verdict, explain, policy_schema};
     pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
 
@@ -55,8 +62,11 @@ struct Server {
     limits: Limits,
     types: Types,
     guardrails: GuardrailSettings,
+    policy: Policy,
+    policy_resources: Vec<Identifier>,
     db: Db,
     keys: Arc<Keyring>,
+    evidence_keys: Keyring,
     resources: resources::Resources,
     pacing: steps::Pacing,
     clients: Turns<String>,
@@ -71,21 +81,30 @@ impl Server {
 
 type Shared = axum::extract::State<Arc<Server>>;
 
-/// Loads the keys that sign access tokens, making the first if there is none.
-pub async fn open_keys(db: &Db, master: &MasterKey) -> sayso_db::Result<Keyring> {
-    Keyring::open(db, master, "access tokens").await
+pub struct Keys {
+    pub tokens: Arc<Keyring>,
+    evidence: Keyring,
+}
+
+/// Loads the server's signing keys, making the first ones if there are none.
+pub async fn open_keys(db: &Db, master: &MasterKey) -> sayso_db::Result<Keys> {
+    Ok(Keys {
+        tokens: Arc::new(Keyring::open(db, master, "access tokens").await?),
+        evidence: Keyring::open(db, master, audit::KEY_PURPOSE).await?,
+    })
 }
 
 /// The whole server, ready to be put on a listener. Each client has `share` requests served at once.
 pub fn router(
     settings: Settings,
     db: Db,
-    keys: Arc<Keyring>,
+    keys: Keys,
     outbound: &Outbound,
     shutdown: Shutdown,
     share: usize,
 ) -> Router {
-    let Settings { issuer, resources, lifetimes, limits, types, guardrails } = settings;
+    let policy_resources = settings.policy_resources();
+    let Settings { issuer, resources, lifetimes, limits, types, guardrails, policy } = settings;
     let resources = resources::Resources::new(resources, outbound, db.clock());
     let pacing = steps::Pacing::default();
     routes::all(Arc::new(Server {
@@ -94,8 +113,11 @@ pub fn router(
         limits,
         types,
         guardrails,
+        policy,
+        policy_resources,
         db,
-        keys,
+        keys: keys.tokens,
+        evidence_keys: keys.evidence,
         resources,
         pacing,
         clients: Turns::new(share),

@@ -63,7 +63,7 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(AUTHORIZE), get(consent::authorize))
         .route(&at(LOGIN), get(people::login_form).post(people::log_in))
         .route(&at("/logout"), post(people::log_out))
-        .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::decide))
+        .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::answer))
         .route(&at(&format!("{WORKS}/{{id}}")), get(works::show).post(works::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(guardrails::remove))
         .route(&at("/assets/{name}"), get(pages::asset));

@@ -9,6 +9,8 @@ use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
 
+use crate::Policy;
+
 #[derive(Clone)]
 pub struct Settings {
     pub issuer: Identifier,
@@ -17,6 +19,15 @@ pub struct Settings {
     pub limits: Limits,
     pub types: Types,
     pub guardrails: GuardrailSettings,
+    pub policy: Policy,
+}
+
+impl Settings {
+    /// What a rule can name as its resource. For a guardrail that is the issuer.
+    pub fn policy_resources(&self) -> Vec<Identifier> {
+        let configured = self.resources.iter().map(|it| &it.id).filter(|id| **id != self.issuer);
+        configured.chain([&self.issuer]).cloned().collect()
+    }
 }
 
 /// An API that the server issues tokens for.

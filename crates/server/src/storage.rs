@@ -57,6 +57,13 @@ pub const SCHEMA: Schema = Schema {
                 AND NOT EXISTS (SELECT 1 FROM guardrails WHERE guardrails.id = approvals.id)",
         },
         Expired {
+            table: "audit",
+            key: "id",
+            condition: "created_at < $1
+                AND NOT EXISTS (SELECT 1 FROM approvals WHERE approvals.id = audit.subject)
+                AND NOT EXISTS (SELECT 1 FROM guardrails WHERE guardrails.id = audit.subject)",
+        },
+        Expired {
             table: "connections",
             key: "id",
             condition: "ended_at < $1

@@ -58,12 +58,12 @@ impl Generation {
             generation.gateway = Some(gateway.context("cannot start the gateway")?);
         }
         if config.server.is_some() {
-            let keys = Arc::new(sayso_server::open_keys(db, &parts.master).await?);
+            let keys = sayso_server::open_keys(db, &parts.master).await?;
+            let token_keys = Arc::clone(&keys.tokens);
             sayso_server::pin_meanings(db, &settings.types).await?;
             let Parts { db, outbound, shutdown, .. } = parts;
-            let router =
-                sayso_server::router(settings, db, Arc::clone(&keys), &outbound, shutdown, share);
-            generation.server = Some((router, keys));
+            let router = sayso_server::router(settings, db, keys, &outbound, shutdown, share);
+            generation.server = Some((router, token_keys));
         }
         Ok(generation)
     }

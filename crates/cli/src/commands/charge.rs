@@ -56,6 +56,7 @@ impl Charge {
                     settle_unknown(&db, &id, outcome).await?,
                     "no charge with an unknown outcome has the id `{id}`; see `sayso charge list`"
                 );
+                self.config.audit(&db, "charge.settled", &id, done).await?;
                 output::line(format!("{done} {id}."))
             }
         }

@@ -1,19 +1,17 @@
 //! `sayso guardrail`
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use sayso_bounds::{Guardrail, Types};
 use sayso_db::Db;
-use sayso_protocol::json;
 use sayso_server::admin::{self, Reach};
 
 use super::ConfigFile;
 use crate::config::Rules;
-use crate::output;
+use crate::{files, output};
 
 #[derive(Args)]
 pub struct Guardrails {
@@ -52,7 +50,8 @@ impl Guardrails {
         let db = self.config.database().await?;
         match self.action {
             Action::Add { file, replace, json } => {
-                let guardrail = read(&file, &types).with_context(|| file.display().to_string())?;
+                let guardrail = types.guardrail(&files::read_json(&file)?);
+                let guardrail = guardrail.with_context(|| file.display().to_string())?;
                 let added =
                     admin::add_guardrail(&db, &types, &settings, &guardrail, replace.as_deref());
                 let (id, ended) = added.await?;
@@ -76,12 +75,6 @@ impl Guardrails {
             }
         }
     }
-}
-
-fn read(file: &Path, types: &Types) -> Result<Guardrail> {
-    let text = fs::read_to_string(file).context("cannot be read as UTF-8 text")?;
-    let value = json::parse(text.trim_start_matches('\u{feff}').as_bytes());
-    Ok(types.guardrail(&value.map_err(|problem| anyhow!("the file {problem}"))?)?)
 }
 
 fn headline(db: &Db, guardrail: &Guardrail) -> String {

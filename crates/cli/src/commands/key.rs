@@ -21,7 +21,7 @@ pub struct Key {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the keys that sign access tokens and challenges
+    /// List the keys that sign access tokens, challenges and evidence
     List {
         /// Print a JSON array
         #[arg(long)]
@@ -32,7 +32,7 @@ enum Action {
         /// Only the key with this purpose, as `list` shows it
         #[arg(long)]
         purpose: Option<String>,
-        /// For a leak: drop the old keys at once, which voids all that they signed
+        /// For a leak: void the old keys at once, and all that they signed
         #[arg(long)]
         leaked: bool,
     },
@@ -50,11 +50,19 @@ impl Key {
         match self.action {
             Action::List { json: true } => output::json(&sayso_db::list_keys(&db).await?),
             Action::List { json: false } => table(sayso_db::list_keys(&db).await?),
-            Action::Rotate { purpose, leaked: false } => {
-                table(sayso_db::rotate_keys(&db, &master()?, purpose.as_deref()).await?)
-            }
-            Action::Rotate { purpose, leaked: true } => {
-                table(sayso_db::rotate_keys_immediately(&db, &master()?, purpose.as_deref()).await?)
+            Action::Rotate { purpose, leaked } => {
+                let (master, which) = (master()?, purpose.as_deref());
+                let (event, added) = match leaked {
+                    true => (
+                        "key.leaked",
+                        sayso_db::rotate_keys_immediately(&db, &master, which).await?,
+                    ),
+                    false => ("key.rotated", sayso_db::rotate_keys(&db, &master, which).await?),
+                };
+                for key in &added {
+                    self.config.audit(&db, event, &key.id, &key.purpose).await?;
+                }
+                table(added)
             }
             Action::ChangeMaster { new_key } => {
                 let (old, name) = (master()?, new_key.display());
@@ -70,6 +78,7 @@ impl Key {
                 let new = new.trim_start_matches('\u{feff}').parse();
                 let new = new.with_context(|| name.to_string())?;
                 let count = sayso_db::change_master_key(&db, &old, &new).await?;
+                self.config.audit(&db, "key.master_changed", "", "").await?;
                 output::line(format!(
                     "Signing keys now sealed under {name}: {count}.\n\
                      Point `master_key` at it on every node, and reload them. Keep the old key for \
@@ -89,6 +98,7 @@ fn table(keys: Vec<KeyInfo>) -> Result<()> {
                 format!("published until {published_until:.0}")
             }
             KeyState::Retired => "retired".to_owned(),
+            KeyState::Leaked => "leaked".to_owned(),
         };
         [purpose, id, state]
     });

@@ -1,5 +1,6 @@
 //! The command line: a file for each group of commands.
 
+mod audit;
 mod backup;
 mod charge;
 mod check;
@@ -8,6 +9,7 @@ mod demo;
 mod guardrail;
 mod init;
 mod key;
+mod policy;
 mod serve;
 mod user;
 mod work;
@@ -50,6 +52,10 @@ enum Command {
     Work(work::Work),
     /// Manage the ceilings on what can be approved
     Guardrail(guardrail::Guardrails),
+    /// Try the review policy on a sample request, and print its schema
+    Policy(policy::Policy),
+    /// List, export and verify decisions, endings and administrative changes
+    Audit(audit::Audit),
     /// Settle charges whose outcome is unknown
     Charge(charge::Charge),
     /// List and rotate signing keys, and change the master key
@@ -77,6 +83,14 @@ impl ConfigFile {
 
     async fn any_database(&self) -> Result<Db> {
         self.open(|_| true, "").await
+    }
+
+    /// A gateway on its own keeps no audit log.
+    async fn audit(&self, db: &Db, event: &str, subject: &str, summary: &str) -> Result<()> {
+        if Database::named_in(&self.path)?.1.has_server() {
+            sayso_server::admin::record_change(db, event, subject, summary).await?;
+        }
+        Ok(())
     }
 
     async fn open(&self, runs_part: fn(Role) -> bool, part: &str) -> Result<Db> {
@@ -113,6 +127,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Client(client) => client.run().await,
         Command::Work(work) => work.run().await,
         Command::Guardrail(guardrails) => guardrails.run().await,
+        Command::Policy(policy) => policy.run().await,
+        Command::Audit(audit) => audit.run().await,
         Command::Charge(charge) => charge.run().await,
         Command::Key(key) => key.run().await,
         Command::Backup(backup) => backup.run(),

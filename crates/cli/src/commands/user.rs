@@ -28,9 +28,17 @@ enum Action {
         name: String,
         #[command(flatten)]
         password: PasswordInput,
+        #[command(flatten)]
+        profile: ProfileInput,
         /// Print {"sub": …}
         #[arg(long)]
         json: bool,
+    },
+    /// Change where a person is notified, or their groups
+    Set {
+        name: String,
+        #[command(flatten)]
+        profile: ProfileInput,
     },
     /// List the people
     List {
@@ -53,16 +61,50 @@ struct PasswordInput {
     password_stdin: bool,
 }
 
+#[derive(Args)]
+struct ProfileInput {
+    /// Where to mail requests. An empty value clears it
+    #[arg(long)]
+    email: Option<String>,
+    /// Where to text requests, like +15555550100. An empty value clears it
+    #[arg(long)]
+    phone: Option<String>,
+    /// A group that policy can name. Repeat it to give all their groups; an empty value is none
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Option<Vec<String>>,
+}
+
+impl ProfileInput {
+    /// `None` if nothing was given.
+    fn read(self) -> Result<Option<admin::Profile>> {
+        let Self { email, phone, groups } = self;
+        let groups = groups.map(|all| all.into_iter().filter(|name| !name.is_empty()).collect());
+        let is_given = email.is_some() || phone.is_some() || groups.is_some();
+        let profile = admin::Profile { email, phone, groups };
+        profile.check()?;
+        Ok(is_given.then_some(profile))
+    }
+}
+
 impl User {
     pub async fn run(self) -> Result<()> {
         let db = self.config.database().await?;
         match self.action {
-            Action::Add { name, password, json } => {
+            Action::Add { name, password, profile, json } => {
+                let profile = profile.read()?;
                 let sub = admin::add_person(&db, &name, &password.read()?).await?;
+                if let Some(profile) = profile {
+                    admin::set_profile(&db, &name, &profile).await?;
+                }
                 match json {
                     true => output::json(&json!({"sub": sub})),
                     false => output::line(format!("Added {name}, with the sub {sub}.")),
                 }
+            }
+            Action::Set { name, profile } => {
+                let profile = profile.read()?.context("give --email, --phone or --group")?;
+                admin::set_profile(&db, &name, &profile).await?;
+                output::line(format!("Changed {name}."))
             }
             Action::List { json: true } => output::json(&admin::list_people(&db).await?),
             Action::List { json: false } => {

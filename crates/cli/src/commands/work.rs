@@ -81,7 +81,7 @@ fn show(work: &Overview) -> Result<()> {
     fact("evidence_ref", &work.evidence_ref)?;
     fact("State", &work.state)?;
     fact("Agent", &format!("{} ({})", work.client_name, work.client_id))?;
-    fact("Acts for", if work.sub.is_some() { &work.approver_name } else { "itself" })?;
+    fact("Acts for", if work.sub.is_some() { &work.principal_name } else { "itself" })?;
     fact("Approved", &format!("{:.0} by {}", work.created_at, work.approver_name))?;
     fact("Expires", &format!("{:.0}", work.expires_at))?;
     for total in &work.spending {

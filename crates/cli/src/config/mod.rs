@@ -27,7 +27,7 @@ use sayso_db::MasterKey;
 use sayso_gateway::{Api, ApiConfig, Secret};
 use sayso_net::Outbound;
 use sayso_protocol::{Identifier, is_loopback};
-use sayso_server::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Settings};
+use sayso_server::{GuardrailSettings, Lifetimes, Limits, Policy, ResourceSettings, Settings};
 use serde::Deserialize;
 use source::Source;
 pub(crate) use summary::Fixed;
@@ -69,6 +69,7 @@ struct ServerTable {
     lifetimes: Lifetimes,
     limits: Limits,
     guardrails: GuardrailSettings,
+    policy: Option<Spanned<PathBuf>>,
 }
 
 /// A configuration file, checked, with every file and secret that it names read.
@@ -113,7 +114,7 @@ impl Config {
         }
         check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
 
-        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails } =
+        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails, policy } =
             file.server.map(Spanned::into_inner).unwrap_or_default();
         let server = file.role.has_server().then(|| {
             ListenTable { listen, tls, proxies }.endpoint(&source, "server", &file.issuer, &[])
@@ -130,6 +131,18 @@ impl Config {
                 one.apart_from(other)?;
             }
         }
+        let mut settings = Settings {
+            issuer: issuer.clone(),
+            resources,
+            lifetimes,
+            limits,
+            types,
+            guardrails,
+            policy: Policy::default(),
+        };
+        if let Some(name) = &policy {
+            settings.policy = rules::policy(&source, name, &settings)?;
+        }
         Ok(Self {
             role: file.role,
             server,
@@ -140,14 +153,7 @@ impl Config {
             database: Database::locate(&source, &file.database)?,
             master: master_key(&source, &file.master_key)?,
             outbound: outbound::outbound(&source, issuer, file.extra_ca.as_ref(), &file.internal)?,
-            settings: Settings {
-                issuer: issuer.clone(),
-                resources,
-                lifetimes,
-                limits,
-                types,
-                guardrails,
-            },
+            settings,
             apis,
         })
     }

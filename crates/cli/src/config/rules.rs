@@ -1,10 +1,10 @@
-//! The schema types that the configuration names, and how guardrails apply.
+//! The schema types and the policy that the configuration names, and how guardrails apply.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use sayso_bounds::{SchemaType, Types};
-use sayso_server::GuardrailSettings;
+use sayso_server::{GuardrailSettings, Policy, Settings};
 use toml::Spanned;
 
 use super::File;
@@ -31,13 +31,28 @@ impl Rules {
 pub(super) fn types(source: &Source, files: &[Spanned<PathBuf>]) -> Result<Types> {
     let mut types = Types::builtin();
     for name in files {
-        let path = source.directory().join(name.get_ref());
-        let text = String::from_utf8(source.file(name)?).map_err(|_| {
-            anyhow!("{}: this is not UTF-8; save the file in that encoding", path.display())
-        })?;
+        let (path, text) = text(source, name)?;
         let schema = SchemaType::parse(&text)
             .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line(), error.message()))?;
         types.add(schema).map_err(|conflict| source.error(name.span(), conflict))?;
     }
     Ok(types)
+}
+
+pub(super) fn policy(
+    source: &Source,
+    name: &Spanned<PathBuf>,
+    settings: &Settings,
+) -> Result<Policy> {
+    let (path, text) = text(source, name)?;
+    Policy::parse(&text, &settings.types, &settings.policy_resources())
+        .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line, error.message))
+}
+
+fn text(source: &Source, name: &Spanned<PathBuf>) -> Result<(PathBuf, String)> {
+    let path = source.directory().join(name.get_ref());
+    let text = String::from_utf8(source.file(name)?).map_err(|_| {
+        anyhow!("{}: this is not UTF-8; save the file in that encoding", path.display())
+    })?;
+    Ok((path, text))
 }

@@ -17,5 +17,6 @@ mod guard;
 mod ledger;
 mod oauth;
 mod operation;
+mod review;
 mod works;
 pub mod world;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::MasterKey;
 use super::store::{self, Stored};
@@ -35,8 +36,10 @@ pub enum KeyState {
     Retiring {
         published_until: Timestamp,
     },
-    /// Waits to be pruned.
+    /// Kept, so that records which it signed can still be checked.
     Retired,
+    /// Nothing that it signed counts.
+    Leaked,
 }
 
 /// Every key, grouped by purpose, oldest first.
@@ -47,6 +50,7 @@ pub async fn list_keys(db: &Db) -> Result<Vec<KeyInfo>> {
         let signer = store::signer_among(keys.iter().map(|key| key.term), now);
         listed.extend(keys.iter().enumerate().map(|(index, Stored { id, purpose, term, .. })| {
             let state = match term.published_until {
+                _ if term.is_leaked() => KeyState::Leaked,
                 _ if !term.is_published(now) => KeyState::Retired,
                 Some(published_until) if index < signer => KeyState::Retiring { published_until },
                 _ if index > signer => KeyState::Upcoming { signs_from: term.signs_from },
@@ -79,7 +83,7 @@ pub async fn rotate_keys(db: &Db, master: &MasterKey, which: Option<&str>) -> Re
     Ok(added)
 }
 
-/// For a leak: as [`rotate_keys`], but the old keys go at once, and all that they signed with them.
+/// For a leak: as [`rotate_keys`], but the old keys stop counting at once, with all they signed.
 pub async fn rotate_keys_immediately(
     db: &Db,
     master: &MasterKey,
@@ -88,7 +92,8 @@ pub async fn rotate_keys_immediately(
     let (mut tx, now) = (db.write().await?, db.clock().now());
     let mut added = Vec::new();
     for Stored { purpose, .. } in newest(&store::lock_all(&mut tx, master).await?, which)? {
-        tx.execute("DELETE FROM signing_keys WHERE purpose = $1", &[purpose]).await?;
+        let void = "UPDATE signing_keys SET published_until = $2 WHERE purpose = $1";
+        tx.execute(void, &[purpose, &store::LEAKED]).await?;
         let id = store::add(&mut tx, master, purpose, now).await?;
         added.push(KeyInfo { purpose: purpose.clone(), id, state: KeyState::Signing });
     }
@@ -108,6 +113,20 @@ pub async fn change_master_key(db: &Db, old: &MasterKey, new: &MasterKey) -> Res
     }
     tx.commit().await?;
     Ok(stored.len())
+}
+
+/// The public JWK of each key that `purpose` ever had: those that count, and those that leaked.
+pub async fn past_and_present_keys(
+    db: &Db,
+    master: &MasterKey,
+    purpose: &str,
+) -> Result<(Vec<Value>, Vec<Value>)> {
+    let (mut trusted, mut leaked) = (Vec::new(), Vec::new());
+    for key in store::all(&mut db.read()).await?.iter().filter(|key| key.purpose == purpose) {
+        let jwk = master.unseal(&key.sealed, purpose).ok_or(Error::WrongMasterKey)?.public_jwk();
+        if key.term.is_leaked() { &mut leaked } else { &mut trusted }.push(jwk);
+    }
+    Ok((trusted, leaked))
 }
 
 /// The newest key of each chosen purpose.

@@ -6,7 +6,8 @@ mod ring;
 mod store;
 
 pub use manage::{
-    KeyInfo, KeyState, change_master_key, list_keys, rotate_keys, rotate_keys_immediately,
+    KeyInfo, KeyState, change_master_key, list_keys, past_and_present_keys, rotate_keys,
+    rotate_keys_immediately,
 };
 pub use master::MasterKey;
 pub use ring::Keyring;

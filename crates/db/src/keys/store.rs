@@ -21,7 +21,14 @@ pub(super) struct Term {
     pub published_until: Option<Timestamp>,
 }
 
+/// The end of a leaked key's term, which is in the past by any node's clock.
+pub(super) const LEAKED: Timestamp = Timestamp::UNIX_EPOCH;
+
 impl Term {
+    pub fn is_leaked(&self) -> bool {
+        self.published_until == Some(LEAKED)
+    }
+
     pub fn is_published(&self, now: Timestamp) -> bool {
         self.published_until.is_none_or(|until| now < until)
     }

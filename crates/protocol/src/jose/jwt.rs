@@ -25,7 +25,12 @@ struct Header {
 
 impl<'a> Jwt<'a> {
     pub fn parse(compact: &'a str) -> Result<Self, JoseError> {
-        if compact.len() > MAX_JWT_BYTES {
+        Self::parse_within(compact, MAX_JWT_BYTES)
+    }
+
+    /// For a JWT that comes from storage and not from the network.
+    pub fn parse_within(compact: &'a str, max_bytes: usize) -> Result<Self, JoseError> {
+        if compact.len() > max_bytes {
             return Err(JoseError::TooLong);
         }
         let decode = |part| URL_SAFE_NO_PAD.decode(part).map_err(|_| JoseError::Malformed);

@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 use sayso_bounds::Description;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Approval, Kind};
@@ -9,7 +10,7 @@ use crate::error::Result;
 use crate::{Server, pages, works};
 
 /// What an approval's page says about bounds.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Bounds {
     pub instances: Vec<Description>,
     pub guardrail: Option<Description>,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use sayso_db::Tx;
 use sayso_protocol::{ErrorCode, secret};
 
-use super::{Approval, State, store};
+use super::{Approval, Handle, State, store};
 use crate::Server;
 use crate::clients::Client;
 use crate::error::{Error, Result, Waiting, invalid_grant};
@@ -87,10 +87,10 @@ impl<'a> Interaction<'a> {
         if is_granted || is_poll {
             self.tie(&mut tx, &approval).await?;
         }
-        if is_granted {
-            return Ok(Some((tx, approval)));
-        }
         let current = store::by_id(&mut tx, &approval.id).await?.unwrap_or(approval);
+        if is_granted {
+            return Ok(Some((tx, current)));
+        }
         tx.commit().await?;
         if is_poll {
             current.require_open().map_err(as_bad_request).map(|()| None)
@@ -113,22 +113,34 @@ impl<'a> Interaction<'a> {
         Err(waiting(server, approval, ErrorCode::InteractionPending))
     }
 
-    /// Prompts the person, commits, and returns what to tell the client.
-    pub async fn begin(&self, server: &Server, tx: Tx, approval: &Approval) -> Error {
-        self.prompt(server, tx, approval).await.unwrap_or_else(as_bad_request)
+    /// As [`resume`](Self::resume), if policy approves the request at once. Otherwise it commits,
+    /// and the error tells the client to wait or that it was refused.
+    pub async fn begin(
+        &self,
+        server: &Server,
+        tx: Tx,
+        approval: Approval,
+    ) -> Result<(Tx, Approval)> {
+        self.submit(server, tx, approval).await.map_err(as_bad_request)
     }
 
-    async fn prompt(&self, server: &Server, mut tx: Tx, approval: &Approval) -> Result<Error> {
-        tx.lock(&approval.approver).await?;
+    async fn submit(&self, server: &Server, mut tx: Tx, new: Approval) -> Result<(Tx, Approval)> {
+        tx.lock(&new.principal).await?;
         // The same request may have got here first.
         let twin = store::by_handle(&mut tx, &self.fingerprint, &self.client.id).await?;
-        if twin.is_none() {
-            super::prompt(server, &mut tx, approval, &self.fingerprint, &self.fingerprint).await?;
+        let is_new = twin.is_none();
+        let handle = Handle { secret: &self.fingerprint, fingerprint: &self.fingerprint };
+        let (mut tx, approval) = match twin {
+            Some(twin) => (tx, twin),
+            None => super::submit(server, tx, new, Some(handle)).await?,
+        };
+        self.tie(&mut tx, &approval).await?;
+        if is_new && store::consume(&mut tx, &approval.id).await? {
+            store::release_handle(&mut tx, &approval.id).await?;
+            return Ok((tx, approval));
         }
-        let approval = twin.as_ref().unwrap_or(approval);
-        self.tie(&mut tx, approval).await?;
         tx.commit().await?;
-        Ok(waiting(server, approval, ErrorCode::InteractionRequired))
+        Err(waiting(server, &approval, ErrorCode::InteractionRequired))
     }
 
     /// From here on the assertion leads to this approval only, even once it has expired.

@@ -8,11 +8,15 @@
 //!
 //! Each arrow is a conditional write, except expiry, which follows from the time alone.
 
+mod assignment;
 mod bounds;
+mod decision;
+mod evidence;
 mod interaction;
 mod page;
 mod prompt;
 mod store;
+mod submit;
 mod view;
 
 use std::collections::BTreeMap;
@@ -20,23 +24,24 @@ use std::collections::BTreeMap;
 pub use bounds::Bounds;
 pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
-pub use page::{decide, show};
-pub use prompt::{approver_for, prompt};
+pub use page::{answer, show};
 use sayso_protocol::challenge::Field;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
-use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use store::{
     TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_connection,
-    close_for_instance, consume, insert, pending_for,
+    close_for_instance, consume, pending_for,
 };
+pub use submit::{Handle, principal_for, submit};
 use url::Url;
 
 use crate::clients::Client;
 use crate::consent::Consent;
 use crate::error::{Error, Result};
 use crate::guardrails::Proposed;
+use crate::party::Party;
 use crate::resources::Resource;
 use crate::{Server, routes};
 
@@ -48,7 +53,16 @@ pub struct Approval {
     pub client_id: String,
     /// The person that the client acts for; `None` when it acts as itself.
     pub sub: Option<String>,
-    pub approver: String,
+    /// The person whose authority is asked for: `sub`, or else the client's owner.
+    pub principal: String,
+    /// Who is to decide: the principal, unless policy says otherwise.
+    pub assignee: Party,
+    /// Who must approve too, after the assignee.
+    pub next_assignee: Option<Party>,
+    /// The rule of the review policy that applied.
+    pub rule: Option<String>,
+    /// Who decided.
+    pub approver: Option<Party>,
     pub connection_id: Option<String>,
     pub resource: Identifier,
     pub request: Request,
@@ -133,6 +147,33 @@ pub struct Step {
 }
 
 impl Approval {
+    /// `standing` is the principal, and the connection that the request comes through.
+    pub fn new(
+        client: &Client,
+        sub: Option<String>,
+        standing: (String, Option<String>),
+        resource: &Identifier,
+        request: Request,
+        expires_at: Timestamp,
+    ) -> Self {
+        let (principal, connection_id) = standing;
+        Self {
+            id: secret::id(),
+            client_id: client.id.clone(),
+            sub,
+            assignee: Party::Person(principal.clone()),
+            principal,
+            next_assignee: None,
+            rule: None,
+            approver: None,
+            connection_id,
+            resource: resource.clone(),
+            request,
+            state: State::Pending,
+            expires_at,
+        }
+    }
+
     /// The path of its page, below the issuer.
     pub fn page(&self) -> String {
         format!("{}/{}", routes::APPROVALS, self.id)
@@ -151,7 +192,12 @@ impl Approval {
         match self.state {
             State::Pending | State::Approved => Ok(()),
             State::Consumed => Err(Error::Consumed),
-            State::Denied => Err(Error::Denied("the person denied the request")),
+            State::Denied
+                if self.approver.as_ref().is_some_and(|it| it.is_person(&self.principal)) =>
+            {
+                Err(Error::Denied("the person denied the request"))
+            }
+            State::Denied => Err(Error::Denied("the approver denied the request")),
             State::Withdrawn => Err(Error::Denied(DISCONNECTED)),
             State::Expired => Err(Error::Expired),
         }

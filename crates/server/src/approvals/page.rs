@@ -1,4 +1,4 @@
-//! Showing an approval to its approver, and taking their decision.
+//! Showing an approval to those who may see it, and taking their answer.
 
 use axum::Extension;
 use axum::extract::{Path, State};
@@ -6,20 +6,23 @@ use axum::response::{IntoResponse, Redirect};
 use http::HeaderMap;
 use sayso_net::Peer;
 
-use super::view::ApprovalPage;
-use super::{Approval, Kind, store};
+use super::assignment::Role;
+use super::decision::{self, Decider};
+use super::view::{ApprovalPage, Visit};
+use super::{Kind, store};
 use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
-use crate::people::{self, Session};
-use crate::{Server, Shared, consent, guardrails, routes};
+use crate::party::Party;
+use crate::people::{self, Proof};
+use crate::{Server, Shared, consent, routes};
 
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
-    let (session, approval) = open(&server, &id, &headers).await?;
-    pages::render(&ApprovalPage::new(&server, &session, &approval, &headers, None)?)
+    let visit = open(&server, &id, &headers).await?;
+    pages::render(&ApprovalPage::new(&server, &visit, None).await?)
 }
 
-pub async fn decide(
+pub async fn answer(
     State(server): Shared,
     Path(id): Path<String>,
     Extension(peer): Extension<Peer>,
@@ -27,51 +30,73 @@ pub async fn decide(
     form: Result<Params>,
 ) -> Page {
     let form = form?;
-    let (session, approval) = open(&server, &id, &headers).await?;
+    let visit = open(&server, &id, &headers).await?;
+    let Visit { session, approval, role, .. } = &visit;
     session.check_form(&server, &headers, &form)?;
-    let approved = match form.get("decision") {
-        Some("approve") => true,
-        Some("deny") => false,
+    let approved = match (form.get("decision"), role) {
+        (Some("approve"), Role::Approver) => true,
+        (Some("approve"), Role::Principal) => {
+            return Ok(Redirect::to(&approval.url(&server)).into_response());
+        }
+        (Some("deny"), _) => false,
+        (Some("continue"), _) => return go_on(&server, &visit).await,
         _ => return Err(invalid_request("`decision` must be approve or deny").into()),
     };
-    if approved && approval.needs_password(&session, server.now()) {
+    let mut proof = session.proof(&approval.page(), server.now());
+    if approved && approval.needs_password(session, server.now()) {
         let (username, password) = (&session.person.username, form.get("password"));
         let verdict = people::check_password(&server, peer, username, password.unwrap_or_default());
         if let Err(rejection) = verdict.await? {
             let problem = Some(rejection.message("That password is not right."));
-            let page = ApprovalPage::new(&server, &session, &approval, &headers, problem)?;
+            let page = ApprovalPage::new(&server, &visit, problem).await?;
             return Ok((rejection.status(), pages::render(&page)?).into_response());
         }
+        proof = Proof { method: "password", time: server.now(), fresh: true };
     }
 
+    let decider = Decider {
+        party: &Party::Person(session.person.sub.clone()),
+        proof: Some(proof),
+        zone: session.person.zone(),
+        languages: visit.languages.clone(),
+        note: None,
+    };
     let mut tx = server.db.write().await?;
-    let mut next = approval.url(&server);
-    if store::record_decision(&mut tx, &id, approved).await? {
-        match &approval.request.kind {
-            Kind::Consent(consent) => {
-                next = consent::conclude(&server, &mut tx, &approval, consent, approved).await?;
-            }
-            Kind::Work { return_to: Some(client) } => next = client.to_string(),
-            Kind::Guardrail(proposed) if approved => {
-                guardrails::adopt(&server, &mut tx, &approval, proposed).await?;
-            }
-            Kind::Step(_) | Kind::Work { .. } | Kind::Guardrail(_) => {}
+    let is_settled = decision::decide(&server, &mut tx, approval, &decider, approved).await?;
+    // Only the principal's browser belongs to the client's flow.
+    let next = match (&approval.request.kind, is_settled && visit.is_own()) {
+        (Kind::Consent(consent), true) => {
+            consent::conclude(&server, &mut tx, approval, consent, approved).await?
         }
-    }
+        (Kind::Work { return_to: Some(client) }, true) => client.to_string(),
+        _ => approval.url(&server),
+    };
+    tx.commit().await?;
+    Ok(Redirect::to(&next).into_response())
+}
+
+/// Takes the principal back to the client, once somebody else has decided.
+async fn go_on(server: &Server, visit: &Visit) -> Page {
+    let approval = &visit.approval;
+    let (Kind::Consent(consent), true) = (&approval.request.kind, visit.can_continue()) else {
+        return Ok(Redirect::to(&approval.url(server)).into_response());
+    };
+    let (mut tx, approved) = (server.db.write().await?, approval.state == super::State::Approved);
+    let next = consent::conclude(server, &mut tx, approval, consent, approved).await?;
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())
 }
 
 /// Somebody else's approval looks the same as one that does not exist.
-async fn open(
-    server: &Server,
-    id: &str,
-    headers: &HeaderMap,
-) -> Result<(Session, Approval), PageError> {
+async fn open(server: &Server, id: &str, headers: &HeaderMap) -> Result<Visit, PageError> {
     let session = pages::session_for(server, headers, routes::APPROVALS, id).await?;
-    let page = format!("{}/{id}", routes::APPROVALS);
-    match store::by_id(&mut server.db.read(), id).await? {
-        Some(approval) if approval.approver == session.person.sub => Ok((session, approval)),
-        _ => Err(PageError::NotYours(Frame::of(server, &session, &page))),
+    let mut sql = server.db.read();
+    if let Some(approval) = store::by_id(&mut sql, id).await?
+        && let Some(role) = approval.role_of(&mut sql, &session.person.sub).await?
+    {
+        let mut languages = pages::languages(headers);
+        languages.extend(session.person.language.clone());
+        return Ok(Visit { session, approval, role, languages });
     }
+    Err(PageError::NotYours(Frame::of(server, &session, &format!("{}/{id}", routes::APPROVALS))))
 }

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use sayso_db::{Event, FromRow, Json, Row, Sql, Tx};
 use sayso_protocol::secret;
 
-use super::{Approval, Kind, State};
+use super::{Approval, Handle, Kind, State};
 use crate::error::Result;
+use crate::party::Party;
 
 /// The topic on which each change of an approval is announced, under its id.
 pub const TOPIC: &str = "approval";
@@ -13,7 +14,8 @@ pub const TOPIC: &str = "approval";
 macro_rules! select {
     ($condition:literal) => {
         concat!(
-            "SELECT id, client_id, sub, approver, connection_id, resource, request, expires_at,
+            "SELECT id, client_id, sub, principal, assignee, next_assignee, rule, approver,
+                 connection_id, resource, request, expires_at,
                  CASE WHEN state IN ('pending', 'approved') AND expires_at <= $1
                      THEN 'expired' ELSE state END
              FROM approvals WHERE ",
@@ -28,6 +30,10 @@ impl FromRow for Approval {
             id: row.take()?,
             client_id: row.take()?,
             sub: row.take()?,
+            principal: row.take()?,
+            assignee: row.take()?,
+            next_assignee: row.take()?,
+            rule: row.take()?,
             approver: row.take()?,
             connection_id: row.take()?,
             resource: row.take()?,
@@ -48,41 +54,55 @@ pub async fn by_handle(sql: &mut Sql, handle: &str, client_id: &str) -> Result<O
     Ok(sql.optional(query, &[&sql.now(), &secret::hash(handle), &client_id]).await?)
 }
 
-/// What agents are waiting for this person to decide, the most urgent first.
-pub async fn pending_for(sql: &mut Sql, approver: &str) -> Result<Vec<Approval>> {
+/// What waits for this person or in their name, the most urgent first. A consent that they are
+/// looking at in their own browser is left out.
+pub async fn pending_for(sql: &mut Sql, sub: &str) -> Result<Vec<Approval>> {
     let query = select!(
-        "approver = $2 AND state = 'pending' AND expires_at > $1 AND fingerprint IS NOT NULL
+        "state = 'pending' AND expires_at > $1
+         AND (fingerprint IS NOT NULL OR assignee <> 'person:' || principal)
+         AND (principal = $2 OR assignee IN (
+             SELECT 'person:' || $2
+             UNION ALL
+             SELECT 'group:' || group_name FROM memberships WHERE sub = $2
+         ))
          ORDER BY expires_at"
     );
-    Ok(sql.all(query, &[&sql.now(), &approver]).await?)
+    Ok(sql.all(query, &[&sql.now(), &sub]).await?)
 }
 
-pub async fn insert(
+/// As pending, or as approved if it has an approver already.
+pub(super) async fn insert(
     tx: &mut Tx,
     approval: &Approval,
-    handle: Option<&str>,
-    fingerprint: Option<&str>,
+    handle: Option<Handle<'_>>,
 ) -> Result<()> {
     let instance_id = match &approval.request.kind {
         Kind::Step(step) => step.instance_id.as_ref(),
         _ => None,
     };
-    let now = tx.now();
+    let (now, approver) = (tx.now(), approval.approver.as_ref().map(Party::to_string));
     tx.execute(
-        "INSERT INTO approvals (id, handle_hash, client_id, sub, approver, connection_id, resource,
-             fingerprint, request, state, created_at, expires_at, instance_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'pending', $10, $11, $12)",
+        "INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee, next_assignee,
+             rule, approver, connection_id, resource, fingerprint, request, state, created_at,
+             decided_at, expires_at, instance_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
         &[
             &approval.id,
-            &handle.map(secret::hash),
+            &handle.map(|it| secret::hash(it.secret)),
             &approval.client_id,
             &approval.sub,
-            &approval.approver,
+            &approval.principal,
+            &approval.assignee.to_string(),
+            &approval.next_assignee.as_ref().map(Party::to_string),
+            &approval.rule,
+            &approver,
             &approval.connection_id,
             &approval.resource,
-            &fingerprint,
+            &handle.map(|it| it.fingerprint),
             &Json(&approval.request),
+            &if approver.is_some() { "approved" } else { "pending" },
             &now,
+            &approver.as_ref().map(|_| now),
             &approval.expires_at,
             &instance_id,
         ],
@@ -91,41 +111,59 @@ pub async fn insert(
     Ok(())
 }
 
-/// False if it was no longer pending.
-pub(super) async fn record_decision(tx: &mut Tx, id: &str, approved: bool) -> Result<bool> {
+/// False if it was no longer pending with the same assignee.
+pub(super) async fn record_decision(
+    tx: &mut Tx,
+    approval: &Approval,
+    approver: &Party,
+    approved: bool,
+) -> Result<bool> {
     let (state, now) = (if approved { "approved" } else { "denied" }, tx.now());
-    let decide = "UPDATE approvals SET state = $2, decided_at = $3
-                  WHERE id = $1 AND state = 'pending' AND expires_at > $3";
-    transition(tx, id, decide, state, now).await
+    let decide = "UPDATE approvals SET state = $2, approver = $3, decided_at = $4
+                  WHERE id = $1 AND state = 'pending' AND assignee = $5 AND expires_at > $4";
+    let (approver, assignee) = (approver.to_string(), approval.assignee.to_string());
+    let changed = tx.execute(decide, &[&approval.id, &state, &approver, &now, &assignee]).await?;
+    Ok(announce(tx, &approval.id, changed))
+}
+
+/// False if it was no longer pending with the same assignee.
+pub(super) async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bool> {
+    let reassign = "UPDATE approvals SET assignee = $2, next_assignee = NULL
+                    WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
+    let (to, from, now) = (to.to_string(), approval.assignee.to_string(), tx.now());
+    let changed = tx.execute(reassign, &[&approval.id, &to, &from, &now]).await?;
+    Ok(announce(tx, &approval.id, changed))
 }
 
 /// True for exactly one caller, and only while it is approved and has not expired.
 pub async fn consume(tx: &mut Tx, id: &str) -> Result<bool> {
-    let consume = "UPDATE approvals SET state = $2
-                   WHERE id = $1 AND state = 'approved' AND expires_at > $3";
-    transition(tx, id, consume, "consumed", tx.now()).await
+    let consume = "UPDATE approvals SET state = 'consumed'
+                   WHERE id = $1 AND state = 'approved' AND expires_at > $2";
+    let now = tx.now();
+    let changed = tx.execute(consume, &[&id, &now]).await?;
+    Ok(announce(tx, id, changed))
 }
 
-async fn transition(tx: &mut Tx, id: &str, update: &str, to: &str, now: Timestamp) -> Result<bool> {
-    let moved = tx.execute(update, &[&id, &to, &now]).await? == 1;
-    if moved {
-        tx.announce(Event::changed(TOPIC, id, now));
+fn announce(tx: &mut Tx, id: &str, rows_changed: u64) -> bool {
+    if rows_changed == 1 {
+        let event = Event::changed(TOPIC, id, tx.now());
+        tx.announce(event);
     }
-    Ok(moved)
+    rows_changed == 1
 }
 
-/// Makes `code` redeem a consent that has just been given.
+/// Makes `code` redeem a consent that has been given. False if it has a code or has lapsed.
 pub async fn attach_code(
     tx: &mut Tx,
     id: &str,
     code: &str,
     connection_id: &str,
     expires_at: Timestamp,
-) -> Result<()> {
-    let attach =
-        "UPDATE approvals SET handle_hash = $2, connection_id = $3, expires_at = $4 WHERE id = $1";
-    tx.execute(attach, &[&id, &secret::hash(code), &connection_id, &expires_at]).await?;
-    Ok(())
+) -> Result<bool> {
+    let attach = "UPDATE approvals SET handle_hash = $2, connection_id = $3, expires_at = $4
+                  WHERE id = $1 AND state = 'approved' AND handle_hash IS NULL AND expires_at > $5";
+    let (hash, now) = (secret::hash(code), tx.now());
+    Ok(tx.execute(attach, &[&id, &hash, &connection_id, &expires_at, &now]).await? == 1)
 }
 
 pub(super) async fn release_handle(tx: &mut Tx, id: &str) -> Result<()> {

@@ -1,71 +1,75 @@
 //! An approval as its page presents it.
 
 use askama::Template;
-use http::HeaderMap;
 use jiff::Timestamp;
 use sayso_protocol::descriptions::{self, Risk, ScopeDescription};
 use sayso_protocol::text;
+use serde::Serialize;
 
+use super::assignment::Role;
 use super::{Approval, Bounds, Kind, State};
 use crate::Server;
 use crate::error::Result;
 use crate::guardrails::Reach;
 use crate::pages::{self, Frame};
-use crate::people::Session;
+use crate::people::{self, Session};
+
+/// A person at the page of an approval that they may see.
+pub(super) struct Visit {
+    pub session: Session,
+    pub approval: Approval,
+    pub role: Role,
+    pub languages: Vec<String>,
+}
+
+impl Visit {
+    pub fn is_own(&self) -> bool {
+        self.approval.principal == self.session.person.sub
+    }
+
+    /// Whether a client is still waiting for this browser, after another's decision.
+    pub fn can_continue(&self) -> bool {
+        let Approval { request, state, connection_id, approver, principal, .. } = &self.approval;
+        self.is_own()
+            && matches!(request.kind, Kind::Consent(_))
+            && matches!(state, State::Approved | State::Denied)
+            && approver.as_ref().is_some_and(|it| !it.is_person(principal))
+            && connection_id.is_none()
+    }
+}
 
 #[derive(Template)]
 #[template(path = "approval.html")]
 pub(super) struct ApprovalPage<'a> {
     frame: Frame,
+    visit: &'a Visit,
     approval: &'a Approval,
     csrf: String,
     seconds_left: u64,
     needs_password: bool,
     problem: Option<String>,
-    languages: Vec<String>,
     bounds: Bounds,
     ends_exceeding_works: bool,
+    /// The principal's name, when the visitor is somebody else.
+    acts_for: Option<String>,
+    /// Who has decided or has yet to, when that is not the visitor alone.
+    other_approver: Option<String>,
 }
 
 /// A scope's description, in the best language that the resource offers.
-struct Permission<'a> {
+#[derive(Serialize)]
+pub(super) struct Permission<'a> {
     title: String,
     description: String,
     language: Option<&'a String>,
     risk: Option<Risk>,
 }
 
-impl<'a> ApprovalPage<'a> {
-    pub fn new(
-        server: &Server,
-        session: &Session,
-        approval: &'a Approval,
-        headers: &HeaderMap,
-        problem: Option<String>,
-    ) -> Result<Self> {
-        let mut languages = pages::languages(headers);
-        languages.extend(session.person.language.clone());
-        Ok(Self {
-            frame: Frame::of(server, session, &approval.page()),
-            approval,
-            csrf: session.csrf_token(),
-            seconds_left: server.db.clock().until(approval.expires_at).as_secs(),
-            needs_password: approval.needs_password(session, server.now()),
-            problem,
-            languages,
-            bounds: Bounds::of(server, approval, &session.person.zone())?,
-            ends_exceeding_works: server.guardrails.end_exceeding_works,
-        })
-    }
-
-    fn permissions(&self) -> Vec<Permission<'a>> {
-        self.approval.request.descriptions.values().map(|it| self.localized(it)).collect()
-    }
-
-    fn localized<'d>(&self, description: &'d ScopeDescription) -> Permission<'d> {
-        let found = descriptions::lookup(&description.localizations, &self.languages);
+impl<'a> Permission<'a> {
+    pub fn new(description: &'a ScopeDescription, languages: &[String]) -> Self {
+        let found = descriptions::lookup(&description.localizations, languages);
         let wording = found.map_or(&description.wording, |(_, wording)| wording);
-        Permission {
+        Self {
             title: text::plain(&wording.title, 100),
             description: text::plain(&wording.description, 500),
             language: found.map(|(language, _)| language),
@@ -74,12 +78,50 @@ impl<'a> ApprovalPage<'a> {
     }
 }
 
+impl<'a> ApprovalPage<'a> {
+    pub async fn new(server: &Server, visit: &'a Visit, problem: Option<String>) -> Result<Self> {
+        let (Visit { session, approval, role, .. }, mut sql) = (visit, server.db.read());
+        let other = match (&approval.approver, role) {
+            (Some(approver), _) => Some(approver).filter(|it| !it.is_person(&session.person.sub)),
+            (None, Role::Approver) => approval.next_assignee.as_ref(),
+            (None, Role::Principal) => Some(&approval.assignee),
+        };
+        Ok(Self {
+            frame: Frame::of(server, session, &approval.page()),
+            visit,
+            approval,
+            csrf: session.csrf_token(),
+            seconds_left: server.db.clock().until(approval.expires_at).as_secs(),
+            needs_password: approval.needs_password(session, server.now()),
+            problem,
+            bounds: Bounds::of(server, approval, &session.person.zone())?,
+            ends_exceeding_works: server.guardrails.end_exceeding_works,
+            acts_for: match visit.is_own() {
+                true => None,
+                false => Some(people::get(&mut sql, &approval.principal).await?.username),
+            },
+            other_approver: match other {
+                Some(party) => Some(party.name(&mut sql).await?),
+                None => None,
+            },
+        })
+    }
+
+    fn permissions(&self) -> Vec<Permission<'a>> {
+        self.approval.request.descriptions.values().map(|it| self.localized(it)).collect()
+    }
+
+    fn localized<'d>(&self, description: &'d ScopeDescription) -> Permission<'d> {
+        Permission::new(description, &self.visit.languages)
+    }
+}
+
 impl Approval {
     /// High risk needs a login that was made for this very approval.
     pub(super) fn needs_password(&self, session: &Session, now: Timestamp) -> bool {
         self.state == State::Pending
             && self.risk() == Some(Risk::High)
-            && !session.is_fresh_for(&self.page(), now)
+            && !session.proof(&self.page(), now).fresh
     }
 
     /// The resource's address, which unlike its name cannot be made up.
@@ -95,7 +137,10 @@ impl Approval {
     pub fn summary(&self, bounds: &Bounds) -> String {
         match (&self.request.kind, bounds.guardrail.as_ref().or(bounds.instances.first())) {
             (Kind::Step(step), _) => step.reason.clone(),
-            (_, Some(description)) => description.headline.clone(),
+            (_, Some(first)) if bounds.instances.len() > 1 => {
+                format!("{}; and {} more", first.headline, bounds.instances.len() - 1)
+            }
+            (_, Some(only)) => only.headline.clone(),
             (_, None) => "Connect to your account".to_owned(),
         }
     }

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Client, Credential, Registration, StoredCredential, redirect};
+use crate::audit::Entry;
 use crate::error::AdminError;
+use crate::party::Party;
 use crate::{approvals, connections, endings, people, works};
 
 const MAX_NAME_CHARS: usize = 80;
@@ -45,9 +47,10 @@ pub async fn add_client(db: &Db, new: NewClient) -> Result<(String, Option<Strin
     tx.execute(
         "INSERT INTO clients (id, owner, credential, registration, created_at)
          VALUES ($1, $2, $3, $4, $5)",
-        &[&id, &owner, &Json(credential), &Json(new.registration), &now],
+        &[&id, &owner, &Json(credential), &Json(&new.registration), &now],
     )
     .await?;
+    change(&tx, "client.added", &id).saying(new.registration.name).record(&mut tx).await?;
     tx.commit().await?;
     Ok((id, client_secret))
 }
@@ -96,10 +99,12 @@ pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
     works::end_for_client(&mut tx, id).await?;
     let live = "SELECT id FROM connections WHERE client_id = $1 AND ended_at IS NULL";
     for connection in tx.all::<String>(live, &[&id]).await? {
-        connections::end(&mut tx, &connection).await?;
+        connections::end(&mut tx, &connection, &Party::Operator).await?;
     }
     approvals::close_for_client(&mut tx, id).await?;
     endings::announce(&mut tx, id, None, EndReason::Revoked);
+    let name = super::name_of(&mut tx, id).await?;
+    change(&tx, "client.removed", id).saying(name).record(&mut tx).await?;
     Ok(tx.commit().await?)
 }
 
@@ -124,7 +129,13 @@ pub async fn set_delegate(
     }
     let update = "UPDATE clients SET registration = $2 WHERE id = $1";
     tx.execute(update, &[&id, &Json(registration)]).await?;
+    let event = if is_listed { "client.delegate_added" } else { "client.delegate_removed" };
+    change(&tx, event, id).saying(delegate).record(&mut tx).await?;
     Ok(tx.commit().await?)
+}
+
+fn change(sql: &Sql, event: &str, id: &str) -> Entry {
+    Entry::change(sql, event, &Party::Operator, id).about(None, Some(id))
 }
 
 async fn require_confidential(sql: &mut Sql, id: &str) -> Result<(), AdminError> {

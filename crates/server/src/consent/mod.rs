@@ -80,25 +80,16 @@ async fn begin(
     let AuthorizationRequest { resource, scope, code_challenge, instances } = request;
     let examples = examples(client, &resource, |name| !scope.contains(name)).await;
     let kind = Kind::Consent(Consent { callback, code_challenge, examples });
-    let approval = Approval {
-        id: secret::id(),
-        client_id: client.id.clone(),
-        sub: Some(session.person.sub.clone()),
-        approver: session.person.sub.clone(),
-        connection_id: None,
-        resource: resource.id().clone(),
-        request: Request {
-            instances,
-            ..Request::describing(client, &resource, &scope, kind).await?
-        },
-        state: approvals::State::Pending,
-        expires_at: server.now() + TIME_TO_DECIDE,
-    };
+    let request =
+        Request { instances, ..Request::describing(client, &resource, &scope, kind).await? };
+    let (sub, expires_at) = (&session.person.sub, server.now() + TIME_TO_DECIDE);
+    let (acts_for, standing) = (Some(sub.clone()), (sub.clone(), None));
+    let approval = Approval::new(client, acts_for, standing, resource.id(), request, expires_at);
     let mut tx = server.db.write().await?;
     if let Some(request_uri) = request_uri {
         pushed::use_up(&mut tx, request_uri).await?;
     }
-    approvals::insert(&mut tx, &approval, None, None).await?;
+    let (tx, approval) = approvals::submit(server, tx, approval, None).await?;
     tx.commit().await?;
     Ok(approval)
 }
@@ -121,7 +112,7 @@ async fn examples(
     examples
 }
 
-/// Acts on the person's decision, and says where their browser goes next.
+/// Acts on the decision, and says where the person's browser goes next.
 pub async fn conclude(
     server: &Server,
     tx: &mut Tx,
@@ -132,9 +123,11 @@ pub async fn conclude(
     if !approved {
         return Ok(consent.callback.with_error(server, &Error::Denied("the person declined")));
     }
-    let Approval { id, approver, client_id, resource, .. } = approval;
-    let connection_id = connections::open(tx, approver, client_id, resource).await?;
+    let Approval { id, principal, client_id, resource, .. } = approval;
+    let connection_id = connections::open(tx, principal, client_id, resource).await?;
     let code = secret::generate();
-    approvals::attach_code(tx, id, &code, &connection_id, server.now() + CODE_LIFETIME).await?;
+    if !approvals::attach_code(tx, id, &code, &connection_id, server.now() + CODE_LIFETIME).await? {
+        return Err(Error::Consumed);
+    }
     Ok(consent.callback.with(server, &[("code", &code)]))
 }

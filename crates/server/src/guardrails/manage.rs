@@ -7,6 +7,7 @@ use sayso_protocol::secret;
 use super::{New, Reach, Standing, store};
 use crate::GuardrailSettings;
 use crate::error::AdminError;
+use crate::party::Party;
 
 /// Adds an administrative guardrail. Returns its id, and how many works it ended.
 pub async fn add_guardrail(
@@ -26,7 +27,7 @@ pub async fn add_guardrail(
         }
     }
     let (id, reach) = (secret::id(), &Reach::Everyone);
-    let new = New { id, guardrail, reach, proposer: None, approver: None, replaces };
+    let new = New { id, guardrail, reach, proposer: None, approver: &Party::Operator, replaces };
     let ended = new.take_effect(&mut tx, types, settings).await?;
     tx.commit().await?;
     Ok((new.id, ended))
@@ -38,7 +39,8 @@ pub async fn list_guardrails(db: &Db) -> Result<Vec<Standing>, AdminError> {
 
 pub async fn remove_guardrail(db: &Db, id: &str) -> Result<(), AdminError> {
     let mut tx = db.write().await?;
-    if !store::end(&mut tx, id, None).await? {
+    let standing = store::find(&mut tx, id).await?.ok_or_else(|| unknown(id))?;
+    if !standing.remove(&mut tx, &Party::Operator).await? {
         return Err(unknown(id));
     }
     Ok(tx.commit().await?)

@@ -6,6 +6,7 @@ mod propose;
 mod store;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 pub use manage::{add_guardrail, list_guardrails, remove_guardrail};
 pub use page::remove;
 pub use propose::{Proposed, adopt, propose};
@@ -15,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use store::of_person;
 
+use crate::audit::Entry;
 use crate::error::{Error, Result, invalid_request};
+use crate::party::Party;
 use crate::{GuardrailSettings, Server, works};
 
 /// Whose instances a guardrail bounds.
@@ -27,6 +30,17 @@ pub enum Reach {
     Client(String),
     /// Every work that this person approves, for any agent.
     Person(String),
+}
+
+impl Reach {
+    /// The person and the client that it names.
+    fn parties(&self) -> (Option<&str>, Option<&str>) {
+        match self {
+            Self::Everyone => (None, None),
+            Self::Client(client_id) => (None, Some(client_id)),
+            Self::Person(sub) => (Some(sub), None),
+        }
+    }
 }
 
 /// A guardrail in effect.
@@ -41,6 +55,18 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// False if it was gone already.
+    async fn remove(&self, tx: &mut Tx, by: &Party) -> Result<bool> {
+        let is_first = store::end(tx, &self.id, None).await?;
+        if is_first {
+            let (sub, client_id) = self.applies_to.parties();
+            let summary = store::headline(tx, self).await?;
+            let entry = Entry::change(tx, "guardrail.removed", by, &self.id);
+            entry.about(sub, client_id).saying(summary).record(tx).await?;
+        }
+        Ok(is_first)
+    }
+
     /// One that can no longer be read blocks its type, until an operator removes it.
     fn read(&self, types: &Types) -> Result<Guardrail> {
         types.guardrail(&self.guardrail).map_err(|why| {
@@ -85,7 +111,7 @@ struct New<'a> {
     guardrail: &'a Guardrail,
     reach: &'a Reach,
     proposer: Option<&'a str>,
-    approver: Option<&'a str>,
+    approver: &'a Party,
     replaces: Option<&'a str>,
 }
 
@@ -105,10 +131,14 @@ impl New<'_> {
             return Err(invalid_request("the guardrail to replace is no longer in effect"));
         }
         store::insert(tx, self).await?;
+        let (sub, client_id) = self.reach.parties();
+        let headline = self.guardrail.describe(tx.now(), &TimeZone::UTC).headline;
+        let entry = Entry::change(tx, "guardrail.added", self.approver, &self.id);
+        entry.about(sub, client_id).saying(headline).record(tx).await?;
         if !settings.end_exceeding_works {
             return Ok(0);
         }
-        works::end_exceeding(tx, types, self.guardrail, self.reach).await
+        works::end_exceeding(tx, types, self.guardrail, self.reach, self.approver).await
     }
 
     /// A client may propose to tighten the administrator's ceilings, never to pass them.

@@ -9,6 +9,7 @@ use crate::Shared;
 use crate::error::Result;
 use crate::pages::{Page, PageError};
 use crate::params::Params;
+use crate::party::Party;
 use crate::people::Session;
 
 pub async fn remove(
@@ -23,8 +24,8 @@ pub async fn remove(
     session.check_form(&server, &headers, &form)?;
     let mut tx = server.db.write().await?;
     let own = store::of_person(&mut tx, &session.person.sub).await?;
-    if own.iter().any(|it| it.id == id) {
-        store::end(&mut tx, &id, None).await?;
+    if let Some(standing) = own.iter().find(|it| it.id == id) {
+        standing.remove(&mut tx, &Party::Person(session.person.sub)).await?;
     }
     tx.commit().await?;
     Ok(Redirect::to(&server.issuer.join("/")).into_response())

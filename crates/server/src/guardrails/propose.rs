@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use http::HeaderMap;
 use sayso_bounds::Guardrail;
-use sayso_db::Tx;
+use sayso_db::{Sql, Tx};
 use sayso_protocol::secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,6 +16,8 @@ use crate::approvals::{self, Approval, Interaction, Kind, Request};
 use crate::clients::{AuthenticatedClient, Presented};
 use crate::error::{Error, Result, invalid_request, invalid_scope};
 use crate::params::Params;
+use crate::party::Party;
+use crate::policy::{Action, Outcome, Question, Requester, Verdict};
 use crate::settings::SelfLimits;
 use crate::{Server, Shared, attempts, routes, tokens};
 
@@ -84,7 +86,7 @@ pub async fn propose(
         guardrail: &guardrail,
         reach: &reach,
         proposer: Some(&client.id),
-        approver: None,
+        approver: &Party::Client(client.id.clone()),
         replaces: params.get("replaces"),
     };
     new.check(&mut tx, &server.types).await?;
@@ -93,7 +95,9 @@ pub async fn propose(
         (Reach::Client(_), SelfLimits::Refuse) => {
             return Err(invalid_request("this server does not let a client limit itself"));
         }
-        (Reach::Client(_), SelfLimits::Accept) if !is_relaxing => {
+        (Reach::Client(_), SelfLimits::Accept)
+            if !is_relaxing && !has_rule(&server, &mut tx, &client, &guardrail).await? =>
+        {
             new.take_effect(&mut tx, &server.types, &server.guardrails).await?;
             tx.commit().await?;
             return Ok(Json(json!({"guardrail_id": new.id})));
@@ -103,21 +107,29 @@ pub async fn propose(
 
     // A client's own limit is its owner's to decide, whoever it happens to be acting for.
     let sub = sub.filter(|_| matches!(reach, Reach::Person(_)));
-    let (approver, connection_id) =
-        approvals::approver_for(&mut tx, &client, sub.as_deref(), &resource).await?;
+    let standing = approvals::principal_for(&mut tx, &client, sub.as_deref(), &resource).await?;
     let kind = Kind::Guardrail(Proposed { guardrail: guardrail.to_json(), reach, replaces });
-    let approval = Approval {
-        id: secret::id(),
-        client_id: client.id.clone(),
-        sub,
-        approver,
-        connection_id,
-        resource: server.issuer.clone(),
-        request: Request::new(&client, kind),
-        state: approvals::State::Pending,
-        expires_at: server.now() + server.lifetimes.approval.get(),
-    };
-    Err(interaction.begin(&server, tx, &approval).await)
+    let request = Request::new(&client, kind);
+    let expires_at = server.now() + server.lifetimes.approval.get();
+    let approval = Approval::new(&client, sub, standing, &server.issuer, request, expires_at);
+    let (tx, approval) = interaction.begin(&server, tx, approval).await?;
+    tx.commit().await?;
+    Ok(Json(json!({"guardrail_id": approval.id})))
+}
+
+/// Whether a rule wants a say in a limit that a client sets on itself.
+async fn has_rule(
+    server: &Server,
+    sql: &mut Sql,
+    client: &AuthenticatedClient,
+    guardrail: &Guardrail,
+) -> Result<bool> {
+    let question = Question::new(Action::Guardrail, &server.issuer, server.now());
+    let questions = question.about(&server.types, &[], &[guardrail.to_json()])?;
+    let (name, owner) = (&client.registration.name, client.owner.as_deref());
+    let requester = Requester::find(sql, &client.id, name, owner).await?;
+    let Verdict { outcome, rule, .. } = server.policy.review(&requester, &questions);
+    Ok(outcome == Outcome::Refuse || (rule.is_some() && outcome != Outcome::Approve))
 }
 
 fn reach(client: &AuthenticatedClient, params: &Params, sub: Option<&str>) -> Result<Reach> {
@@ -165,13 +177,14 @@ pub async fn adopt(
     tx: &mut Tx,
     approval: &Approval,
     proposed: &Proposed,
+    approver: &Party,
 ) -> Result<()> {
     let new = New {
         id: approval.id.clone(),
         guardrail: &server.types.guardrail(&proposed.guardrail)?,
         reach: &proposed.reach,
         proposer: Some(&approval.client_id),
-        approver: Some(&approval.approver),
+        approver,
         replaces: proposed.replaces.as_ref().map(|old| old.id.as_str()),
     };
     new.take_effect(tx, &server.types, &server.guardrails).await.map(drop)

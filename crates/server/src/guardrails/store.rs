@@ -55,11 +55,7 @@ pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Standing>> {
 }
 
 pub async fn insert(tx: &mut Tx, new: &New<'_>) -> Result<()> {
-    let (client_id, sub) = match new.reach {
-        Reach::Everyone => (None, None),
-        Reach::Client(client_id) => (Some(client_id), None),
-        Reach::Person(sub) => (None, Some(sub)),
-    };
+    let (sub, client_id) = new.reach.parties();
     let now = tx.now();
     tx.execute(
         "INSERT INTO guardrails (id, client_id, sub, proposer, approver, type, content, created_at,
@@ -70,7 +66,7 @@ pub async fn insert(tx: &mut Tx, new: &New<'_>) -> Result<()> {
             &client_id,
             &sub,
             &new.proposer,
-            &new.approver,
+            &new.approver.to_string(),
             &new.guardrail.schema_type().id(),
             &Json(new.guardrail.to_json()),
             &now,
@@ -87,4 +83,11 @@ pub async fn end(tx: &mut Tx, id: &str, superseded_by: Option<&str>) -> Result<b
     let end = "UPDATE guardrails SET ended_at = $2, superseded_by = $3
                WHERE id = $1 AND ended_at IS NULL";
     Ok(tx.execute(end, &[&id, &now, &superseded_by]).await? == 1)
+}
+
+/// As the audit log gave it when the guardrail was added.
+pub async fn headline(sql: &mut Sql, standing: &Standing) -> Result<String> {
+    let query = "SELECT summary FROM audit
+                 WHERE created_at >= $2 AND subject = $1 AND event = 'guardrail.added' LIMIT 1";
+    Ok(sql.optional(query, &[&standing.id, &standing.created_at]).await?.unwrap_or_default())
 }

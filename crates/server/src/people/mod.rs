@@ -2,18 +2,23 @@
 
 mod login;
 mod password;
+mod profile;
 mod session;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub use login::{log_in, log_out, login_form, to_login};
 pub use password::check_password;
+pub use profile::{Profile, groups, members, set_profile};
 use sayso_db::{Db, FromRow, Row, Sql};
 use sayso_protocol::{secret, text};
 use serde::Serialize;
-pub use session::Session;
+pub use session::{Proof, Session};
 
 use crate::attempts;
+use crate::audit::Entry;
 use crate::error::{AdminError, Result};
+use crate::party::Party;
 
 const MAX_USERNAME_CHARS: usize = 100;
 
@@ -24,12 +29,25 @@ pub struct Person {
     /// As their browser gave these at the last login.
     pub language: Option<String>,
     pub time_zone: Option<String>,
+    pub email: Option<String>,
+    pub phone: Option<String>,
+    pub disabled_at: Option<Timestamp>,
+}
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT sub, username, language, time_zone, email, phone, disabled_at FROM people ",
+            $rest
+        )
+    };
 }
 
 impl FromRow for Person {
     fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
         let (sub, username, language, time_zone) = row.take()?;
-        Ok(Self { sub, username, language, time_zone })
+        let (email, phone, disabled_at) = row.take()?;
+        Ok(Self { sub, username, language, time_zone, email, phone, disabled_at })
     }
 }
 
@@ -45,13 +63,15 @@ fn normalized(username: &str) -> String {
 }
 
 pub async fn get(sql: &mut Sql, sub: &str) -> Result<Person> {
-    let query = "SELECT sub, username, language, time_zone FROM people WHERE sub = $1";
-    Ok(sql.one(query, &[&sub]).await?)
+    Ok(sql.one(select!("WHERE sub = $1"), &[&sub]).await?)
+}
+
+pub async fn named(sql: &mut Sql, username: &str) -> Result<Option<Person>> {
+    Ok(sql.optional(select!("WHERE username = $1"), &[&normalized(username)]).await?)
 }
 
 pub async fn require_named(sql: &mut Sql, username: &str) -> Result<Person, AdminError> {
-    let query = "SELECT sub, username, language, time_zone FROM people WHERE username = $1";
-    sql.optional(query, &[&normalized(username)]).await?.ok_or_else(|| {
+    named(sql, username).await?.ok_or_else(|| {
         AdminError::Refused(format!("there is no user `{username}`; `sayso user add` makes one"))
     })
 }
@@ -72,6 +92,7 @@ pub async fn add_person(db: &Db, username: &str, password: &str) -> Result<Strin
     if tx.execute(insert, &[&sub, &username, &hash, &now]).await? == 0 {
         return Err(AdminError::Refused(format!("the user `{username}` already exists")));
     }
+    change(&tx, "user.added", &sub).saying(username).record(&mut tx).await?;
     tx.commit().await?;
     Ok(sub)
 }
@@ -84,10 +105,15 @@ pub async fn set_password(db: &Db, username: &str, password: &str) -> Result<(),
     tx.execute("UPDATE people SET password_hash = $2 WHERE sub = $1", &[&sub, &hash]).await?;
     tx.execute("DELETE FROM sessions WHERE sub = $1", &[&sub]).await?;
     attempts::forget(&mut tx, &["login", &username]).await?;
+    change(&tx, "user.password_set", &sub).saying(username).record(&mut tx).await?;
     Ok(tx.commit().await?)
 }
 
+/// An operator's change to an account.
+fn change(sql: &Sql, event: &str, sub: &str) -> Entry {
+    Entry::change(sql, event, &Party::Operator, sub).about(Some(sub), None)
+}
+
 pub async fn list_people(db: &Db) -> Result<Vec<Person>, AdminError> {
-    let query = "SELECT sub, username, language, time_zone FROM people ORDER BY username";
-    Ok(db.read().all(query, &[]).await?)
+    Ok(db.read().all(select!("ORDER BY username"), &[]).await?)
 }

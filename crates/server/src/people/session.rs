@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, header};
 use jiff::Timestamp;
 use sayso_db::Tx;
 use sayso_protocol::secret;
+use serde::Serialize;
 
 use super::Person;
 use crate::Server;
@@ -67,6 +68,15 @@ fn cookie_name(server: &Server) -> String {
     format!("{prefix}sayso-{:.8}", secret::hash(server.issuer.canonical()))
 }
 
+/// How an approver showed who they are.
+#[derive(Clone, Copy, Serialize)]
+pub struct Proof {
+    pub method: &'static str,
+    pub time: Timestamp,
+    /// It was given for this very decision.
+    pub fresh: bool,
+}
+
 /// A person who is logged in.
 pub struct Session {
     pub person: Person,
@@ -109,8 +119,10 @@ impl Session {
         Ok(tx.execute(close, &[&secret::hash(&key.0)]).await.map(drop)?)
     }
 
-    pub fn is_fresh_for(&self, page: &str, now: Timestamp) -> bool {
-        self.opened_for == page && now < self.created_at + FRESH_FOR
+    /// What the login proves, for a decision on `page`.
+    pub fn proof(&self, page: &str, now: Timestamp) -> Proof {
+        let fresh = self.opened_for == page && now < self.created_at + FRESH_FOR;
+        Proof { method: "password", time: self.created_at, fresh }
     }
 
     pub fn csrf_token(&self) -> String {

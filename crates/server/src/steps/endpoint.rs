@@ -11,7 +11,7 @@ use sayso_protocol::{grant, secret, text};
 use serde_json::{Value, json};
 
 use super::challenge::VerifiedChallenge;
-use crate::approvals::{self, Approval, Kind, Request, Step};
+use crate::approvals::{self, Approval, Handle, Kind, Request, Step};
 use crate::clients::Presented;
 use crate::error::{Result, invalid_request, unsupported_grant_type};
 use crate::params::Params;
@@ -45,38 +45,34 @@ pub async fn request(
 
     let mut tx = server.db.write().await?;
     challenge.use_up(&mut tx).await?;
-    let (approver, connection_id) = match within {
+    let standing = match within {
         // A delegate has no connection of its own, and the instance carries its work's.
-        Some(line) => (line.own.approver, None),
+        Some(line) => (line.own.principal, None),
         None => {
-            approvals::approver_for(&mut tx, &client, challenge.person(), resource.id()).await?
+            approvals::principal_for(&mut tx, &client, challenge.person(), resource.id()).await?
         }
     };
-    let approval = Approval {
-        id: secret::id(),
-        client_id: client.id.clone(),
-        sub: challenge.person().map(str::to_owned),
-        approver,
-        connection_id,
-        resource: resource.id().clone(),
-        request,
-        state: approvals::State::Pending,
-        expires_at: server.now() + lifetime,
-    };
+    let (sub, expires_at) = (challenge.person().map(str::to_owned), server.now() + lifetime);
+    let approval = Approval::new(&client, sub, standing, resource.id(), request, expires_at);
     let request_code = secret::generate();
-    approvals::prompt(&server, &mut tx, &approval, &request_code, &fingerprint(&challenge)).await?;
+    let handle = Handle { secret: &request_code, fingerprint: &fingerprint(&challenge) };
+    let (tx, approval) = approvals::submit(&server, tx, approval, Some(handle)).await?;
     tx.commit().await?;
 
     let issuer = &server.issuer;
-    Ok(Json(json!({
+    let mut response = json!({
         "request_code": request_code,
         "token_endpoint": issuer.join(routes::TOKEN),
         "expires_in": lifetime.as_secs(),
         "poll_interval": server.lifetimes.poll_interval.get().as_secs(),
         "poll_sse_endpoint": issuer.join(routes::AGENT_EVENTS),
         "poll_ws_endpoint": issuer.join(routes::AGENT_SOCKET).replacen("http", "ws", 1),
-        "user_approval_endpoint": approval.url(&server),
-    })))
+    });
+    // A request that policy has approved needs nobody's attention.
+    if let (Some(members), approvals::State::Pending) = (response.as_object_mut(), approval.state) {
+        members.insert("user_approval_endpoint".to_owned(), approval.url(&server).into());
+    }
+    Ok(Json(response))
 }
 
 fn lifetime(server: &Server, timeout: Option<&str>) -> Result<Duration> {

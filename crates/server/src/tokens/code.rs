@@ -8,6 +8,7 @@ use crate::approvals::{self, Kind, Request};
 use crate::clients::AuthenticatedClient;
 use crate::error::{Result, invalid_grant, invalid_request};
 use crate::params::Params;
+use crate::party::Party;
 use crate::works::{self, Applicant, Decision, Proposal, Subject};
 use crate::{Server, connections};
 
@@ -38,7 +39,7 @@ pub(super) async fn redeem(
     let mut tx = server.db.write().await?;
     if !approvals::consume(&mut tx, &approval.id).await? {
         // A second use with the right verifier means that one of the two is a thief.
-        grants::end(&mut tx, &approval.id).await?;
+        grants::end(&mut tx, &approval.id, &Party::Server).await?;
         tx.commit().await?;
         return Err(unusable());
     }

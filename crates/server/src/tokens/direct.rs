@@ -4,6 +4,7 @@ use sayso_db::Tx;
 use sayso_protocol::token::TokenResponse;
 use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
 use serde_json::Value;
+use url::Url;
 
 use super::Authority;
 use super::grants::{self, Grant};
@@ -94,33 +95,30 @@ async fn with_consent(
     let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), resource.id().canonical()];
     let interaction = Interaction::new(client, who.into_iter().chain([&*scope_text, &*asked]));
     let interaction = interaction.asserted(assertion);
-    if let Some((mut tx, approval)) = interaction.resume(server).await? {
-        let (shown, decision) = (&approval.request.instances, Decision::Consented(&approval));
-        let issued = bounded(server, &mut tx, client, applicant, shown, decision).await?;
-        tx.commit().await?;
-        return Ok(issued);
-    }
-
-    let unregistered = || invalid_request("`redirect_uri` must be one that is registered");
-    let return_to = params.get("redirect_uri").map(|uri| client.callback(Some(uri)));
-    let kind =
-        Kind::Work { return_to: return_to.map(|it| it.ok_or_else(unregistered)).transpose()? };
-    let request = Request::describing(client, resource, scope, kind).await?;
-    let mut tx = server.db.write().await?;
-    let (approver, connection_id) =
-        approvals::approver_for(&mut tx, client, sub.as_deref(), resource.id()).await?;
-    let approval = Approval {
-        id: secret::id(),
-        client_id: client.id.clone(),
-        sub,
-        approver,
-        connection_id,
-        resource: resource.id().clone(),
-        request: Request { instances: details, ..request },
-        state: approvals::State::Pending,
-        expires_at: server.now() + server.lifetimes.approval.get(),
+    let (mut tx, approval) = match interaction.resume(server).await? {
+        Some(granted) => granted,
+        None => {
+            let kind = Kind::Work { return_to: return_to(client, params)? };
+            let request = Request::describing(client, resource, scope, kind).await?;
+            let request = Request { instances: details, ..request };
+            let (mut tx, resource) = (server.db.write().await?, resource.id());
+            let standing =
+                approvals::principal_for(&mut tx, client, sub.as_deref(), resource).await?;
+            let expires_at = server.now() + server.lifetimes.approval.get();
+            let approval = Approval::new(client, sub, standing, resource, request, expires_at);
+            interaction.begin(server, tx, approval).await?
+        }
     };
-    Err(interaction.begin(server, tx, &approval).await)
+    let (shown, decision) = (&approval.request.instances, Decision::Consented(&approval));
+    let issued = bounded(server, &mut tx, client, applicant, shown, decision).await?;
+    tx.commit().await?;
+    Ok(issued)
+}
+
+fn return_to(client: &AuthenticatedClient, params: &Params) -> Result<Option<Url>> {
+    let unregistered = || invalid_request("`redirect_uri` must be one that is registered");
+    let named = params.get("redirect_uri");
+    named.map(|uri| client.callback(Some(uri)).ok_or_else(unregistered)).transpose()
 }
 
 /// Makes the instances, and the first tokens of a grant that holds them.

@@ -8,9 +8,11 @@ use sayso_protocol::token::TokenResponse;
 use sayso_protocol::{ErrorCode, Identifier, Scope, secret};
 
 use super::Authority;
+use crate::audit::Entry;
 use crate::clients::AuthenticatedClient;
 use crate::connections::{self, Connection};
 use crate::error::{Result, invalid_scope, invalid_target};
+use crate::party::Party;
 use crate::works::Line;
 use crate::{Server, endings};
 
@@ -132,23 +134,27 @@ pub async fn scopes_of(sql: &mut Sql, connection_id: &str) -> Result<Vec<Scope>>
 }
 
 /// Ends a grant with its tokens and instances. A connection goes with its last login.
-pub async fn end(tx: &mut Tx, id: &str) -> Result<()> {
+pub async fn end(tx: &mut Tx, id: &str, by: &Party) -> Result<()> {
     let now = tx.now();
     let end = "UPDATE grants SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
-               RETURNING connection_id, resource, instances";
-    let ended: Option<(Option<String>, Identifier, Json<Vec<String>>)> =
+               RETURNING client_id, connection_id, resource, instances";
+    let ended: Option<(String, Option<String>, Identifier, _)> =
         tx.optional(end, &[&id, &now]).await?;
-    let Some((connection_id, resource, Json(instances))) = ended else { return Ok(()) };
+    let Some((client_id, connection_id, resource, Json::<Vec<_>>(instances))) = ended else {
+        return Ok(());
+    };
+    let entry = Entry::ending(tx, "grant.revoked", by, id).about(None, Some(&client_id));
+    entry.saying(resource.as_str()).record(tx).await?;
     // A token for another location holds one of the instances, and ends with that.
     endings::announce(tx, id, Some(&resource), EndReason::Revoked);
     for line in Line::all(tx, &instances).await?.unwrap_or_default() {
-        line.own.revoke(tx).await?;
+        line.own.revoke(tx, by).await?;
     }
     let Some(connection_id) = connection_id else { return Ok(()) };
     // Two logins that end together would each see the other as still live.
     tx.lock(&connection_id).await?;
     if scopes_of(tx, &connection_id).await?.is_empty() {
-        connections::end(tx, &connection_id).await?;
+        connections::end(tx, &connection_id, by).await?;
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use super::grants::{self, Grant};
 use crate::clients::AuthenticatedClient;
 use crate::error::{Result, invalid_grant, invalid_request};
 use crate::params::Params;
+use crate::party::Party;
 use crate::{Server, connections};
 
 /// Real clients refresh from two threads at once, and retry when an answer is lost.
@@ -40,9 +41,9 @@ pub(super) async fn rotate(
                   WHERE token_hash = $1 AND (first_used_at IS NULL OR first_used_at > $3)";
     if tx.execute(use_up, &[&secret::hash(token), &now, &(now - REUSE_GRACE)]).await? == 0 {
         // The refusal commits: either this caller or the last one stole the token.
-        grants::end(&mut tx, &grant.id).await?;
+        grants::end(&mut tx, &grant.id, &Party::Server).await?;
         if let Some(connection) = &grant.connection {
-            connections::end(&mut tx, &connection.id).await?;
+            connections::end(&mut tx, &connection.id, &Party::Server).await?;
         }
         tx.commit().await?;
         tracing::warn!(client = client.id, "a refresh token was reused; all that it held is ended");

@@ -9,6 +9,7 @@ use super::grants::{self, Grant};
 use crate::clients::Presented;
 use crate::error::Result;
 use crate::params::Params;
+use crate::party::Party;
 use crate::{Shared, endings, routes};
 
 /// A token that is unknown or another client's gets 200 too, and nothing happens to it.
@@ -26,7 +27,7 @@ pub async fn revoke(State(server): Shared, headers: HeaderMap, params: Params) -
     } else if let Some((grant, _)) = Grant::of_refresh_token(&mut tx, token).await?
         && grant.client_id == client.id
     {
-        grants::end(&mut tx, &grant.id).await?;
+        grants::end(&mut tx, &grant.id, &Party::Client(client.id.clone())).await?;
     }
     Ok(tx.commit().await?)
 }

@@ -11,6 +11,7 @@ use super::Line;
 use crate::clients::{AuthenticatedClient, Presented};
 use crate::error::{Result, invalid_request};
 use crate::params::Params;
+use crate::party::Party;
 use crate::{Server, Shared, routes, tokens};
 
 pub async fn complete(
@@ -29,7 +30,8 @@ pub async fn complete(
         return Err(invalid_request("`token` or `work_id` must name an instance of this client"));
     }
     for line in lines.iter().filter(|line| line.ending(server.now()).is_none()) {
-        super::end(&mut tx, &line.own, EndReason::Completed).await?;
+        super::end(&mut tx, &line.own, EndReason::Completed, &Party::Client(client.id.clone()))
+            .await?;
     }
     tx.commit().await?;
     Ok(Json(json!({})))

@@ -5,13 +5,15 @@ use sayso_db::{Db, Tx};
 use sayso_protocol::ending::EndReason;
 
 use super::{Line, Record, store};
+use crate::audit::{self, Entry};
 use crate::error::{AdminError, Result};
 use crate::guardrails::Reach;
+use crate::party::Party;
 use crate::{approvals, endings};
 
 /// Does nothing to an instance that has ended already.
-pub async fn end(tx: &mut Tx, record: &Record, reason: EndReason) -> Result<()> {
-    end_as(tx, record, reason, reason).await
+pub async fn end(tx: &mut Tx, record: &Record, reason: EndReason, by: &Party) -> Result<()> {
+    end_as(tx, record, reason, reason, by).await
 }
 
 /// Resources hear `announced`. For them, what goes with a revoked credential is just revoked.
@@ -20,6 +22,7 @@ async fn end_as(
     record: &Record,
     recorded: EndReason,
     announced: EndReason,
+    by: &Party,
 ) -> Result<()> {
     let now = tx.now();
     let end = "UPDATE instances SET ended_at = $2, end_reason = $3
@@ -29,22 +32,32 @@ async fn end_as(
         for place in &record.places {
             endings::announce(tx, &place.reference, Some(&place.resource), announced);
         }
+        let noun = if record.parent_id.is_none() { "work" } else { "task" };
+        let summary = audit::summary_of(tx, &record.evidence_ref).await?;
+        let entry = Entry::ending(tx, &format!("{noun}.{recorded}"), by, &record.id);
+        let entry = entry.about(Some(&record.principal), Some(&record.client_id));
+        entry.saying(summary).record(tx).await?;
     }
     Ok(())
 }
 
 impl Record {
     /// Ends it because the credential that held it was revoked.
-    pub async fn revoke(&self, tx: &mut Tx) -> Result<()> {
-        end_as(tx, self, EndReason::Withdrawn, EndReason::Revoked).await
+    pub async fn revoke(&self, tx: &mut Tx, by: &Party) -> Result<()> {
+        end_as(tx, self, EndReason::Withdrawn, EndReason::Revoked, by).await
     }
 }
 
-pub async fn end_for_connection(tx: &mut Tx, client_id: &str, connection_id: &str) -> Result<()> {
+pub async fn end_for_connection(
+    tx: &mut Tx,
+    client_id: &str,
+    connection_id: &str,
+    by: &Party,
+) -> Result<()> {
     for record in store::held_by(tx, client_id).await? {
         let mut connections = record.places.iter().map(|place| place.connection_id.as_deref());
         if record.parent_id.is_none() && connections.any(|it| it == Some(connection_id)) {
-            record.revoke(tx).await?;
+            record.revoke(tx, by).await?;
         }
     }
     Ok(())
@@ -52,7 +65,7 @@ pub async fn end_for_connection(tx: &mut Tx, client_id: &str, connection_id: &st
 
 pub async fn end_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {
     for record in store::held_by(tx, client_id).await? {
-        end_as(tx, &record, EndReason::Terminated, EndReason::Revoked).await?;
+        end_as(tx, &record, EndReason::Terminated, EndReason::Revoked, &Party::Operator).await?;
     }
     Ok(())
 }
@@ -63,6 +76,7 @@ pub async fn end_exceeding(
     types: &Types,
     guardrail: &Guardrail,
     reach: &Reach,
+    by: &Party,
 ) -> Result<usize> {
     // Whatever is below a work is within it, so only a delegate's copies need a look of their own.
     let candidates = match reach {
@@ -80,7 +94,7 @@ pub async fn end_exceeding(
     let mut exceeding: Vec<_> = candidates.iter().filter(exceeds).collect();
     exceeding.sort_by_key(|record| &record.id);
     for record in &exceeding {
-        end(tx, record, EndReason::Terminated).await?;
+        end(tx, record, EndReason::Terminated, by).await?;
     }
     Ok(exceeding.len())
 }
@@ -91,7 +105,7 @@ pub async fn terminate(db: &Db, id: &str) -> Result<Option<EndReason>, AdminErro
     let line = Line::find(&mut tx, id).await?.ok_or_else(|| super::overview::unknown(id))?;
     let earlier = line.ending(tx.now());
     if earlier.is_none() {
-        end(&mut tx, &line.own, EndReason::Terminated).await?;
+        end(&mut tx, &line.own, EndReason::Terminated, &Party::Operator).await?;
     }
     tx.commit().await?;
     Ok(earlier)

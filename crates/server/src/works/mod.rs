@@ -24,6 +24,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use usage::usage;
 
+use crate::party::Party;
+
 /// One approved instance. A work's `id` is its `work_id`.
 #[derive(Clone)]
 pub struct Record {
@@ -34,7 +36,9 @@ pub struct Record {
     pub client_id: String,
     /// The person that it acts for; `None` when the work's client acts as itself.
     pub sub: Option<String>,
-    pub approver: String,
+    /// The person whose authority it uses: `sub`, or else the owner of the work's client.
+    pub principal: String,
+    pub approver: Party,
     /// The id of the approval that its work came from.
     pub evidence_ref: String,
     /// As approved, with `work_id` and `evidence_ref`.

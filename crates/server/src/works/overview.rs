@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{Line, Record, store};
 use crate::error::{AdminError, Result};
+use crate::party::Party;
 use crate::{clients, people};
 
 #[derive(Serialize)]
@@ -23,7 +24,9 @@ pub struct Overview {
     pub client_id: String,
     pub client_name: String,
     pub sub: Option<String>,
-    pub approver: String,
+    pub principal: String,
+    pub principal_name: String,
+    pub approver: Party,
     pub approver_name: String,
     pub evidence_ref: String,
     pub locations: Vec<Identifier>,
@@ -80,7 +83,8 @@ impl Overview {
         Ok(Self {
             state: ending.map_or("active".to_owned(), |reason| reason.to_string()),
             client_name: clients::name_of(sql, &record.client_id).await?,
-            approver_name: people::get(sql, &record.approver).await?.username,
+            principal_name: people::get(sql, &record.principal).await?.username,
+            approver_name: record.approver.name(sql).await?,
             description: instance.as_ref().map(|instance| describe(instance, now, zone)),
             spending: spending(sql, &record, instance.as_ref()).await?,
             locations: record.places.into_iter().map(|place| place.resource).collect(),
@@ -89,6 +93,7 @@ impl Overview {
             parent_id: record.parent_id,
             client_id: record.client_id,
             sub: record.sub,
+            principal: record.principal,
             approver: record.approver,
             evidence_ref: record.evidence_ref,
             created_at: record.created_at,
@@ -152,14 +157,14 @@ async fn spending(
     Ok(spending)
 }
 
-/// The active works that this person approved, the newest first.
+/// The active works that use this person's authority, the newest first.
 pub async fn open_works(
     sql: &mut Sql,
     types: &Types,
-    approver: &str,
+    principal: &str,
     zone: &TimeZone,
 ) -> Result<Vec<Overview>> {
-    let works = store::open_works_of(sql, approver).await?;
+    let works = store::open_works_of(sql, principal).await?;
     Overview::all(sql, types, works, zone).await
 }
 

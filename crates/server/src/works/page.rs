@@ -1,4 +1,4 @@
-//! The page of one work, where its approver sees what it has spent and can withdraw it.
+//! The page of one work, where its principal sees what it has spent and can withdraw it.
 
 use askama::Template;
 use axum::extract::{Path, State};
@@ -10,6 +10,7 @@ use super::{Line, Overview, Record};
 use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
+use crate::party::Party;
 use crate::people::Session;
 use crate::{Server, Shared, routes};
 
@@ -47,7 +48,7 @@ pub async fn withdraw(
         return Err(invalid_request("`decision` must be withdraw").into());
     }
     let mut tx = server.db.write().await?;
-    super::end(&mut tx, &work, EndReason::Withdrawn).await?;
+    super::end(&mut tx, &work, EndReason::Withdrawn, &Party::Person(session.person.sub)).await?;
     tx.commit().await?;
     Ok(Redirect::to(&server.issuer.join(&path(&id))).into_response())
 }
@@ -64,7 +65,7 @@ async fn open(
 ) -> Result<(Session, Record), PageError> {
     let session = pages::session_for(server, headers, routes::WORKS, id).await?;
     match Line::find(&mut server.db.read(), id).await? {
-        Some(line) if line.depth() == 0 && line.own.approver == session.person.sub => {
+        Some(line) if line.depth() == 0 && line.own.principal == session.person.sub => {
             Ok((session, line.own))
         }
         _ => Err(PageError::NotYours(Frame::of(server, &session, &path(id)))),

@@ -124,7 +124,7 @@ impl Applicant<'_> {
         let locations = self.check_registration(server, &mut instance)?;
         check_enforceable(server, &instance, &locations)?;
         let person = match (&parent, self.subject) {
-            (Some(parent), _) => Some(parent.own.approver.as_str()),
+            (Some(parent), _) => Some(parent.own.principal.as_str()),
             (None, Subject::Person(sub)) => Some(sub),
             (None, Subject::Client) => self.client.owner.as_deref(),
             (None, _) => None,

@@ -13,8 +13,8 @@ macro_rules! select {
     ($with:literal, $rest:literal) => {
         concat!(
             $with,
-            " SELECT id, work_id, parent_id, client_id, sub, approver, evidence_ref, content, places,
-                  created_at, expires_at, end_reason
+            " SELECT id, work_id, parent_id, client_id, sub, principal, approver, evidence_ref,
+                  content, places, created_at, expires_at, end_reason
               FROM instances ",
             $rest
         )
@@ -29,6 +29,7 @@ impl FromRow for Record {
             parent_id: row.take()?,
             client_id: row.take()?,
             sub: row.take()?,
+            principal: row.take()?,
             approver: row.take()?,
             evidence_ref: row.take()?,
             content: row.take::<Json<_>>()?.0,
@@ -42,16 +43,17 @@ impl FromRow for Record {
 
 pub async fn insert(tx: &mut Tx, record: &Record, type_id: &str) -> Result<()> {
     tx.execute(
-        "INSERT INTO instances (id, work_id, parent_id, client_id, sub, approver, evidence_ref,
-             type, content, places, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        "INSERT INTO instances (id, work_id, parent_id, client_id, sub, principal, approver,
+             evidence_ref, type, content, places, created_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
         &[
             &record.id,
             &record.work_id,
             &record.parent_id,
             &record.client_id,
             &record.sub,
-            &record.approver,
+            &record.principal,
+            &record.approver.to_string(),
             &record.evidence_ref,
             &type_id,
             &Json(&record.content),
@@ -115,12 +117,12 @@ pub async fn works(sql: &mut Sql, with_ended: bool) -> Result<Vec<Record>> {
 }
 
 /// The newest first.
-pub async fn open_works_of(sql: &mut Sql, approver: &str) -> Result<Vec<Record>> {
+pub async fn open_works_of(sql: &mut Sql, principal: &str) -> Result<Vec<Record>> {
     let query = select!(
-        "WHERE parent_id IS NULL AND approver = $2 AND ended_at IS NULL AND expires_at > $1
+        "WHERE parent_id IS NULL AND principal = $2 AND ended_at IS NULL AND expires_at > $1
          ORDER BY created_at DESC, id"
     );
-    Ok(sql.all(query, &[&sql.now(), &approver]).await?)
+    Ok(sql.all(query, &[&sql.now(), &principal]).await?)
 }
 
 /// What a client holds that has not itself ended, though something above it may have.

@@ -12,6 +12,7 @@ use super::{Foreign, Port, Upstream, World, place};
 pub struct Setup {
     toml: String,
     foreign_toml: String,
+    server_toml: String,
     files: Vec<(String, String)>,
     upstream: Option<Router>,
     issuer_path: String,
@@ -29,6 +30,11 @@ impl Setup {
     /// Adds to the `[[resource]]` of the foreign resource.
     pub fn foreign_toml(self, text: &str) -> Self {
         Self { foreign_toml: text.to_owned(), ..self }
+    }
+
+    pub fn policy(mut self, rules: &str) -> Self {
+        self.server_toml += "policy = \"policy.cedar\"\n";
+        self.file("policy.cedar", rules)
     }
 
     /// Writes a file beside `sayso.toml`.
@@ -65,7 +71,8 @@ impl Setup {
         let ca = self.tls.then(|| self.certify());
         let tls =
             ca.as_ref().map_or("", |_| r#"tls = { certificate = "cert.pem", key = "key.pem" }"#);
-        let (database, Self { toml, foreign_toml, .. }) = (place::fresh_database().await, &self);
+        let (database, Self { toml, foreign_toml, server_toml, .. }) =
+            (place::fresh_database().await, &self);
         let config = format!(
             r#"issuer = "$issuer"
 database = "{database}"
@@ -73,6 +80,7 @@ master_key = {{ file = "master.key" }}
 {toml}
 [server]
 listen = "{server_address}"
+{server_toml}
 {tls}
 [gateway]
 listen = "{gateway_address}"

@@ -1,0 +1,188 @@
+//! `sayso audit`
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use sayso_db::Db;
+use sayso_protocol::text;
+use sayso_server::admin::{self, Entry, EntryKind, EvidenceKeys, Filter, Party};
+
+use super::ConfigFile;
+use crate::config::master_key_named_in;
+use crate::{files, output};
+
+#[derive(Args)]
+pub struct Audit {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List entries, the oldest first
+    List {
+        #[command(flatten)]
+        matching: Matching,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print entries as JSON Lines, each decision with its signed record
+    Export(Matching),
+    /// Check the signed record of each decision, and fail if any does not hold
+    Verify {
+        /// Check this export instead of the database
+        #[arg(conflicts_with = "Matching")]
+        file: Option<PathBuf>,
+        /// The output of `sayso audit keys`. With it, no configuration is needed
+        #[arg(long, value_name = "FILE", requires = "file")]
+        keys: Option<PathBuf>,
+        #[command(flatten)]
+        matching: Matching,
+    },
+    /// Print the public keys of all records, past and present, as a JWK Set
+    Keys,
+}
+
+#[derive(Args)]
+struct Matching {
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// Like work.approved or client.removed
+    #[arg(long)]
+    event: Option<String>,
+    /// What concerns this person, and what they did
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    #[arg(long, value_name = "CLIENT_ID")]
+    client: Option<String>,
+    /// An evidence_ref, or the id of a work, guardrail or connection
+    #[arg(long)]
+    id: Option<String>,
+    /// From this time, like 2027-01-31 (in UTC) or 2027-01-31T09:00:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    Decision,
+    Ending,
+    Change,
+}
+
+fn time(text: &str) -> Result<Timestamp, jiff::Error> {
+    if text.contains(':') {
+        return text.parse();
+    }
+    Ok(text.parse::<Date>()?.to_zoned_datetime(TimeZone::UTC)?.timestamp())
+}
+
+impl Audit {
+    pub async fn run(self) -> Result<()> {
+        let config = &self.config;
+        match self.action {
+            Action::List { matching, json } => {
+                let (db, mut entries) = (config.database().await?, Vec::new());
+                let keep = |entry: &Entry| {
+                    entries.push(Entry { evidence: None, ..entry.clone() });
+                    Ok(())
+                };
+                matching.each(&db, keep).await?;
+                if json { output::json(&entries) } else { table(&db, entries).await }
+            }
+            Action::Export(matching) => {
+                matching.each(&config.database().await?, output::json).await
+            }
+            Action::Keys => output::json(stored_keys(config).await?.document()),
+            Action::Verify { file, keys, matching } => {
+                let keys = match keys {
+                    Some(path) => EvidenceKeys::exported(files::read_json(&path)?)?,
+                    None => stored_keys(config).await?,
+                };
+                let (mut good, mut bad) = (0_u64, 0_u64);
+                let check = |entry: &Entry| {
+                    match keys.verify(entry) {
+                        Ok(is_signed) => good += u64::from(is_signed),
+                        Err(why) => {
+                            bad += 1;
+                            output::line(text::plain(&format!("{}: {why}", entry.id), 300))?;
+                        }
+                    }
+                    Ok(())
+                };
+                match file {
+                    Some(path) => {
+                        each_line(&path, check).with_context(|| path.display().to_string())?
+                    }
+                    None => matching.each(&config.database().await?, check).await?,
+                }
+                ensure!(bad == 0, "Records that do not hold: {bad} of {}.", good + bad);
+                ensure!(good > 0, "No decision matches, so nothing was verified.");
+                output::line(format!("Records verified: {good}."))
+            }
+        }
+    }
+}
+
+impl Matching {
+    async fn each(self, db: &Db, mut take: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
+        let Self { kind, event, user, client: client_id, id, since, until } = self;
+        let kind = kind.map(|kind| match kind {
+            Kind::Decision => EntryKind::Decision,
+            Kind::Ending => EntryKind::Ending,
+            Kind::Change => EntryKind::Change,
+        });
+        let (filter, mut last) = (Filter { kind, event, user, client_id, id, since, until }, None);
+        loop {
+            let mut page = admin::search_audit(db, &filter, last.as_ref()).await?;
+            page.iter().try_for_each(&mut take)?;
+            last = page.pop();
+            if last.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn each_line(path: &Path, mut take: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
+    for (number, line) in (1..).zip(BufReader::new(File::open(path)?).lines()) {
+        let line = line?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.is_empty() {
+            let entry = serde_json::from_str(line);
+            take(&entry.with_context(|| format!("line {number} is not an entry of an export"))?)?;
+        }
+    }
+    Ok(())
+}
+
+async fn stored_keys(config: &ConfigFile) -> Result<EvidenceKeys> {
+    let master = master_key_named_in(&config.path)?;
+    Ok(EvidenceKeys::stored(&config.database().await?, &master).await?)
+}
+
+async fn table(db: &Db, entries: Vec<Entry>) -> Result<()> {
+    let people = admin::list_people(db).await?.into_iter();
+    let names: std::collections::HashMap<_, _> = people.map(|it| (it.sub, it.username)).collect();
+    let name = |sub: &String| names.get(sub).unwrap_or(sub).clone();
+    let rows = entries.into_iter().map(|entry| {
+        let by =
+            if let Party::Person(sub) = &entry.actor { name(sub) } else { entry.actor.to_string() };
+        let person = entry.principal.as_ref().map_or("-".to_owned(), name);
+        let (time, summary) = (format!("{:.0}", entry.time), text::plain(&entry.summary, 100));
+        [time, entry.event, by, person, entry.subject, summary]
+    });
+    output::table(["TIME", "EVENT", "BY", "FOR", "ID", "SUMMARY"], rows)
+}

@@ -1,0 +1,73 @@
+//! The one way in for every request: review policy, and then a refusal, an approval or a prompt.
+
+use sayso_db::{Sql, Tx};
+use sayso_protocol::Identifier;
+
+use super::decision::Decider;
+use super::{Approval, State, assignment, decision, evidence, prompt, store};
+use crate::clients::Client;
+use crate::error::{Error, Result, invalid_scope};
+use crate::party::Party;
+use crate::policy::{Outcome, Verdict};
+use crate::{Server, connections};
+
+/// How an agent comes back to its request.
+#[derive(Clone, Copy)]
+pub struct Handle<'a> {
+    pub secret: &'a str,
+    /// Equal for requests that ask the same of the same person.
+    pub fingerprint: &'a str,
+}
+
+/// Whose authority is asked for, and through which connection: the person acted for, or else the
+/// client's owner.
+pub async fn principal_for(
+    sql: &mut Sql,
+    client: &Client,
+    sub: Option<&str>,
+    resource: &Identifier,
+) -> Result<(String, Option<String>)> {
+    match (sub, &client.owner) {
+        (Some(sub), _) => {
+            Ok((sub.to_owned(), Some(connections::require(sql, sub, &client.id, resource).await?)))
+        }
+        (None, Some(owner)) => Ok((owner.clone(), None)),
+        (None, None) => Err(invalid_scope("this client has no owner who could approve for it")),
+    }
+}
+
+/// Stores the approval as pending or as approved, for the caller to commit. A refusal is committed
+/// here. There is no `handle` when the person started the request in their own browser.
+pub async fn submit(
+    server: &Server,
+    mut tx: Tx,
+    mut approval: Approval,
+    handle: Option<Handle<'_>>,
+) -> Result<(Tx, Approval)> {
+    let Verdict { outcome, rule, problem } =
+        assignment::review(server, &mut tx, &mut approval).await?;
+    let policy = Party::Policy(rule.unwrap_or_default());
+    let decider = Decider { note: problem.as_deref(), ..Decider::unattended(&policy) };
+    match outcome {
+        Outcome::Refuse => {
+            if let Some(problem) = &problem {
+                tracing::warn!(rule = approval.rule, problem, "the review policy failed");
+            }
+            evidence::record(server, &mut tx, &approval, &decider, evidence::REFUSED).await?;
+            tx.commit().await?;
+            return Err(Error::Denied("the server's policy refuses this request"));
+        }
+        Outcome::Approve => {
+            (approval.state, approval.approver) = (State::Approved, Some(policy.clone()));
+            store::insert(&mut tx, &approval, handle).await?;
+            decision::conclude(server, &mut tx, &approval, &decider, true).await?;
+        }
+        _ => {
+            if let Some(Handle { fingerprint, .. }) = handle {
+                prompt::admit(server, &mut tx, &approval, fingerprint).await?;
+            }
+            store::insert(&mut tx, &approval, handle).await?;
+        }
+    }
+    Ok((tx, approval))
+}

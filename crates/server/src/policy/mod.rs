@@ -1,0 +1,137 @@
+//! Review policy: Cedar rules that refuse a request, approve it, or say whom to ask.
+//!
+//! It runs after every other check, so it can never let through what a guardrail would not.
+
+mod explain;
+mod question;
+mod rules;
+mod schema;
+
+use std::sync::Arc;
+
+use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet, Schema};
+pub use explain::{Sample, explain};
+pub use question::{Action, Question, Requester};
+pub use rules::PolicyError;
+use rules::Rule;
+use sayso_bounds::Types;
+use sayso_protocol::Identifier;
+pub use schema::policy_schema;
+use serde::Serialize;
+
+/// The default has no rules, and so asks about everything.
+#[derive(Clone, Default)]
+pub struct Policy(Option<Arc<Compiled>>);
+
+struct Compiled {
+    policies: PolicySet,
+    schema: Schema,
+    /// In the order of the file.
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "outcome", content = "approver", rename_all = "snake_case")]
+pub enum Outcome {
+    Approve,
+    AskProgram(String),
+    Ask,
+    AskPerson(String),
+    AskGroup(String),
+    Refuse,
+}
+
+impl Outcome {
+    fn strictness(&self) -> u8 {
+        match self {
+            Self::Approve => 0,
+            Self::AskProgram(_) => 1,
+            Self::Ask => 2,
+            Self::AskPerson(_) | Self::AskGroup(_) => 3,
+            Self::Refuse => 4,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// `None` when no rule matched.
+    pub rule: Option<String>,
+    /// Why it refuses, when no `forbid` says so. For the operator, not for the agent.
+    pub problem: Option<String>,
+}
+
+impl Verdict {
+    const ASK: Self = Self { outcome: Outcome::Ask, rule: None, problem: None };
+
+    pub(crate) fn failed(rule: Option<String>, problem: impl ToString) -> Self {
+        Self { outcome: Outcome::Refuse, rule, problem: Some(problem.to_string()) }
+    }
+}
+
+impl Policy {
+    /// Checks each rule against a schema made from `types` and `resources`.
+    pub fn parse(text: &str, types: &Types, resources: &[Identifier]) -> Result<Self, PolicyError> {
+        let schema = Schema::from_json_value(schema::document(types, resources));
+        let schema = schema.map_err(|error| PolicyError { line: 1, message: error.to_string() })?;
+        let (policies, rules) = rules::read(text, &schema)?;
+        Ok(Self(Some(Arc::new(Compiled { policies, schema, rules }))))
+    }
+
+    /// Each program that a rule can ask, with the rule's line.
+    pub fn programs(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.0.iter().flat_map(|it| &it.rules).filter_map(|rule| match &rule.outcome {
+            Outcome::AskProgram(name) => Some((name.as_str(), rule.line)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The strictest answer to any of the questions, which are the parts of one request.
+    pub(crate) fn review(&self, requester: &Requester, questions: &[Question]) -> Verdict {
+        let Some(compiled) = &self.0 else { return Verdict::ASK };
+        let mut verdicts: Vec<_> = questions.iter().map(|it| compiled.ask(requester, it)).collect();
+        verdicts.sort_by_key(|it| (it.outcome.strictness(), it.rule.is_some()));
+        let Some(strictest) = verdicts.pop() else { return Verdict::ASK };
+        // Otherwise an agent could choose its approver by what it bundles together.
+        let is_rival = |it: &Verdict| {
+            it.outcome.strictness() == strictest.outcome.strictness()
+                && it.outcome != strictest.outcome
+        };
+        if verdicts.iter().any(is_rival) {
+            return Verdict::failed(
+                strictest.rule,
+                "parts of the request need different approvers",
+            );
+        }
+        strictest
+    }
+}
+
+impl Compiled {
+    fn ask(&self, requester: &Requester, question: &Question) -> Verdict {
+        let (request, entities) = match question.to_cedar(requester, &self.schema) {
+            Ok(asked) => asked,
+            Err(error) => return Verdict::failed(None, error),
+        };
+        let response = Authorizer::new().is_authorized(&request, &self.policies, &entities);
+        let diagnostics = response.diagnostics();
+        // Cedar skips a rule that fails, which for a `forbid` would let the request through.
+        if let Some(AuthorizationError::PolicyEvaluationError(error)) = diagnostics.errors().next()
+        {
+            let rule = self.rules.iter().find(|rule| rule.cedar_id == *error.policy_id());
+            return Verdict::failed(rule.map(|rule| rule.id.clone()), error.inner());
+        }
+        let matched: Vec<&PolicyId> = diagnostics.reason().collect();
+        let rules = self.rules.iter().filter(|rule| matched.contains(&&rule.cedar_id));
+        // Reversed, so that of equally strict rules the first in the file wins.
+        rules.rev().max_by_key(|rule| rule.outcome.strictness()).map_or(Verdict::ASK, |rule| {
+            Verdict { outcome: rule.outcome.clone(), rule: Some(rule.id.clone()), problem: None }
+        })
+    }
+}

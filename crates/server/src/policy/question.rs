@@ -1,0 +1,172 @@
+//! A request, as the policy sees it.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use cedar_policy::{
+    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, Request, RestrictedExpression,
+    Schema,
+};
+use jiff::Timestamp;
+use sayso_bounds::{Invalid, SchemaType, Types};
+use sayso_db::Sql;
+use sayso_protocol::descriptions::Risk;
+use sayso_protocol::{Identifier, Scope};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::schema;
+use crate::error::Result;
+use crate::people;
+
+type Failure = Box<dyn std::error::Error>;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Step,
+    Work,
+    Guardrail,
+}
+
+/// The agent that asks, and the person whose authority it asks for.
+#[derive(Default)]
+pub struct Requester {
+    pub client_id: String,
+    pub client_name: String,
+    pub sub: String,
+    pub username: String,
+    pub groups: Vec<String>,
+}
+
+impl Requester {
+    /// With no `principal`, the person has an empty name and no groups.
+    pub async fn find(
+        sql: &mut Sql,
+        client_id: &str,
+        client_name: &str,
+        principal: Option<&str>,
+    ) -> Result<Self> {
+        let (client_id, client_name) = (client_id.to_owned(), client_name.to_owned());
+        let client = Self { client_id, client_name, ..Self::default() };
+        let Some(sub) = principal else { return Ok(client) };
+        let (person, groups) = (people::get(sql, sub).await?, people::groups(sql, sub).await?);
+        Ok(Self { sub: person.sub, username: person.username, groups, ..client })
+    }
+}
+
+/// One part of a request: at most one set of bounds, at one resource.
+#[derive(Clone)]
+pub struct Question {
+    action: Action,
+    resource: Identifier,
+    scope: Scope,
+    risk: Option<Risk>,
+    now: Timestamp,
+    bounds: Option<(SchemaType, Value)>,
+}
+
+impl Question {
+    pub fn new(action: Action, resource: &Identifier, now: Timestamp) -> Self {
+        let (resource, scope) = (resource.clone(), Scope::default());
+        Self { action, resource, scope, risk: None, now, bounds: None }
+    }
+
+    pub fn for_scope(self, scope: &Scope, risk: Option<Risk>) -> Self {
+        Self { scope: scope.clone(), risk, ..self }
+    }
+
+    /// A question for each of `bounds`, and for a work at each of its `locations`, so that no part
+    /// passes under cover of another.
+    pub fn about(
+        self,
+        types: &Types,
+        resources: &[Identifier],
+        bounds: &[Value],
+    ) -> Result<Vec<Self>, Invalid> {
+        let mut questions = Vec::new();
+        for json in bounds {
+            let (schema_type, mut places) = match self.action {
+                Action::Guardrail => (types.guardrail(json)?.schema_type().clone(), Vec::new()),
+                Action::Step => (types.instance(json)?.schema_type().clone(), Vec::new()),
+                Action::Work => {
+                    let work = types.instance(json)?;
+                    (work.schema_type().clone(), work.locations().unwrap_or_default().to_vec())
+                }
+            };
+            if places.is_empty() {
+                places.push(self.resource.clone());
+            }
+            questions.extend(places.into_iter().map(|place| Self {
+                // As the configuration spells it, which is how rules name it.
+                resource: resources.iter().find(|it| **it == place).cloned().unwrap_or(place),
+                bounds: Some((schema_type.clone(), json.clone())),
+                ..self.clone()
+            }));
+        }
+        Ok(if bounds.is_empty() { vec![self] } else { questions })
+    }
+
+    pub(super) fn to_cedar(
+        &self,
+        requester: &Requester,
+        schema: &Schema,
+    ) -> Result<(Request, Entities), Failure> {
+        static NAMES: LazyLock<[Option<EntityTypeName>; 5]> = LazyLock::new(|| {
+            ["Action", "Client", "Group", "Person", "Resource"].map(|name| name.parse().ok())
+        });
+        let [Some(actions), Some(clients), Some(groups), Some(people), Some(resources)] = &*NAMES
+        else {
+            return Err("Cedar refuses the name of an entity type".into());
+        };
+        let uid = |kind: &EntityTypeName, id: &str| {
+            EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id))
+        };
+        let named = |name: &str| [("name".to_owned(), string(name))].into();
+        let (client, person) = (uid(clients, &requester.client_id), uid(people, &requester.sub));
+        let groups = requester.groups.iter().map(|name| uid(groups, name)).collect();
+        let entities = [
+            Entity::new(client.clone(), named(&requester.client_name), HashSet::new())?,
+            Entity::new(person.clone(), named(&requester.username), groups)?,
+        ];
+        let action = match self.action {
+            Action::Step => uid(actions, "step"),
+            Action::Work => uid(actions, "work"),
+            Action::Guardrail => uid(actions, "guardrail"),
+        };
+        let (resource, context) = (uid(resources, self.resource.as_str()), self.context(person)?);
+        let request = Request::new(client, action, resource, context, Some(schema))?;
+        Ok((request, Entities::from_entities(entities, None)?))
+    }
+
+    fn context(&self, person: EntityUid) -> Result<Context, Failure> {
+        let risk = match self.risk {
+            Some(Risk::Low) => "low",
+            Some(Risk::Medium) => "medium",
+            Some(Risk::High) => "high",
+            None => "unknown",
+        };
+        let mut context = vec![
+            ("person", RestrictedExpression::new_entity_uid(person)),
+            ("scopes", schema::strings(self.scope.iter())),
+            ("risk", string(risk)),
+            ("now", RestrictedExpression::new_long(self.now.as_second())),
+        ];
+        let mut bounds = None;
+        if let Some((schema_type, json)) = &self.bounds {
+            let boundary = json.get("boundary").unwrap_or(&Value::Null);
+            let boundary = schema::convert(&schema::boundary(schema_type), boundary);
+            bounds = Some((schema_type.id().to_owned(), boundary.ok_or("unreadable bounds")?));
+            if let Some(actions) = json.get("actions").and_then(Value::as_array) {
+                context
+                    .push(("actions", schema::strings(actions.iter().filter_map(Value::as_str))));
+            }
+        }
+        context.push(("bounds", RestrictedExpression::new_record(bounds)?));
+        Ok(Context::from_pairs(context.into_iter().map(|(name, it)| (name.to_owned(), it)))?)
+    }
+}
+
+fn string(text: &str) -> RestrictedExpression {
+    RestrictedExpression::new_string(text.to_owned())
+}

@@ -1,0 +1,92 @@
+//! Reading a policy file: Cedar's own checks, and what each rule's annotations say.
+
+use cedar_policy::{Effect, PolicyId, PolicySet, Schema, ValidationMode, Validator};
+use miette::Diagnostic;
+use sayso_protocol::text;
+
+use super::Outcome;
+
+const OUTCOMES: &str =
+    r#"@approve, @ask, @ask_person("NAME"), @ask_group("NAME") or @ask_program("NAME")"#;
+
+pub struct PolicyError {
+    pub line: usize,
+    pub message: String,
+}
+
+pub(super) struct Rule {
+    pub cedar_id: PolicyId,
+    pub id: String,
+    pub line: usize,
+    pub outcome: Outcome,
+}
+
+pub(super) fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>), PolicyError> {
+    let file = file.trim_start_matches('\u{feff}');
+    let policies: PolicySet = file.parse().map_err(|error| located(file, &error))?;
+    if let Some(template) = policies.templates().next() {
+        let line = line_at(file, file.find(&template.to_string()).unwrap_or_default());
+        let message = "a template would never apply; name the client or resource".to_owned();
+        return Err(PolicyError { line, message });
+    }
+    let checked = Validator::new(schema.clone()).validate(&policies, ValidationMode::Strict);
+    let errors = checked.validation_errors().map(|error| located(file, error));
+    if let Some(first) = errors.min_by_key(|error| error.line) {
+        return Err(first);
+    }
+    let mut rules = Vec::new();
+    for policy in policies.policies() {
+        // A parsed policy prints as it was written.
+        let line = line_at(file, file.rfind(&policy.to_string()).unwrap_or_default());
+        let (id, outcome) = annotated(policy).map_err(|message| PolicyError { line, message })?;
+        rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome });
+    }
+    rules.sort_by_key(|rule| rule.line);
+    for (index, rule) in rules.iter().enumerate() {
+        if rules.iter().take(index).any(|earlier| earlier.id == rule.id) {
+            let message = format!("two rules have the @id `{}`; rename one", rule.id);
+            return Err(PolicyError { line: rule.line, message });
+        }
+    }
+    Ok((policies, rules))
+}
+
+fn annotated(policy: &cedar_policy::Policy) -> Result<(String, Outcome), String> {
+    let is_name = |name: &str| !name.is_empty() && text::plain(name, 200) == name;
+    let id = policy.annotation("id").filter(|id| is_name(id));
+    let id = id.ok_or(r#"give this rule a name for the audit log, as in @id("small-orders")"#)?;
+    let mut outcomes = Vec::new();
+    for (key, name) in policy.annotations().filter(|(key, _)| *key != "id") {
+        outcomes.push(match (key, is_name(name)) {
+            ("approve", false) => Outcome::Approve,
+            ("ask", false) => Outcome::Ask,
+            ("ask_person", true) => Outcome::AskPerson(name.to_owned()),
+            ("ask_group", true) => Outcome::AskGroup(name.to_owned()),
+            ("ask_program", true) => Outcome::AskProgram(name.to_owned()),
+            _ => return Err(format!("the rule `{id}` has @{key}, which is none of {OUTCOMES}")),
+        });
+    }
+    match (policy.effect(), outcomes.as_slice()) {
+        (Effect::Forbid, []) => Ok((id.to_owned(), Outcome::Refuse)),
+        (Effect::Forbid, _) => Err(format!("the rule `{id}` forbids, so it takes only an @id")),
+        (Effect::Permit, [outcome]) => Ok((id.to_owned(), outcome.clone())),
+        (Effect::Permit, _) => Err(format!("the rule `{id}` needs exactly one of {OUTCOMES}")),
+    }
+}
+
+fn located(file: &str, error: &impl Diagnostic) -> PolicyError {
+    let label = error.labels().and_then(|mut labels| labels.next());
+    let expected = label.as_ref().and_then(|label| label.label().map(str::to_owned));
+    let parts = [Some(error.to_string()), expected, error.help().map(|help| help.to_string())];
+    let message = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    // Cedar numbers the rules itself, and the line says more.
+    let numbered = message.strip_prefix("for policy `").and_then(|rest| rest.split_once("`, "));
+    PolicyError {
+        line: line_at(file, label.map_or(0, |label| label.offset())),
+        message: numbered.map_or(&*message, |(_, rest)| rest).to_owned(),
+    }
+}
+
+fn line_at(file: &str, offset: usize) -> usize {
+    1 + file.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
