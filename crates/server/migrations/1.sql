@@ -40,8 +40,12 @@ CREATE TABLE clients (
     credential TEXT NOT NULL,
     registration TEXT NOT NULL,
     created_at BIGINT NOT NULL,
+    -- How often its owner has resumed it.
+    run BIGINT NOT NULL DEFAULT 0,
+    stopped_at BIGINT,
     removed_at BIGINT
 );
+CREATE INDEX clients_by_owner ON clients (owner);
 
 CREATE TABLE connections (
     id TEXT PRIMARY KEY,

@@ -31,8 +31,8 @@ use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use store::{
-    TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_connection,
-    close_for_instance, consume, pending_for,
+    TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_client_itself,
+    close_for_connection, close_for_instance, close_for_principal, consume, pending_for,
 };
 pub use submit::{Handle, principal_for, submit};
 use url::Url;

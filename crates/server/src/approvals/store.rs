@@ -200,6 +200,22 @@ pub async fn close_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {
     close_all(tx, close, client_id).await
 }
 
+/// Leaves what the client has asked on behalf of a person.
+pub async fn close_for_client_itself(tx: &mut Tx, client_id: &str) -> Result<()> {
+    let close = "UPDATE approvals SET state = 'withdrawn'
+                 WHERE state IN ('pending', 'approved') AND expires_at > $2 AND client_id = $1
+                     AND sub IS NULL
+                 RETURNING id";
+    close_all(tx, close, client_id).await
+}
+
+pub async fn close_for_principal(tx: &mut Tx, sub: &str) -> Result<()> {
+    let close = "UPDATE approvals SET state = 'withdrawn'
+                 WHERE state IN ('pending', 'approved') AND expires_at > $2 AND principal = $1
+                 RETURNING id";
+    close_all(tx, close, sub).await
+}
+
 async fn close_all(tx: &mut Tx, update: &str, owner: &str) -> Result<()> {
     let now = tx.now();
     for id in tx.all::<String>(update, &[&owner, &now]).await? {

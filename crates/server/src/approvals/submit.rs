@@ -9,7 +9,7 @@ use crate::clients::Client;
 use crate::error::{Error, Result, invalid_scope};
 use crate::party::Party;
 use crate::policy::{Outcome, Verdict};
-use crate::{Server, connections};
+use crate::{Server, clients, connections};
 
 /// How an agent comes back to its request.
 #[derive(Clone, Copy)]
@@ -31,7 +31,10 @@ pub async fn principal_for(
         (Some(sub), _) => {
             Ok((sub.to_owned(), Some(connections::require(sql, sub, &client.id, resource).await?)))
         }
-        (None, Some(owner)) => Ok((owner.clone(), None)),
+        (None, Some(owner)) => {
+            clients::current_run(sql, &client.id).await?;
+            Ok((owner.clone(), None))
+        }
         (None, None) => Err(invalid_scope("this client has no owner who could approve for it")),
     }
 }

@@ -4,6 +4,7 @@ mod login;
 mod password;
 mod profile;
 mod session;
+mod stop;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -14,6 +15,8 @@ use sayso_db::{Db, FromRow, Row, Sql};
 use sayso_protocol::{secret, text};
 use serde::Serialize;
 pub use session::{Proof, Session};
+#[allow(unused_imports, reason = "for the home page")]
+pub use stop::stop_agents;
 
 use crate::attempts;
 use crate::audit::Entry;

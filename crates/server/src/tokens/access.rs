@@ -12,7 +12,7 @@ use crate::connections::{self, Connection};
 use crate::error::{Error, Result, invalid_grant, invalid_target};
 use crate::resources::Resource;
 use crate::works::Line;
-use crate::{Server, approvals, people};
+use crate::{Server, approvals, clients, people};
 
 /// Past this, `schema_ref` stands in. The token then fits the 8 KiB that proxies allow a header.
 const MAX_INLINE_BYTES: usize = 3 * 1024;
@@ -88,6 +88,9 @@ impl<'a> Authority<'a> {
         if let Some(sub) = person {
             claims.sub = sub.to_owned();
             claims.locale = people::get(sql, sub).await?.language;
+        }
+        if claims.sub == self.client.id && self.client.owner.is_some() {
+            claims.descends_from.push(clients::current_run(sql, &self.client.id).await?);
         }
         claims.descends_from.sort();
         claims.descends_from.dedup();

@@ -22,6 +22,7 @@ use sayso_protocol::ending::EndReason;
 use sayso_protocol::{Identifier, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use store::open_works_of;
 pub use usage::usage;
 
 use crate::party::Party;
