@@ -13,7 +13,7 @@ use sse_stream::SseByteStream;
 
 use crate::Core;
 
-/// The bound on how long an ended token can still be accepted.
+/// With the age of a heartbeat, the bound on how long an ended token can still be accepted.
 const HEARTBEAT_TRUST: Duration = Duration::from_secs(5);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);

@@ -1,7 +1,7 @@
 //! Pushing endings to a resource: first all that could affect a live token, then each new one.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::response::sse::{Event, Sse};
@@ -21,6 +21,9 @@ use crate::{Server, Shared, routes};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const PAGE: i64 = 1000;
+
+/// An answer may be as old as its read was slow, and a heartbeat is trusted from its arrival.
+const PROMPT_READ: Duration = Duration::from_secs(1);
 
 pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
     let caller = Presented::read(&headers, &params)?.client_or_resource(&server, routes::ENDINGS);
@@ -54,7 +57,7 @@ struct Follower {
 }
 
 impl Follower {
-    /// A heartbeat comes only straight after a read that found nothing more.
+    /// A heartbeat comes only straight after a prompt read that found nothing more.
     async fn next(&mut self) -> Option<Vec<Result<Event, axum::Error>>> {
         if self.is_current {
             let _ = tokio::time::timeout(HEARTBEAT, self.changes.changed()).await;
@@ -64,6 +67,7 @@ impl Follower {
                          AND (audience IS NULL OR audience = $4)
                      ORDER BY seq LIMIT $5";
         let (mut sql, now) = self.server.upgrade().map(|it| (it.db.read(), it.now()))?;
+        let asked = Instant::now();
         let rows: Vec<(i64, String, Json<EndReason>, Timestamp)> =
             sql.all(query, &[&TOPIC, &self.sent, &now, &self.resource, &PAGE]).await.ok()?;
         self.is_current = rows.len() < PAGE as usize;
@@ -71,8 +75,8 @@ impl Follower {
         let endings = rows.into_iter().map(|(_, id, Json(reason), until)| {
             Event::default().event(ENDED_EVENT).json_data(Ending::new(id, reason, until))
         });
-        let heartbeat =
-            self.is_current.then(|| Ok(Event::default().event(CURRENT_EVENT).data("{}")));
+        let heartbeat = (self.is_current && asked.elapsed() < PROMPT_READ)
+            .then(|| Ok(Event::default().event(CURRENT_EVENT).data("{}")));
         Some(endings.chain(heartbeat).collect())
     }
 }
