@@ -27,6 +27,9 @@ class Node {
   async start() {
     const program = new Program(SAYSO, ["serve", "--config", this.config]);
     this.programs.push(program);
+    const stop = () => program.child.kill("SIGKILL");
+    process.once("exit", stop);
+    program.child.once("exit", () => process.off("exit", stop));
     for (const part of ["server", "gateway"]) {
       await program.serving(`${this.url(part)}/.well-known/sayso/live`);
     }

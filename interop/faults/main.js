@@ -91,6 +91,8 @@ try {
   console.error(error.message);
   process.exit(2);
 }
+// An exit stops the nodes and PostgreSQL, which dying of the signal would not.
+process.once("SIGINT", () => process.exit(130)).once("SIGTERM", () => process.exit(143));
 console.log(`seed ${flags.seed}, ${flags.faults} faults on each database`);
 const postgres = flags.databases.includes("postgres") ? await startPostgres() : undefined;
 try {

@@ -8,7 +8,7 @@ import { seconds, workDone } from "./checks.js";
 import { faultsFor } from "./faults.js";
 import { endAtFault, serveOneOrder, STORIES } from "./stories.js";
 
-const AGENTS_PER_NODE = 3;
+const AGENTS = 4;
 
 export class Run {
   calls = [];
@@ -33,11 +33,7 @@ export class Run {
     const [ender, provers, agents] = await Promise.all([
       this.#agent(0, "ender", nodes),
       Promise.all(nodes.map((node, at) => this.#agent(at, `prover ${at}`, [node]))),
-      Promise.all(
-        Array.from({ length: AGENTS_PER_NODE * nodes.length }, (_, at) =>
-          this.#agent(at, `agent ${at}`, nodes),
-        ),
-      ),
+      Promise.all(Array.from({ length: AGENTS }, (_, at) => this.#agent(at, `agent ${at}`, nodes))),
     ]);
     const stories = this.random.fork("stories").deal(STORIES);
     agents.forEach((agent) => this.meanwhile(() => this.#keepWorking(agent, stories)));
@@ -87,24 +83,24 @@ export class Run {
   async #injectFaults(count, ender, provers) {
     const { nodes, postgres } = this.cluster;
     const faults = this.random.fork("faults").deal(faultsFor(this.cluster));
+    const endings = this.random.fork("endings");
+    let nextEnding = await endAtFault(ender, endings);
     for (let number = 1; number <= count; number++) {
       const random = this.random.fork(`fault ${number}`);
       const [[name, inject], node] = [faults.next().value, random.pick(nodes)];
-      const [end] = await Promise.all([
-        endAtFault(ender, random),
-        pause(random.between(200, 1000)),
-      ]);
+      await pause(random.between(200, 1000));
       const due = this.#afterFault.splice(0);
       const began = performance.now();
       this.firstFault = Math.min(this.firstFault, began);
       const injected = inject({ node, nodes, postgres, random });
-      const delay = random.between(500, 1500);
+      const [end, delay] = [nextEnding, random.between(500, 1500)];
       this.meanwhile(() => pause(delay).then(() => end(nodes.find((it) => it !== node))));
       await injected;
 
       const mended = performance.now();
-      await Promise.all(provers.map(serveOneOrder));
-      const recovery = performance.now() - mended;
+      const recovered = Promise.all(provers.map(serveOneOrder)).then(() => performance.now());
+      [nextEnding] = await Promise.all([endAtFault(ender, endings), recovered]);
+      const recovery = (await recovered) - mended;
       due.forEach((task) => this.meanwhile(task));
       this.faults.push({ name, recovery });
       const when = `${seconds(began)} to ${seconds(mended)} s`;
