@@ -59,6 +59,9 @@ mod credential;
 mod denial;
 mod discovery;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guardrail;
 mod login;
 mod remedy;

@@ -22,6 +22,17 @@ use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::{Identifier, Scope};
 pub use serve::Gateway;
 
+/// For the targets in `fuzz/`.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::facts::Template;
+    pub use crate::facts::rehearsal::Rehearsal;
+    pub use crate::request::{
+        BodyFormat, Inspected, below, find_route, refuse_overrides, safe_body,
+    };
+    pub use crate::route::{Inspection, Need, Route};
+}
+
 /// One API behind the gateway, checked and ready to serve.
 #[derive(Clone)]
 pub struct Api {

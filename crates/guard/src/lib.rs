@@ -56,6 +56,9 @@ pub use sayso_protocol::Identifier;
 pub use sayso_protocol::descriptions::{Risk, ScopeDescription, Wording};
 pub use step::{Step, quote};
 pub use tokens::Caller;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use tokens::fuzzing;
 use tokio_util::sync::DropGuard;
 
 /// For Sayso's own gateway and command line. These can change in any release.

@@ -26,9 +26,9 @@ pub fn quote(value: &str) -> String {
 /// The agent can read all of it, so it must hold nothing that the agent may not know.
 pub struct Step {
     pub(crate) scope: String,
-    reason: String,
+    pub(crate) reason: String,
     translation: Option<String>,
-    fields: Vec<Field>,
+    pub(crate) fields: Vec<Field>,
     facts: Vec<String>,
     pub(crate) is_reusable: bool,
 }

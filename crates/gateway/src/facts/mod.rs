@@ -4,6 +4,8 @@ mod behaviour;
 mod fields;
 mod lookup;
 mod reason;
+#[cfg(feature = "fuzzing")]
+pub mod rehearsal;
 mod sources;
 mod template;
 

@@ -1,6 +1,8 @@
 //! Who is calling: is the token genuine, for this resource, unexpired and not ended?
 
 mod endings;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod lineage;
 
 use std::sync::Arc;

@@ -1,0 +1,38 @@
+//! The steps of [`rule`](super::rule) with no upstream, for the targets in `fuzz/`.
+
+use std::sync::Arc;
+
+use sayso_guard::{Caller, Step};
+use serde_json::Value;
+
+use super::{Sources, behaviour, fields, lookup, reason};
+use crate::request::Inspected;
+use crate::route::{Inspection, Need};
+
+pub struct Rehearsal {
+    /// The name and the target of each lookup.
+    pub lookups: Vec<(String, String)>,
+    pub step: Option<Step>,
+}
+
+impl Rehearsal {
+    /// Goes as far as the request is accepted. Every lookup gets `answer`.
+    pub fn of(route: &Inspection, request: &Inspected, caller: &Caller, answer: Value) -> Self {
+        let mut lookups = Vec::new();
+        let step = || {
+            fields::refuse_unlisted(route, request).ok()?;
+            let mut sources = Sources::new(route, request, caller).ok()?;
+            let answer = Arc::new(answer);
+            for (target, wanted_by) in lookup::targets(route, &sources).ok()? {
+                lookups.extend(wanted_by.iter().map(|key| (key.0.to_owned(), target.clone())));
+                sources.looked_up.extend(wanted_by.iter().map(|key| (*key, Arc::clone(&answer))));
+            }
+            let (ask, amount) = match &route.need {
+                Need::Approval(ask) => (Some(ask), None),
+                Need::Bounds(it, ask) => (ask.as_ref(), behaviour::build(it, &sources).ok()?.1),
+            };
+            reason::step(ask?, &sources, amount.as_ref(), caller).ok()
+        };
+        Self { step: step(), lookups }
+    }
+}
