@@ -5,8 +5,12 @@ import { basename, join } from "node:path";
 
 import { Program, ROOT, SAYSO, temporaryDirectory } from "./programs.js";
 
-/** `types` are paths in this repository. Gives the server, and a way to add an agent. */
-export async function deploy(page, { issuer, resource, upstream, user, types = [] }) {
+/**
+ * `types` are paths in this repository, `more` is added to the configuration, and `under` is a
+ * command that runs the server. Gives the server, and a way to add an agent.
+ */
+export async function deploy(page, options) {
+  const { issuer, resource, upstream, user, types = [], more = "", under = [] } = options;
   const directory = temporaryDirectory();
   const config = join(directory, "sayso.toml");
   const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
@@ -18,12 +22,13 @@ export async function deploy(page, { issuer, resource, upstream, user, types = [
     .replace("http://127.0.0.1:3000", upstream);
   types.forEach((path) => copyFileSync(join(ROOT, path), join(directory, basename(path))));
   const listed = `types = ${JSON.stringify(types.map((path) => basename(path)))}\n`;
-  writeFileSync(config, listed + readFileSync(config, "utf8") + api);
+  writeFileSync(config, listed + readFileSync(config, "utf8") + api + more);
 
   await sayso(["user", "add", user.username, "--password-stdin"], user.password).output();
-  const server = sayso(["serve"]);
+  const [file, ...args] = [...under, SAYSO, "serve", "--config", config];
+  const server = new Program(file, args);
   await server.serving(resource);
-  const addAgent = (name) =>
-    sayso(["client", "add", name, "--owner", user.username, "--json"]).json();
-  return { server, addAgent };
+  const addAgent = (name, ...flags) =>
+    sayso(["client", "add", name, "--owner", user.username, "--json", ...flags]).json();
+  return { server, addAgent, directory };
 }

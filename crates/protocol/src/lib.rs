@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O and never reads the clock; callers pass the time in.
 
+pub mod basic;
 pub mod challenge;
 pub mod descriptions;
 pub mod ending;

@@ -4,14 +4,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use http::{HeaderMap, HeaderValue, header};
-use percent_encoding::percent_decode_str;
+use http::{HeaderMap, header};
 use sayso_net::Turn;
 use sayso_protocol::challenge::CHALLENGE_TYPE;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt, KeySet};
-use sayso_protocol::secret;
+use sayso_protocol::{basic, secret};
 use serde::Deserialize;
 
 use super::{Client, StoredCredential};
@@ -111,9 +108,10 @@ impl<'a> Presented<'a> {
         );
         let (id, proof) = match methods {
             (Some(header), None, None) => {
-                let (id, secret) = basic(header).ok_or_else(|| {
-                    failed("`Authorization` must be Basic, with the client's id and secret")
-                })?;
+                let (id, secret) =
+                    header.to_str().ok().and_then(basic::parse).ok_or_else(|| {
+                        failed("`Authorization` must be Basic, with the client's id and secret")
+                    })?;
                 (id, Proof::Secret(secret))
             }
             (None, None, Some(compact)) => {
@@ -212,17 +210,6 @@ pub fn check_assertion(server: &Server, claims: &Assertion, endpoint: &str) -> R
     } else {
         Ok(())
     }
-}
-
-/// Each half is form-encoded (RFC 6749, section 2.3.1). The last colon divides them, because some
-/// libraries leave a resource's URL unencoded.
-fn basic(header: &HeaderValue) -> Option<(String, String)> {
-    let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
-    let pair =
-        STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    let (id, secret) = str::from_utf8(&pair).ok()?.rsplit_once(':')?;
-    let decode = |half| percent_decode_str(half).decode_utf8().ok().map(String::from);
-    decode(id).zip(decode(secret))
 }
 
 fn failed(description: impl Into<String>) -> Error {

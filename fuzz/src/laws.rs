@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use sayso_bounds::{Behaviour, Description, Instance, SchemaType, Types};
 
-use crate::assert_quotable;
+use crate::text::assert_quotable;
 
 /// 2027-01-04T12:00:00Z.
 pub const NOW: Timestamp = Timestamp::constant(1_799_064_000, 0);
