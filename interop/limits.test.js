@@ -173,7 +173,8 @@ describe("the server", () => {
   }
 
   limit("an instance at its limits is accepted", async () => {
-    await agent.work(purchases({ ...budget(1e12), category: texts(100, 5), merchant: texts(1, 512) }), person);
+    const category = [...texts(99, 5), ...texts(1, 512)];
+    await agent.work(purchases({ ...budget(1e12), category }), person);
   });
 
   limit("tasks below tasks", async () => {
@@ -276,14 +277,20 @@ describe("the gateway", () => {
     refused(await post("/notes", { notes }), 413, "invalid_request", /more fields/);
   });
 
-  // The bodies within 1 MiB that take the most memory once parsed.
-  for (const [name, body] of [
-    ["half a million numbers", { a: list(500_000, () => 0) }],
-    ["many small objects", { a: list(130_000, () => ({ a: 0 })) }],
-    ["many values below a long name", { ["x".repeat(500_000)]: list(250_000, () => 0) }],
-  ]) {
-    limit(`a body of ${name}`, async () => {
-      assert.equal(expect(413, await post("/notes", body)).error, "invalid_request");
-    });
-  }
+  // An object with one member takes the most memory for each byte of JSON.
+  const chain = `${'{"":'.repeat(30)}0${"}".repeat(30)}`;
+  const chains = (count) => `[${list(count, () => chain)}]`;
+
+  limit("values in a body", async () => {
+    refused(await post("/notes", chains(6800)), 400, "invalid_request", /50000 values/);
+  });
+
+  limit("the most values that are read fit in memory", async () => {
+    refused(await post("/notes", chains(1612)), 413, "invalid_request", /more fields/);
+  });
+
+  limit("many values below a long name", async () => {
+    const body = { ["x".repeat(900 * KiB)]: list(49_000, () => 0) };
+    refused(await post("/notes", body), 413, "invalid_request", /more fields/);
+  });
 });

@@ -23,7 +23,7 @@ export function head(url, headers) {
 }
 
 export const FRAME = { text: 0x81, firstPart: 0x01, nextPart: 0x00, ping: 0x89 };
-const CLOSE = 0x88;
+const CLOSE = Buffer.of(0x88, 2);
 
 /** A frame of zeros that announces `length` bytes and has `sent` of them. */
 export function frame(kind, length, sent = length) {
@@ -49,9 +49,9 @@ export async function closeCode(agent, step, frames) {
   const [, socket, first] = await once(request(url, { headers }).end(), "upgrade", { signal });
   socket.write(Buffer.concat(frames));
   let received = first;
-  while (received.at(-4) !== CLOSE) {
+  while (!received.subarray(0, -2).includes(CLOSE)) {
     received = Buffer.concat([received, ...(await once(socket, "data", { signal }))]);
   }
   socket.destroy();
-  return received.readUInt16BE(received.length - 2);
+  return received.readUInt16BE(received.indexOf(CLOSE) + 2);
 }
