@@ -14,8 +14,9 @@ import { FRAME, closeCode, frame, head, unfinished } from "./support/raw.js";
 import { purchases, usd } from "./support/shop.js";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
-const CAP = 128 * MiB;
+const CAP = 64 * MiB;
 const FORM = "application/x-www-form-urlencoded";
+const CALLBACK = "http://127.0.0.1/callback";
 const USER = { username: "alice", password: "correct horse battery" };
 const PRODUCT = JSON.stringify({ name: "Mouse", price: "1", currency: "USD", category: "mice" });
 
@@ -75,7 +76,7 @@ before(async () => {
   const setup = { issuer, resource, upstream, user: USER, more: configuration(upstream), under };
   const deployed = await deploy("docs/bounded-routes.md", setup);
   server = deployed.server;
-  agent = new PlainAgent(setup, await deployed.addAgent("Shopper"));
+  agent = new PlainAgent(setup, await deployed.addAgent("Shopper", "--redirect-uri", CALLBACK));
   person = new PlainPerson(issuer, USER);
   await person.logIn();
   tokens = expect(200, await agent.grant());
@@ -152,6 +153,11 @@ describe("the server", () => {
       const answer = await agent.submit(jwt(CHALLENGE, nested(depth)));
       refused(answer, 400, "invalid_scope_challenge", /32 levels/);
     }
+  });
+
+  limit("state", async () => {
+    const form = { response_type: "code", redirect_uri: CALLBACK, state: "x".repeat(4097) };
+    refused(await agent.post("/par", form), 400, "invalid_request", /4096 bytes/);
   });
 
   const inDetails = (text) => agent.grant({ authorization_details: text });

@@ -10,6 +10,7 @@ use sayso_guard::Refusal;
 use sayso_guard::fuzzing::bearer;
 use sayso_protocol::challenge::Challenge;
 use sayso_protocol::jose::{ALGORITHMS, Assertion, Jwt};
+use sayso_protocol::json::JsonError;
 use sayso_protocol::token::AccessClaims;
 use sayso_protocol::{ErrorCode, ErrorResponse, Identifier, Scope, basic, json};
 use serde_json::Value;
@@ -88,14 +89,28 @@ fn jwt(text: &str) {
 }
 
 fn strict_json(text: &str) {
-    let Ok(value) = json::parse(text.as_bytes()) else { return };
+    let parsed = json::parse(text.as_bytes());
+    if let (Err(JsonError::TooDeep), Ok(lenient)) = (&parsed, serde_json::from_str(text)) {
+        // A repeated key can hide the deep part from a lenient parser.
+        assert!(depth(&lenient) > json::MAX_DEPTH || text.matches(':').count() > 1);
+    }
+    let Ok(value) = parsed else { return };
+    assert!(depth(&value) <= json::MAX_DEPTH);
     assert_eq!(json::parse(value.to_string().as_bytes()).expect("its own output"), value);
     assert!(json::parse(format!(r#"{{"a":{text},"\u0061":{text}}}"#).as_bytes()).is_err());
     if value.is_number() {
         assert_eq!(significant(&value.to_string()), significant(text.trim()), "no rounding");
     }
     if let Ok(lenient) = serde_json::from_str(text) {
-        assert_agree(&value, &lenient, 0);
+        assert_agree(&value, &lenient);
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -104,21 +119,20 @@ fn significant(number: &str) -> String {
     mantissa.replace(['.', '-'], "").trim_matches('0').to_owned()
 }
 
-fn assert_agree(strict: &Value, lenient: &Value, depth: usize) {
-    assert!(depth <= json::MAX_DEPTH);
+fn assert_agree(strict: &Value, lenient: &Value) {
     match (strict, lenient) {
         (Value::String(digits), Value::Number(number)) => {
             assert_eq!(digits.parse().ok(), number.as_f64());
         }
         (Value::Array(ours), Value::Array(theirs)) => {
             assert_eq!(ours.len(), theirs.len());
-            ours.iter().zip(theirs).for_each(|(a, b)| assert_agree(a, b, depth + 1));
+            ours.iter().zip(theirs).for_each(|(a, b)| assert_agree(a, b));
         }
         // serde_json gives this key a meaning of its own.
         (Value::Object(ours), _) if ours.contains_key("$serde_json::private::RawValue") => {}
         (Value::Object(ours), Value::Object(theirs)) => {
-            assert!(ours.keys().eq(theirs.keys()));
-            ours.values().zip(theirs.values()).for_each(|(a, b)| assert_agree(a, b, depth + 1));
+            assert_eq!(ours.len(), theirs.len());
+            ours.iter().for_each(|(key, value)| assert_agree(value, &theirs[key]));
         }
         _ => assert_eq!(strict, lenient),
     }

@@ -90,7 +90,13 @@ fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str
     shown += reason;
 
     let mut leaves = Vec::new();
-    request.sources().into_iter().for_each(|(_, source)| collect_strings(source, &mut leaves));
+    // The name of a record that was looked up can stand for its path segment.
+    let names_record = ask.reason.selectors().any(|it| route.lookups.contains_key(&it.source));
+    for (name, source) in request.sources() {
+        if name != "path" || !names_record {
+            collect_strings(source, &mut leaves);
+        }
+    }
     if route.hide.is_empty() && fields.len() < MAX_FIELDS {
         for leaf in leaves.iter().filter(|it| it.len() <= 100) {
             assert!(shown.contains(&quote(leaf)), "the person is not shown {leaf:?}");

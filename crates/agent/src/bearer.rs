@@ -64,8 +64,14 @@ impl Demand {
 
 /// Padding on an unquoted remediation is against HTTP's grammar, and would spoil the whole header.
 fn unpadded(header: &str) -> String {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let divides = |next: char| {
+        is_quoted ^= next == '"' && !is_escaped;
+        is_escaped = is_quoted && next == '\\' && !is_escaped;
+        next == ',' && !is_quoted
+    };
     let parts =
-        header.split(',').map(|part| match part.to_ascii_lowercase().contains(REMEDIATION) {
+        header.split(divides).map(|part| match part.to_ascii_lowercase().contains(REMEDIATION) {
             true => part.trim_end().trim_end_matches('='),
             false => part,
         });

@@ -1,4 +1,4 @@
-use sayso_protocol::json::{JsonError, MAX_DEPTH, parse};
+use sayso_protocol::json::{JsonError, MAX_DEPTH, MAX_VALUES, parse};
 use serde_json::json;
 
 #[test]
@@ -7,6 +7,16 @@ fn nesting_is_limited() {
     assert!(nested(MAX_DEPTH).is_ok());
     assert!(matches!(nested(MAX_DEPTH + 1), Err(JsonError::TooDeep)));
     assert!(nested(100_000).is_err());
+}
+
+#[test]
+fn values_are_limited_and_text_is_not_counted() {
+    for (item, values) in [("0", 1), ("[ ]", 1), (r#""\",[{\\""#, 1), (r#"{"a,":[{}]}"#, 3)] {
+        let list = |items| parse(format!("[{}]", vec![item; items].join(", ")).as_bytes());
+        let most = (MAX_VALUES - 1) / values;
+        assert!(list(most).is_ok(), "{item}");
+        assert!(matches!(list(most + 1), Err(JsonError::TooManyValues)), "{item}");
+    }
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use argon2::{Argon2, ParamsBuilder};
 use http::StatusCode;
 use sayso_net::{Busy, Peer};
 use tokio::sync::Semaphore;
@@ -17,7 +17,11 @@ use crate::{Server, attempts};
 const PASSWORD_CHARS: RangeInclusive<usize> = 8..=1024;
 const THROTTLE_WINDOW: Duration = Duration::from_secs(15 * 60);
 
-/// Each hash takes 19 MiB and a core.
+/// From this size on, glibc gives a freed block back to the system. It keeps smaller ones without
+/// reusing them, so with the library's default of 19 MiB each login would add that to the process.
+const MEMORY_KIB: u32 = 32 * 1024;
+
+/// Each hash takes that memory and a core.
 static HASHERS: Semaphore = Semaphore::const_new(2);
 
 /// Checks in progress. Anyone can start one, so their queue must not fill the server.
@@ -97,7 +101,9 @@ pub async fn check_password(
 
 async fn hash(password: &str) -> Result<String> {
     let password = password.to_owned();
-    let hashed = off_thread(move || Argon2::default().hash_password(password.as_bytes())).await?;
+    let params = ParamsBuilder::new().m_cost(MEMORY_KIB).build().map_err(Error::internal)?;
+    let hashed =
+        off_thread(move || Argon2::from(params).hash_password(password.as_bytes())).await?;
     Ok(hashed.map_err(Error::internal)?.to_string())
 }
 
