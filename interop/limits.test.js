@@ -39,7 +39,13 @@ lines = "body.items[*]"
 lookup.product = "/products/{line}"
 ask = { scope = "orders.write", reason = "Fill the cart" }
 
-${["metadata", "keys"].map((it) => `[[resource]]\nid = "${upstream}/${it}"\nscopes = ["write"]`).join("\n")}
+[[resource]]
+id = "${upstream}/metadata"
+scopes = ["write"]
+
+[[resource]]
+id = "${upstream}/keys"
+scopes = ["write"]
 `;
 
 let issuer, resource, upstream, server, agent, person, tokens;
@@ -116,7 +122,10 @@ async function refusesBodyOver(bytes, url, headers) {
 }
 
 async function refusesHeadOver64KiB(url) {
-  assert.notEqual(await unfinished(url, `${head(url, { pad: "x".repeat(63 * KiB) })}\r\n\r\n`), 431);
+  assert.notEqual(
+    await unfinished(url, `${head(url, { pad: "x".repeat(63 * KiB) })}\r\n\r\n`),
+    431,
+  );
   assert.equal(await unfinished(url, head(url, { pad: "x".repeat(64 * KiB) })), 431);
   assert.equal(await unfinished(url, `GET /${"x".repeat(64 * KiB)}`), 431);
 }
@@ -131,7 +140,8 @@ describe("the server", () => {
 
   for (const path of ["/token", "/par", "/introspect", "/revoke", "/agent/authorize", "/login"]) {
     limit(`a form at ${path}`, () =>
-      refusesBodyOver(128 * KiB, issuer + path, { "content-type": FORM }));
+      refusesBodyOver(128 * KiB, issuer + path, { "content-type": FORM }),
+    );
   }
 
   limit("a challenge's length", async () => {
@@ -167,7 +177,11 @@ describe("the server", () => {
   for (const [name, ask, description] of [
     ["JSON in a parameter", () => inDetails("[]".padEnd(32 * KiB + 1)), /32768 bytes/],
     ["nesting in a parameter", () => inDetails(nested(33)), /32 levels/],
-    ["the deepest nesting that fits", () => inDetails("[".repeat(16e3) + "]".repeat(16e3)), /32 levels/],
+    [
+      "the deepest nesting that fits",
+      () => inDetails("[".repeat(16e3) + "]".repeat(16e3)),
+      /32 levels/,
+    ],
     ["instances", () => agent.askFor(...list(11, () => purchases(budget(1)))), /1 to 10/],
     ["an instance's size", () => within({ category: texts(33, 500) }), /16384 bytes/],
     ["a list", () => within({ category: texts(101, 5) }), /category.* 100 items/],
@@ -230,12 +244,17 @@ describe("the gateway", () => {
 
   limit("request line and headers", () => refusesHeadOver64KiB(`${resource}/search`));
 
-  for (const [kind, path] of [["is safe", "/search"], ["asks", "/notes"], ["is bounded", "/orders"]]) {
+  for (const [kind, path] of [
+    ["is safe", "/search"],
+    ["asks", "/notes"],
+    ["is bounded", "/orders"],
+  ]) {
     limit(`a body on a route that ${kind}`, () =>
       refusesBodyOver(MiB, resource + path, {
         authorization: `Bearer ${tokens.access_token}`,
         "content-type": "application/json",
-      }));
+      }),
+    );
   }
 
   limit("a body of exactly 1 MiB passes", async () => {

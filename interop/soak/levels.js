@@ -37,7 +37,11 @@ export function judge(samples) {
     const { level, allowed } = RULES[name] ?? TABLE;
     const of = (some) => some.map((sample) => sample[name]);
     const [before, after] = [level(of(tenths(4, 7))), level(of(tenths(7, 10)))];
-    const verdict = HISTORY.includes(name) ? "history" : after <= allowed(before) ? "level" : "GROWS";
+    const verdict = HISTORY.includes(name)
+      ? "history"
+      : after <= allowed(before)
+        ? "level"
+        : "GROWS";
     return { name, before, after, peak: Math.max(...of(samples)), verdict };
   });
 }

@@ -41,7 +41,12 @@ async function connection({ agent, person }) {
   expect(303, begun);
   const back = await person.decide(new URL(begun.headers.get("location"), agent.issuer), "approve");
   const code = back.searchParams.get("code");
-  const form = { grant_type: "authorization_code", code, code_verifier, redirect_uri: REDIRECT_URI };
+  const form = {
+    grant_type: "authorization_code",
+    code,
+    code_verifier,
+    redirect_uri: REDIRECT_URI,
+  };
   await refresh(agent, expect(200, await agent.grant(form)));
 }
 
@@ -55,9 +60,12 @@ async function steps({ agent, person }, work) {
     });
 
   const approved = await ask(1);
-  const stream = await fetch(`${approved.poll_sse_endpoint}?request_code=${approved.request_code}`, {
-    headers: { authorization: agent.basic },
-  });
+  const stream = await fetch(
+    `${approved.poll_sse_endpoint}?request_code=${approved.request_code}`,
+    {
+      headers: { authorization: agent.basic },
+    },
+  );
   await person.decide(approved.user_approval_endpoint, "approve");
   const [, data] = (await stream.text()).match(/^data: ?(.*access_token.*)$/m);
   expect(201, await agent.call(JSON.parse(data), ...order("laptop")));
