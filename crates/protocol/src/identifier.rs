@@ -79,12 +79,17 @@ impl FromStr for Identifier {
     fn from_str(written: &str) -> Result<Self, Self::Err> {
         let invalid = |problem| InvalidIdentifier { written: written.to_owned(), problem };
         // The URL parser would drop or rewrite these, and the written form goes into headers.
-        if !written.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\{}".contains(&byte)) {
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"\\{}".contains(&byte);
+        if !written.bytes().all(is_plain) {
             return Err(invalid("has a character that a URL cannot hold"));
         }
         let url = Url::parse(written).map_err(|_| invalid("is not an absolute URL"))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("is not an https URL"));
+        }
+        // The URL parser decodes escapes in a host.
+        if !url.as_str().bytes().all(is_plain) {
+            return Err(invalid("has a character that a host cannot hold"));
         }
         if url.query().is_some() || url.fragment().is_some() {
             return Err(invalid("has a query or fragment"));
