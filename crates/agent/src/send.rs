@@ -5,6 +5,7 @@
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Request, RequestBuilder, Response};
+use sayso_protocol::held::PREFER_CHALLENGE;
 use sayso_protocol::metadata::ResourceMetadata;
 use url::Url;
 
@@ -74,6 +75,8 @@ impl<'a> Exchange<'a> {
     async fn run(mut self, mut request: Request) -> Result<Response, Error> {
         self.agent.0.server.transport.require_secure(&self.url)?;
         request.headers_mut().remove(AUTHORIZATION);
+        // A gateway would otherwise hold the call, as it does for agents that know no better.
+        request.headers_mut().append("prefer", HeaderValue::from_static(PREFER_CHALLENGE));
         let outcome = self.attempt(request).await;
         self.recovery.finish(matches!(outcome, Err(Error::Ended { .. }))).await;
         outcome

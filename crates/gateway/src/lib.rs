@@ -13,12 +13,14 @@ mod route;
 mod serve;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
-use sayso_bounds::{Guardrail, Types};
+use sayso_bounds::{Guardrail, Instance, Types};
 pub use sayso_guard::Outcome;
 pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
 use sayso_protocol::descriptions::ScopeDescription;
+use sayso_protocol::held::PREFER_CHALLENGE;
 use sayso_protocol::{Identifier, Scope};
 pub use serve::Gateway;
 
@@ -44,6 +46,9 @@ pub struct Api {
     types: Types,
     guardrails: Vec<Guardrail>,
     denied_actions: Vec<String>,
+    default_work: Option<Instance>,
+    /// How long a call waits for a person. `None` if agents get challenges instead.
+    hold: Option<Duration>,
 }
 
 impl Api {
@@ -58,6 +63,14 @@ impl Api {
     pub fn scopes(&self) -> Scope {
         let names: Vec<&str> = self.scopes.keys().map(String::as_str).collect();
         names.join(" ").parse().unwrap_or_default()
+    }
+
+    /// How long to hold this request, unless its agent can answer a challenge and says so.
+    fn hold(&self, headers: &http::HeaderMap) -> Option<Duration> {
+        let lines = headers.get_all("prefer").into_iter().filter_map(|line| line.to_str().ok());
+        let mut preferences = lines.flat_map(|line| line.split(','));
+        self.hold
+            .filter(|_| !preferences.any(|it| it.trim().eq_ignore_ascii_case(PREFER_CHALLENGE)))
     }
 
     pub fn route_count(&self) -> usize {

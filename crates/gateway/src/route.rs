@@ -41,6 +41,8 @@ pub struct Ask {
     pub reason: Template,
     pub translations: BTreeMap<String, Template>,
     pub above: Option<Money>,
+    /// Asks for a held call that the work does not cover, and within it only `above`.
+    pub beyond_budget: bool,
     pub allow_reuse: bool,
 }
 

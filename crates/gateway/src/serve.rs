@@ -75,6 +75,7 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
     }
     builder = api.guardrails.iter().cloned().fold(builder, |builder, it| builder.guardrail(it));
     builder = api.denied_actions.iter().fold(builder, |builder, it| builder.deny_action(it));
+    builder = api.default_work.iter().fold(builder, |builder, it| builder.default_work(it));
     builder.assemble(parts).await
 }
 
@@ -121,14 +122,20 @@ async fn handle(
         return Ok(link.forward(Request::from_parts(head, body), headers).await);
     };
     let (request, inspected) = Inspected::read(inspection, path_values, head, body).await?;
-    let rule = facts::rule(inspection, &inspected, &link).await?;
-    let headers = proxy::only_judged(request.headers(), &inspection.headers);
+    let rule = || facts::rule(inspection, &inspected, &link);
+    let (headers, upstream) =
+        (proxy::only_judged(request.headers(), &inspection.headers), link.clone());
     let forward = async move |request: Request<_>| {
         // This goes on if the agent hangs up, and so must its turn.
         let _turn = turn;
-        link.forward(request.map(Body::from), headers).await
+        upstream.forward(request.map(Body::from), headers).await
     };
-    Ok(guard.enforce(caller, request, rule, forward).await.into_response())
+    Ok(match api.hold(request.headers()) {
+        Some(patience) => {
+            guard.hold(caller, request, patience, rule, |_| (), forward).await.into_response()
+        }
+        None => guard.enforce(caller, request, rule().await?, forward).await,
+    })
 }
 
 fn is_for_host(api: &Api, request: &Request) -> bool {

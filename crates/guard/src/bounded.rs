@@ -1,7 +1,5 @@
 //! Keeping a request within a work: is it inside every bound, and is there enough left?
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use http::Request;
 use jiff::SignedDuration;
@@ -10,30 +8,35 @@ use serde_json::{Value, json};
 
 use crate::enforce::{Permit, other_request};
 use crate::ledger::{self, Bill, Shortfall};
+use crate::refusal::BUDGET_URI;
+use crate::step::Cover;
 use crate::tokens::Lineage;
 use crate::{Bounded, Caller, Core, Refusal};
 
 /// How long the instance that a denial suggests would last.
 const SUGGESTION_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
-const MAX_REMEDIATION_BYTES: usize = 3 * 1024;
 
 impl Core {
     pub(crate) async fn permit_bounded(
         &self,
         caller: &Caller,
         request: &Request<Bytes>,
-        bounded: Bounded,
+        bounded: &Bounded,
     ) -> Result<Permit, Refusal> {
-        let Bounded { profile: profile_name, behaviour, step } = bounded;
+        let Bounded { profile: profile_name, behaviour, step, beyond, is_held } = bounded;
+        let beyond = beyond.as_ref().filter(|_| *is_held);
+        let step = step.as_ref().or(beyond.filter(|_| caller.claims().step.is_some()));
         let unknown = || Refusal::unavailable(format!("there is no profile `{profile_name}`"));
-        let profile = self.settings.profiles.get(&profile_name).ok_or_else(unknown)?;
-        let behaviour = behaviour.location(self.settings.resource.clone());
+        let profile = self.settings.profiles.get(profile_name).ok_or_else(unknown)?;
+        let behaviour = behaviour.clone().location(self.settings.resource.clone());
         let own_limits = self.own_limits(&behaviour)?;
-        let unapproved = step.as_ref().filter(|step| !step.is_allowed(caller, request));
+        let unapproved = step.filter(|step| !step.is_allowed(caller, request));
         if step.is_none() && caller.claims().step.is_some() {
             return Err(other_request());
         }
         let is_approved = caller.one_use_id().is_some() && unapproved.is_none();
+        let can_renew = self.could_have_default_work(caller);
+        let caller = &self.with_default_work(caller).await?;
 
         let mut denial = None;
         for lineage in
@@ -52,7 +55,12 @@ impl Core {
                 Some(step) => {
                     match bill.shortfall(&mut self.db.read()).await.map_err(Refusal::unavailable)? {
                         None => {
-                            return Err(self.challenge(caller, request, step, lineage.reference()));
+                            return Err(self.challenge(
+                                caller,
+                                request,
+                                step,
+                                Cover::Instance(lineage.reference()),
+                            ));
                         }
                         Some(shortfall) => shortfall,
                     }
@@ -71,17 +79,19 @@ impl Core {
             };
             denial = Some(over_budget(&shortfall));
         }
-        let denial = denial.unwrap_or_else(|| {
-            Refusal::out_of_bounds(format!(
-                "this needs an approved work of the type `{}`",
-                behaviour.type_id()
-            ))
+        let covering = self.covering(&behaviour, profile);
+        if let (Some(step), Some(instance), false) = (beyond, &covering, is_approved) {
+            require_context(caller, profile, false)?;
+            return Err(self.challenge(caller, request, step, Cover::OneUse(instance.clone())));
+        }
+        let mut denial = denial.unwrap_or_else(|| {
+            let needed = behaviour.type_id();
+            Refusal::out_of_bounds(format!("this needs an approved work of the type `{needed}`"))
         });
-        let denial = denial.param("schema_profile_uri", self.profile_url(&profile_name));
-        Err(match self.remediation(&behaviour, profile) {
-            Some(remediation) => denial.param("authorization_remediation", remediation),
-            None => denial,
-        })
+        if can_renew {
+            denial = denial.member(BUDGET_URI, self.issuer.id().join("/").into());
+        }
+        Err(denial.param("schema_profile_uri", self.profile_url(profile_name)).suggest(covering))
     }
 
     /// The resource's own rules. No token can lift them, so their refusal offers no guidance.
@@ -134,13 +144,10 @@ impl Core {
     }
 
     /// The narrowest instance that would clear the denial, if there is one.
-    fn remediation(&self, behaviour: &Behaviour, profile: &Profile) -> Option<String> {
+    fn covering(&self, behaviour: &Behaviour, profile: &Profile) -> Option<Value> {
         let schema_type = self.settings.types.get(behaviour.type_id())?;
         let instance = schema_type.covering(behaviour, self.now(), SUGGESTION_LIFETIME)?;
-        profile.check(&instance).ok()?;
-        // There is no `authorization_reference`, because these details are meant for one use.
-        let details = json!({"authorization_details": [instance.to_json()]}).to_string();
-        (details.len() <= MAX_REMEDIATION_BYTES).then(|| URL_SAFE_NO_PAD.encode(details))
+        profile.check(&instance).ok().map(|()| instance.to_json())
     }
 }
 

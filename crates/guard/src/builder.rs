@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sayso_bounds::{Guardrail, Profile, Types};
+use sayso_bounds::{Guardrail, Instance, Profile, Types};
 use sayso_db::{Clock, Db, Keyring, MasterKey};
 use sayso_net::{Outbound, Shutdown};
 use sayso_protocol::descriptions::ScopeDescription;
@@ -49,6 +49,7 @@ impl Guard {
             profiles: [].into(),
             guardrails: Vec::new(),
             denied_actions: Vec::new(),
+            default_work: None,
             answer_timeout: Duration::from_secs(30),
         };
         Builder { settings, issuer, extra_ca: None }
@@ -112,6 +113,12 @@ impl Builder {
     /// An action that no instance can permit here.
     pub fn deny_action(mut self, action: impl Into<String>) -> Self {
         self.settings.denied_actions.push(action.into());
+        self
+    }
+
+    /// The work that a person is offered when they connect an agent that asks for none.
+    pub fn default_work(mut self, work: &Instance) -> Self {
+        self.settings.default_work = Some(work.to_json());
         self
     }
 

@@ -72,6 +72,7 @@ impl Core {
             // Clients ask for everything listed here, and only this can be had up front.
             "scopes_supported": [MINIMAL_SCOPE],
             "scope_descriptions_uri": descriptions,
+            "sayso_default_work": settings.default_work,
             "schema_profiles": profiles,
             "authorization_details_types_supported": types,
         });

@@ -11,6 +11,7 @@ use tracing::Instrument;
 
 use crate::ledger::{Outcome, Reservation};
 use crate::rule::Need;
+use crate::step::Cover;
 use crate::{Caller, Core, Guard, Refusal, Rule};
 
 /// Proof that a request may be forwarded, and that what it costs is durably recorded.
@@ -38,39 +39,55 @@ impl Guard {
         Answer: Future<Output = Response> + Send,
     {
         let core = Arc::clone(&self.core);
-        let to_its_end = async move {
-            let Permit(reservation) = match core.permit(&caller, &request, rule).await {
-                Ok(permit) => permit,
-                Err(refusal) => return refusal.by(&core.settings.resource).into_response(),
-            };
-            let response = forward(request).await;
-            if let Some(reservation) = reservation {
-                reservation.settle(&core, Outcome::of(&response)).await;
+        let attempt = async move {
+            match core.permit(&caller, &request, &rule).await {
+                Ok(permit) => permit.carry_out(&core, forward(request)).await,
+                Err(refusal) => refusal.by(&core.settings.resource).into_response(),
             }
-            response
         };
-        self.core.shutdown.duties.spawn(to_its_end.in_current_span()).await.unwrap_or_else(|_| {
-            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the API failed").into_response()
-        })
+        self.core.to_its_end(attempt).await.into_response()
+    }
+}
+
+impl Permit {
+    pub async fn carry_out(
+        self,
+        core: &Arc<Core>,
+        answer: impl Future<Output = Response>,
+    ) -> Response {
+        let response = answer.await;
+        if let Some(reservation) = self.0 {
+            reservation.settle(core, Outcome::of(&response)).await;
+        }
+        response
     }
 }
 
 impl Core {
-    async fn permit(
+    /// Runs `duty` even if the agent hangs up, and makes a shutdown wait for it.
+    pub(crate) async fn to_its_end<T: Send + 'static>(
+        &self,
+        duty: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let done = self.shutdown.duties.spawn(duty.in_current_span()).await;
+        done.map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the API failed"))
+    }
+
+    pub(crate) async fn permit(
         &self,
         caller: &Caller,
         request: &Request<Bytes>,
-        rule: Rule,
+        rule: &Rule,
     ) -> Result<Permit, Refusal> {
         // The agent chooses when its body arrives, so its token may have ended since the headers did.
         if !matches!(rule.0, Need::Nothing) {
             self.require_live(caller).await?;
         }
-        match rule.0 {
+        match &rule.0 {
             Need::Nothing => require_minimal(caller).map(|()| Permit(None)),
-            Need::Bounds(bounded) => self.permit_bounded(caller, request, *bounded).await,
+            Need::Bounds(bounded) => self.permit_bounded(caller, request, bounded).await,
             Need::Approval(step) if !step.is_allowed(caller, request) => {
-                Err(self.challenge(caller, request, &step, None))
+                Err(self.challenge(caller, request, step, Cover::Nothing))
             }
             Need::Approval(_) if caller.one_use_id().is_none() => Ok(Permit(None)),
             Need::Approval(_) => {

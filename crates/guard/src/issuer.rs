@@ -1,16 +1,20 @@
 //! Calling the authorization server, as the resource.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use http::{Request, Response, header};
 use sayso_db::{Clock, Keyring};
 use sayso_net::{Document, FetchError, Keys, Outbound};
 use sayso_protocol::Identifier;
+use sayso_protocol::held::Held;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::token::Introspection;
 use sayso_protocol::usage::Usage;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::builder::Parts;
 
@@ -54,8 +58,7 @@ impl Issuer {
     }
 
     pub async fn introspect(&self, token: &str) -> Result<Introspection, FetchError> {
-        let request = self.post(|it| &it.introspection_endpoint, &[("token", token)]).await?;
-        serde_json::from_slice(self.outbound.fetch(request).await?.body()).map_err(unusable)
+        self.call(|it| &it.introspection_endpoint, &[("token", token)]).await
     }
 
     pub async fn open_endings(&self) -> Result<Response<Body>, FetchError> {
@@ -68,6 +71,38 @@ impl Issuer {
         let usage = serde_json::to_string(usage).map_err(unusable)?;
         let request = self.post(|it| &it.usage_endpoint, &[("usage", &usage)]).await?;
         self.outbound.fetch(request).await.map(drop)
+    }
+
+    pub async fn hold(
+        &self,
+        token: &str,
+        challenge: &str,
+        joined: Option<&str>,
+    ) -> Result<Held, FetchError> {
+        let mut params = vec![("token", token), ("scope_challenge", challenge)];
+        params.extend(joined.map(|id| ("joined", id)));
+        self.call(|it| &it.held_call_endpoint, &params).await
+    }
+
+    /// False if the approval is still pending after `patience`.
+    pub async fn await_decision(&self, id: &str, patience: Duration) -> Result<bool, FetchError> {
+        let params = [("await", id), ("timeout", &patience.as_secs().to_string())];
+        let answer: Value = self.call(|it| &it.held_call_endpoint, &params).await?;
+        Ok(answer.get("pending") != Some(&Value::Bool(true)))
+    }
+
+    pub async fn default_work(&self, token: &str) -> Result<Option<String>, FetchError> {
+        let answer: Value = self.call(|it| &it.default_work_endpoint, &[("token", token)]).await?;
+        Ok(answer.get("access_token").and_then(Value::as_str).map(str::to_owned))
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+        params: &[(&str, &str)],
+    ) -> Result<T, FetchError> {
+        let request = self.post(pick, params).await?;
+        serde_json::from_slice(self.outbound.fetch(request).await?.body()).map_err(unusable)
     }
 
     async fn endpoint(

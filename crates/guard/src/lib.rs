@@ -32,6 +32,7 @@ mod bounded;
 mod builder;
 mod documents;
 mod enforce;
+mod hold;
 mod issuer;
 mod layer;
 mod ledger;
@@ -66,6 +67,7 @@ use tokio_util::sync::DropGuard;
 pub mod internal {
     pub use crate::builder::Parts;
     pub use crate::documents::prefixes;
+    pub use crate::hold::{Pending, Stop};
     pub use crate::ledger::{
         SCHEMA, UnknownCharge, count_unknown, settle_unknown, unknown_charges,
     };
@@ -88,6 +90,7 @@ struct Settings {
     profiles: BTreeMap<String, Profile>,
     guardrails: Vec<Guardrail>,
     denied_actions: Vec<String>,
+    default_work: Option<serde_json::Value>,
     answer_timeout: Duration,
 }
 

@@ -4,12 +4,17 @@ use std::fmt::{self, Display, Write};
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderValue, StatusCode, header};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::metadata::ResourceMetadata;
 use sayso_protocol::{ErrorCode, ErrorResponse, Identifier};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+pub(crate) const BUDGET_URI: &str = "sayso_budget_uri";
+const MAX_REMEDIATION_BYTES: usize = 3 * 1024;
 
 /// Why a request was not let through. Send it as the response.
 #[derive(Debug)]
@@ -22,6 +27,8 @@ struct Parts {
     /// The parameters of `WWW-Authenticate`, if it is sent.
     #[serde(skip)]
     bearer: Vec<(&'static str, String)>,
+    #[serde(skip)]
+    suggestion: Option<Value>,
     #[serde(flatten)]
     error: ErrorResponse,
     #[serde(flatten)]
@@ -45,9 +52,48 @@ impl Refusal {
         Self::bearer(StatusCode::FORBIDDEN, ErrorCode::InsufficientAuthorization, description)
     }
 
+    pub fn status(&self) -> StatusCode {
+        self.0.status
+    }
+
+    /// The `authorization_details` that would clear a denial.
+    #[doc(hidden)]
+    pub fn suggestion(&self) -> Option<&Value> {
+        self.0.suggestion.as_ref()
+    }
+
+    pub(crate) fn description(&self) -> &str {
+        &self.0.error.error_description
+    }
+
+    pub(crate) fn budget_uri(&self) -> Option<&str> {
+        self.0.members.get(BUDGET_URI)?.as_str()
+    }
+
+    pub(crate) fn bearer_param(&self, name: &str) -> Option<&str> {
+        self.0.bearer.iter().find(|(own, _)| *own == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn suggest(mut self, instance: Option<Value>) -> Self {
+        let Some(instance) = instance else { return self };
+        // There is no `authorization_reference`, because these details are meant for one use.
+        let remediation = json!({"authorization_details": [instance]}).to_string();
+        self.0.suggestion = Some(json!([instance]));
+        if remediation.len() > MAX_REMEDIATION_BYTES {
+            return self;
+        }
+        self.param("authorization_remediation", URL_SAFE_NO_PAD.encode(remediation))
+    }
+
     fn with_code(status: StatusCode, code: ErrorCode, description: impl Display) -> Self {
         let error = ErrorResponse::new(code, &description.to_string());
-        Self(Box::new(Parts { status, bearer: Vec::new(), error, members: Map::new() }))
+        Self(Box::new(Parts {
+            status,
+            bearer: Vec::new(),
+            suggestion: None,
+            error,
+            members: Map::new(),
+        }))
     }
 
     fn bearer(status: StatusCode, code: ErrorCode, description: impl Display) -> Self {

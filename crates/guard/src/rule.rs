@@ -28,6 +28,16 @@ impl Rule {
     pub fn bounded(bounded: Bounded) -> Self {
         Self(Need::Bounds(Box::new(bounded)))
     }
+
+    /// A held call is approved by itself, since the agent never gets a token to reuse.
+    pub(crate) fn held(mut self) -> Self {
+        match &mut self.0 {
+            Need::Nothing => {}
+            Need::Approval(step) => step.is_reusable = false,
+            Need::Bounds(bounded) => bounded.is_held = true,
+        }
+        self
+    }
 }
 
 /// A request that is judged against a work.
@@ -35,12 +45,14 @@ pub struct Bounded {
     pub(crate) profile: String,
     pub(crate) behaviour: Behaviour,
     pub(crate) step: Option<Step>,
+    pub(crate) beyond: Option<Step>,
+    pub(crate) is_held: bool,
 }
 
 impl Bounded {
     /// `profile` names one given to [`Builder::profile`](crate::Builder::profile).
     pub fn new(profile: impl Into<String>, behaviour: Behaviour) -> Self {
-        Self { profile: profile.into(), behaviour, step: None }
+        Self { profile: profile.into(), behaviour, step: None, beyond: None, is_held: false }
     }
 
     /// A person must approve it as well, once the bounds and the balance allow it. The approval is
@@ -48,5 +60,12 @@ impl Bounded {
     pub fn and_ask(self, mut step: Step) -> Self {
         step.is_reusable = false;
         Self { step: Some(step), ..self }
+    }
+
+    /// For a held call that the agent's work does not cover, asks for that one call.
+    #[doc(hidden)]
+    pub fn or_ask(self, mut step: Step) -> Self {
+        step.is_reusable = false;
+        Self { beyond: Some(step), ..self }
     }
 }

@@ -24,6 +24,7 @@ pub fn quote(value: &str) -> String {
 /// What a person is asked to approve.
 ///
 /// The agent can read all of it, so it must hold nothing that the agent may not know.
+#[derive(Clone)]
 pub struct Step {
     pub(crate) scope: String,
     pub(crate) reason: String,
@@ -97,6 +98,14 @@ impl Step {
     }
 }
 
+/// The bounds that an approved step will be within.
+pub(crate) enum Cover<'a> {
+    Nothing,
+    Instance(Option<&'a str>),
+    /// An instance to be approved with the step.
+    OneUse(serde_json::Value),
+}
+
 impl Core {
     /// The 403 that carries a signed challenge for `step`.
     pub(crate) fn challenge(
@@ -104,7 +113,7 @@ impl Core {
         caller: &Caller,
         request: &Request<Bytes>,
         step: &Step,
-        instance: Option<&str>,
+        cover: Cover<'_>,
     ) -> Refusal {
         let described = self.settings.scopes.contains_key(&step.scope);
         let Some(scope) = step.scope.parse::<Scope>().ok().filter(|_| described) else {
@@ -118,7 +127,11 @@ impl Core {
         challenge.sub = caller.person().map(str::to_owned);
         challenge.digest = (!step.is_reusable).then(|| step.digest(request));
         challenge.fields = step.fields.clone();
-        challenge.instance = instance.map(str::to_owned);
+        match cover {
+            Cover::Nothing => {}
+            Cover::Instance(reference) => challenge.instance = reference.map(str::to_owned),
+            Cover::OneUse(instance) => challenge.one_use = Some(instance),
+        }
         let description = match caller.one_use_id() {
             Some(_) => {
                 "this token was approved for another request; a person must approve this one"

@@ -37,6 +37,9 @@ pub struct Challenge {
     /// The instance that this step is inside. It bounds the approved token too.
     #[serde(rename = "sayso_instance", default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
+    /// For a held call beyond the agent's work: an instance that covers this call alone.
+    #[serde(rename = "sayso_one_use", default, skip_serializing_if = "Option::is_none")]
+    pub one_use: Option<serde_json::Value>,
 }
 
 /// One named value of a request, as a person will see it.
@@ -76,6 +79,7 @@ impl Challenge {
             digest: None,
             fields: Vec::new(),
             instance: None,
+            one_use: None,
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod descriptions;
 pub mod ending;
 mod error;
 pub mod grant;
+pub mod held;
 mod identifier;
 pub mod jose;
 pub mod json;

@@ -20,6 +20,10 @@ pub struct ServerMetadata {
     pub endings_endpoint: Option<String>,
     #[serde(rename = "sayso_usage_endpoint")]
     pub usage_endpoint: Option<String>,
+    #[serde(rename = "sayso_held_call_endpoint")]
+    pub held_call_endpoint: Option<String>,
+    #[serde(rename = "sayso_default_work_endpoint")]
+    pub default_work_endpoint: Option<String>,
     #[serde(rename = "sayso_completion_endpoint")]
     pub completion_endpoint: Option<String>,
     #[serde(rename = "sayso_guardrail_endpoint")]
@@ -48,6 +52,9 @@ pub struct ResourceMetadata {
     pub jwks_uri: Option<String>,
     pub resource_signing_alg_values_supported: Option<Vec<String>>,
     pub scope_descriptions_uri: Option<String>,
+    /// The instance that a person is offered when they connect an agent that asks for none.
+    #[serde(rename = "sayso_default_work")]
+    pub default_work: Option<serde_json::Value>,
 }
 
 impl ResourceMetadata {

@@ -52,6 +52,8 @@ CREATE TABLE connections (
     sub TEXT NOT NULL REFERENCES people,
     client_id TEXT NOT NULL REFERENCES clients,
     resource TEXT NOT NULL,
+    -- The work that bounds its tokens that hold none, whether or not that has ended.
+    default_work TEXT,
     created_at BIGINT NOT NULL,
     ended_at BIGINT
 );

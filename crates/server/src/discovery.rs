@@ -31,6 +31,8 @@ pub async fn metadata(State(server): Shared) -> Response {
         "sayso_completion_endpoint": issuer.join(routes::COMPLETE),
         "sayso_guardrail_endpoint": issuer.join(routes::GUARDRAILS),
         "sayso_usage_endpoint": issuer.join(routes::USAGE),
+        "sayso_held_call_endpoint": issuer.join(routes::HELD),
+        "sayso_default_work_endpoint": issuer.join(routes::DEFAULT_WORK),
         "jwks_uri": issuer.join(routes::JWKS),
         "scopes_supported": scopes,
         "response_types_supported": ["code"],

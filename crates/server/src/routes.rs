@@ -13,8 +13,8 @@ use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
 use crate::{
-    Server, approvals, consent, discovery, endings, guardrails, pages, people, schema_types, steps,
-    tokens, works,
+    Server, approvals, budgets, consent, discovery, endings, guardrails, pages, people,
+    schema_types, steps, tokens, works,
 };
 
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
@@ -23,8 +23,10 @@ pub const AGENT_SOCKET: &str = "/agent/socket";
 pub const APPROVALS: &str = "/approvals";
 pub const AUTHORIZE: &str = "/authorize";
 pub const COMPLETE: &str = "/complete";
+pub const DEFAULT_WORK: &str = "/default-work";
 pub const ENDINGS: &str = "/endings";
 pub const GUARDRAILS: &str = "/guardrails";
+pub const HELD: &str = "/held";
 pub const INTROSPECT: &str = "/introspect";
 pub const JWKS: &str = "/jwks";
 pub const LOGIN: &str = "/login";
@@ -51,6 +53,8 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(USAGE), post(works::usage))
         .route(&at(GUARDRAILS), post(guardrails::propose))
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
+        .route(&at(HELD), post(steps::held))
+        .route(&at(DEFAULT_WORK), post(budgets::token))
         .route(&at(AGENT_EVENTS), get(steps::events))
         .route(&at(AGENT_SOCKET), get(steps::socket))
         .method_not_allowed_fallback(async || {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use route::RouteConfig;
-use sayso_bounds::Types;
+use sayso_bounds::{Instance, Types};
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, text};
 pub use scope::ScopeConfig;
 pub use secret::Secret;
@@ -25,6 +25,8 @@ use crate::route::Route;
 
 const MAX_NAME_CHARS: usize = 80;
 const MAX_TIMEOUT_SECONDS: u64 = 3600;
+/// Many clients give up on a call after a minute, and the upstream needs its share of that.
+const MAX_HOLD_SECONDS: u64 = 25;
 
 /// What is wrong and how to fix it, and where in the file.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +56,8 @@ pub struct ApiConfig {
     guardrail: Vec<Spanned<serde_json::Value>>,
     #[serde(default)]
     denied_actions: Vec<String>,
+    default_work: Option<Spanned<serde_json::Value>>,
+    hold: Option<Spanned<u64>>,
 }
 
 #[derive(Deserialize)]
@@ -95,6 +99,15 @@ impl ApiConfig {
             scopes.insert(key.into_inner(), description);
         }
         let guardrail = |it: &Spanned<_>| types.guardrail(it.get_ref()).map_err(|why| at(it, why));
+        let hold = match &self.hold {
+            Some(it) if *it.get_ref() > MAX_HOLD_SECONDS => {
+                return Err(at(
+                    it,
+                    format!("give a number of seconds from 0 to {MAX_HOLD_SECONDS}"),
+                ));
+            }
+            given => given.as_ref().map_or(0, |it| *it.get_ref()),
+        };
         let mut api = Api {
             resource: self.resource,
             name: self.name.into_inner(),
@@ -104,6 +117,12 @@ impl ApiConfig {
             types: types.clone(),
             guardrails: self.guardrail.iter().map(guardrail).collect::<Result<_, _>>()?,
             denied_actions: self.denied_actions,
+            default_work: self
+                .default_work
+                .as_ref()
+                .map(|it| default_work(it, types))
+                .transpose()?,
+            hold: (hold > 0).then(|| Duration::from_secs(hold)),
         };
         api.routes = routes(&self.route, &api)?;
         Ok(api)
@@ -121,6 +140,20 @@ pub fn check_name(written: &Spanned<String>) -> Result<(), ConfigError> {
         ));
     }
     Ok(())
+}
+
+fn default_work(
+    written: &Spanned<serde_json::Value>,
+    types: &Types,
+) -> Result<Instance, ConfigError> {
+    let work = types.instance(written.get_ref()).map_err(|why| at(written, why))?;
+    if work.locations().is_some() || work.work_id().is_some() || work.schema_type().is_plain() {
+        return Err(at(
+            written,
+            "a default work has a `boundary`, and no `locations` or `work_id`",
+        ));
+    }
+    Ok(work)
 }
 
 fn routes(written: &[Spanned<RouteConfig>], api: &Api) -> Result<Vec<Route>, ConfigError> {

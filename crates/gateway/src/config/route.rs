@@ -44,6 +44,8 @@ struct AskConfig {
     localizations: BTreeMap<String, Spanned<Template>>,
     above: Option<Spanned<Money>>,
     #[serde(default)]
+    beyond_budget: bool,
+    #[serde(default)]
     allow_reuse: bool,
 }
 
@@ -108,6 +110,12 @@ impl RouteConfig {
         if let Some(above) = ask.above.as_ref().filter(|_| !has_amount) {
             return Err(at(above, "`above` needs a bounded route with an `amount`"));
         }
+        if ask.beyond_budget && (self.bounded.is_none() || api.hold.is_none()) {
+            return Err(at(
+                &ask.scope,
+                "`beyond_budget` needs a bounded route, on an API with `hold`",
+            ));
+        }
         if ask.allow_reuse && self.bounded.is_some() {
             return Err(at(
                 &ask.scope,
@@ -132,6 +140,7 @@ impl RouteConfig {
             reason: reason(&ask.reason)?,
             translations: ask.localizations.iter().map(translation).collect::<Result<_, _>>()?,
             above: ask.above.as_ref().map(|above| above.get_ref().clone()),
+            beyond_budget: ask.beyond_budget,
             allow_reuse: ask.allow_reuse,
         })
     }

@@ -15,7 +15,7 @@ pub use template::{Piece, Selector, Template};
 
 use crate::proxy::Link;
 use crate::request::{Inspected, bad_request};
-use crate::route::{Inspection, Need};
+use crate::route::{Ask, Inspection, Need};
 
 /// The sources that every route has. Each lookup adds one, and `lines` adds [`LINE`].
 pub const REQUEST_SOURCES: [&str; 5] = ["path", "query", "body", "header", "caller"];
@@ -41,17 +41,21 @@ pub async fn rule(route: &Inspection, request: &Inspected, link: &Link) -> Resul
         Need::Bounds(bounds, ask) => {
             let (behaviour, amount) = behaviour::build(bounds, &sources).map_err(refuse)?;
             let mut bounded = Bounded::new(&bounds.profile_name, behaviour);
-            let is_due = |ask: &&crate::route::Ask| {
-                ask.above
-                    .as_ref()
-                    .zip(amount.as_ref())
-                    .is_none_or(|(above, amount)| amount.exceeds(above))
+            let is_due = |ask: &Ask| match ask.above.as_ref().zip(amount.as_ref()) {
+                Some((above, amount)) => amount.exceeds(above),
+                None => !ask.beyond_budget,
             };
-            if let Some(ask) = ask.as_ref().filter(is_due) {
+            if let Some(ask) = ask.as_ref().filter(|ask| ask.beyond_budget || is_due(ask)) {
                 let step =
                     reason::step(ask, &sources, amount.as_ref(), &link.caller).map_err(refuse)?;
                 let facts = bounds.facts.iter().map(|(_, _, template)| template);
-                bounded = bounded.and_ask(reason::depending_on(step, facts, &sources));
+                let step = reason::depending_on(step, facts, &sources);
+                if ask.beyond_budget {
+                    bounded = bounded.or_ask(step.clone());
+                }
+                if is_due(ask) {
+                    bounded = bounded.and_ask(step);
+                }
             }
             Ok(Rule::bounded(bounded))
         }

@@ -28,6 +28,7 @@ pub struct Upstream {
 }
 
 /// One caller's way to one upstream.
+#[derive(Clone)]
 pub struct Link {
     pub api: Arc<Api>,
     pub outbound: Outbound,

@@ -15,7 +15,12 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub fn unchecked_caller(claims: AccessClaims) -> Caller {
-    Caller(Arc::new(Token { compact: "".into(), claims, lineages: OnceCell::new() }))
+    Caller(Arc::new(Token {
+        compact: "".into(),
+        claims,
+        lineages: OnceCell::new(),
+        default_work: Default::default(),
+    }))
 }
 
 pub fn reason_and_fields(step: &Step) -> (&str, &[Field]) {

@@ -1,11 +1,12 @@
 //! Who is calling: is the token genuine, for this resource, unexpired and not ended?
 
+mod default_work;
 mod endings;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod lineage;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use endings::follow;
@@ -53,6 +54,7 @@ struct Token {
     compact: Arc<str>,
     claims: AccessClaims,
     lineages: OnceCell<Vec<Lineage>>,
+    default_work: Mutex<Option<Caller>>,
 }
 
 impl Caller {
@@ -73,6 +75,10 @@ impl Caller {
     /// The person's language, where the server knows it.
     pub fn locale(&self) -> Option<&str> {
         self.0.claims.locale.as_deref()
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.0.compact
     }
 
     pub(crate) fn claims(&self) -> &AccessClaims {
@@ -133,7 +139,7 @@ impl Core {
     }
 
     /// RFC 9068, section 4.
-    async fn verify(&self, token: &str) -> Result<Caller, Refusal> {
+    pub(crate) async fn verify(&self, token: &str) -> Result<Caller, Refusal> {
         let jwt = Jwt::parse(token).map_err(Refusal::invalid_token)?;
         if !jwt.has_type(ACCESS_TOKEN_TYPE) {
             return Err(Refusal::invalid_token("is not an access token"));
@@ -150,7 +156,12 @@ impl Core {
             .await
             .map_err(Refusal::unavailable)?
             .map_err(Refusal::invalid_token)?;
-        Ok(Caller(Arc::new(Token { compact: token.into(), claims, lineages: OnceCell::new() })))
+        Ok(Caller(Arc::new(Token {
+            compact: token.into(),
+            claims,
+            lineages: OnceCell::new(),
+            default_work: Mutex::default(),
+        })))
     }
 
     /// Succeeds only for an active token.

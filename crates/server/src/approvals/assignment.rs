@@ -59,14 +59,20 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
     if server.policy.is_empty() || is_bare_consent {
         return Ok(server.policy.review(&Requester::default(), &[]));
     }
-    let (action, bounds) = match kind {
-        Kind::Step(_) => (Action::Step, instances.as_slice()),
-        Kind::Consent(_) | Kind::Work { .. } => (Action::Work, instances.as_slice()),
-        Kind::Guardrail(proposed) => (Action::Guardrail, slice::from_ref(&proposed.guardrail)),
+    let (actions, bounds): (&[Action], _) = match kind {
+        Kind::Step(step) if step.is_beyond_budget => {
+            (&[Action::Step, Action::Work], &instances[..])
+        }
+        Kind::Step(_) => (&[Action::Step], instances),
+        Kind::Consent(_) | Kind::Work { .. } => (&[Action::Work], instances),
+        Kind::Guardrail(proposed) => (&[Action::Guardrail], slice::from_ref(&proposed.guardrail)),
     };
-    let question = Question::new(action, &approval.resource, server.now());
-    let question = question.for_scope(scope, approval.risk());
-    let questions = question.about(&server.types, &server.policy_resources, bounds)?;
+    let mut questions = Vec::new();
+    for &action in actions {
+        let question = Question::new(action, &approval.resource, server.now());
+        let question = question.for_scope(scope, approval.risk());
+        questions.extend(question.about(&server.types, &server.policy_resources, bounds)?);
+    }
     let principal = Some(approval.principal.as_str());
     let requester = Requester::find(sql, &approval.client_id, client_name, principal).await?;
     Ok(server.policy.review(&requester, &questions))

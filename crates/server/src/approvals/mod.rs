@@ -33,6 +33,7 @@ use serde_json::Value;
 pub use store::{
     TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_client_itself,
     close_for_connection, close_for_instance, close_for_principal, consume, pending_for,
+    release_handle,
 };
 pub use submit::{Handle, principal_for, submit};
 use url::Url;
@@ -144,6 +145,10 @@ pub struct Step {
     pub fields: Vec<Field>,
     pub digest: Option<String>,
     pub instance_id: Option<String>,
+    /// The resource asked, and alone collects the token.
+    pub is_held: bool,
+    /// Its instance is new, covers this step alone, and is approved with it.
+    pub is_beyond_budget: bool,
 }
 
 impl Approval {

@@ -166,7 +166,7 @@ pub async fn attach_code(
     Ok(tx.execute(attach, &[&id, &hash, &connection_id, &expires_at, &now]).await? == 1)
 }
 
-pub(super) async fn release_handle(tx: &mut Tx, id: &str) -> Result<()> {
+pub async fn release_handle(tx: &mut Tx, id: &str) -> Result<()> {
     tx.execute("UPDATE approvals SET handle_hash = NULL WHERE id = $1", &[&id]).await?;
     Ok(())
 }

@@ -8,10 +8,12 @@ use http::{HeaderMap, header};
 use sayso_net::Turn;
 use sayso_protocol::challenge::CHALLENGE_TYPE;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt, KeySet};
+use sayso_protocol::token::AccessClaims;
 use sayso_protocol::{basic, secret};
 use serde::Deserialize;
 
 use super::{Client, StoredCredential};
+use crate::approvals::DISCONNECTED;
 use crate::error::{Error, Result, invalid_request, unauthorized_client};
 use crate::params::Params;
 use crate::resources::Resource;
@@ -52,6 +54,12 @@ impl AuthenticatedClient {
             Ok(()) => Self::admit(server, client.ok_or_else(wrong)?, routes::TOKEN).await.map(Ok),
             Err(problem) => Ok(Err(problem.to_string())),
         }
+    }
+
+    /// The holder of a token that a resource has been shown.
+    pub async fn by_token(server: &Server, claims: &AccessClaims) -> Result<Self> {
+        let client = super::find(&mut server.db.read(), &claims.client_id).await?;
+        Ok(Self { client: client.ok_or(Error::Denied(DISCONNECTED))?, _turn: None })
     }
 
     /// Waits for one of the client's turns, so that a noisy one queues behind itself.
@@ -154,6 +162,15 @@ impl<'a> Presented<'a> {
             accept(server, assertion, endpoint).await?;
         }
         Ok(client)
+    }
+
+    pub async fn resource(self, server: &Server, endpoint: &str) -> Result<Arc<Resource>> {
+        // A secret is given for introspection alone.
+        let is_signed = matches!(self.proof, Proof::Assertion(_));
+        match self.client_or_resource(server, endpoint).await? {
+            Caller::Resource(resource) if is_signed => Ok(resource),
+            _ => Err(unauthorized_client("this is only for a resource, by `private_key_jwt`")),
+        }
     }
 
     /// A resource's client id is its identifier, and its keys are those in its metadata.

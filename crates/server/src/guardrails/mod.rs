@@ -100,6 +100,18 @@ pub async fn check(
     Ok(())
 }
 
+/// The guardrails that [`check`] would apply.
+pub async fn over(
+    server: &Server,
+    sql: &mut Sql,
+    instance: &Instance,
+    client_id: &str,
+    person: Option<&str>,
+) -> Result<Vec<Guardrail>> {
+    let standing = store::in_effect(sql, instance.schema_type().id(), Some(client_id), person);
+    standing.await?.iter().map(|it| it.read(&server.types)).collect()
+}
+
 /// Keeps a work that is being approved from slipping past a guardrail that is being added.
 pub async fn hold_still(tx: &mut Tx) -> Result<()> {
     Ok(tx.lock("guardrails").await?)

@@ -12,7 +12,7 @@ use crate::clients::AuthenticatedClient;
 use crate::error::{Error, Result, invalid_grant, retry_after};
 use crate::params::Params;
 use crate::tokens::Authority;
-use crate::works::Line;
+use crate::works::{self, Line};
 use crate::{Server, connections};
 
 pub async fn poll(
@@ -41,7 +41,7 @@ pub(super) async fn find(
     let request_code = params.require("request_code")?;
     let approval = approvals::by_handle(&mut server.db.read(), request_code, &client.id)
         .await?
-        .filter(|approval| matches!(approval.request.kind, Kind::Step(_)))
+        .filter(|approval| matches!(&approval.request.kind, Kind::Step(step) if !step.is_held))
         .ok_or_else(|| invalid_grant("this client has no request with that `request_code`"))?;
     approval.require_open()?;
     Ok(approval)
@@ -69,7 +69,10 @@ pub(super) async fn collect(
         None => None,
     };
     let within = Line::all(&mut tx, step.instance_id.as_slice()).await?;
-    let within = within.ok_or(Error::Denied(DISCONNECTED))?;
+    let mut within = within.ok_or(Error::Denied(DISCONNECTED))?;
+    if step.is_beyond_budget {
+        within = works::create_approved(server, &mut tx, client, approval).await?;
+    }
     if within.iter().any(|line| line.ending(server.now()).is_some()) {
         return Err(Error::Denied(DISCONNECTED));
     }

@@ -17,7 +17,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 pub use introspect::introspect;
-pub use present::{instances_of, person_of};
+pub use present::{instances_of, person_of, shown_at};
 pub use revoke::revoke;
 use sayso_protocol::grant;
 

@@ -1,12 +1,14 @@
-//! A token that a client shows to another endpoint, to name its instances or its person.
+//! A token that is shown to another endpoint, to name its instances or its person.
 
 use sayso_db::Sql;
 use sayso_protocol::Identifier;
+use sayso_protocol::token::AccessClaims;
 
 use super::access;
 use super::grants::Grant;
-use crate::clients::Client;
-use crate::error::{Result, invalid_request};
+use crate::approvals::DISCONNECTED;
+use crate::clients::{AuthenticatedClient, Client};
+use crate::error::{Error, Result, invalid_request};
 use crate::works::Line;
 use crate::{Server, endings};
 
@@ -35,4 +37,20 @@ pub async fn person_of(
     }
     let resource = access::audience(&claims).ok_or_else(unusable)?;
     Ok((claims.person().map(str::to_owned), resource))
+}
+
+/// A live access token for `resource`, which an agent has shown there, and that agent.
+pub async fn shown_at(
+    server: &Server,
+    resource: &Identifier,
+    token: &str,
+) -> Result<(AccessClaims, AuthenticatedClient)> {
+    let claims = access::read(server, token).filter(|claims| claims.aud.includes(resource));
+    let claims =
+        claims.ok_or(Error::Denied("the token has expired, or is for another resource"))?;
+    if endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
+        return Err(Error::Denied(DISCONNECTED));
+    }
+    let client = AuthenticatedClient::by_token(server, &claims).await?;
+    Ok((claims, client))
 }

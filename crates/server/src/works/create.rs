@@ -5,7 +5,8 @@ use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
 use serde_json::Value;
 
 use super::{Applicant, Line, Place, Proposal, Record, store};
-use crate::approvals::Approval;
+use crate::approvals::{Approval, Kind};
+use crate::clients::Client;
 use crate::error::{Error, Result, invalid_request};
 use crate::resources::Resource;
 use crate::{Server, connections, guardrails};
@@ -53,8 +54,25 @@ pub async fn create(
     Ok(lines)
 }
 
+/// The works of an approval that no request of the client's comes to collect.
+pub async fn create_approved(
+    server: &Server,
+    tx: &mut Tx,
+    client: &Client,
+    approval: &Approval,
+) -> Result<Vec<Line>> {
+    let resource = server.resources.choose(client, Some(approval.resource.as_str()))?;
+    let (subject, scope) = (approval.sub.as_deref().into(), &approval.request.scope);
+    let applicant = Applicant { client, subject, resource: &resource, scope };
+    create(server, tx, &applicant, &approval.request.instances, Decision::Consented(approval)).await
+}
+
 fn work(server: &Server, approval: &Approval, proposal: &Proposal) -> Record {
     let (id, now) = (secret::id(), server.now());
+    let expires_at = match approval.request.kind {
+        Kind::Step(_) => now + server.lifetimes.approved_token.get(),
+        _ => proposal.instance.ends_at().unwrap_or(now + server.lifetimes.work.get()),
+    };
     Record {
         work_id: id.clone(),
         id,
@@ -67,7 +85,7 @@ fn work(server: &Server, approval: &Approval, proposal: &Proposal) -> Record {
         content: Value::Null,
         places: Vec::new(),
         created_at: now,
-        expires_at: proposal.instance.ends_at().unwrap_or(now + server.lifetimes.work.get()),
+        expires_at,
         end_reason: None,
     }
 }

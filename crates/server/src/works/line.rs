@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Record, store};
 use crate::error::{Error, Result};
+use crate::party::Party;
 use crate::tokens;
 
 #[derive(Clone)]
@@ -90,7 +91,8 @@ impl Line {
 
     pub fn chain(&self, resource: &Identifier) -> Chain {
         let references = self.instances(resource).map(|(reference, _)| reference);
-        Chain::new(references.collect(), true, self.work().expires_at)
+        let is_by_person = matches!(self.work().approver, Party::Person(_));
+        Chain::new(references.collect(), is_by_person, self.work().expires_at)
     }
 
     /// Each instance in the line as `resource` sees it, under its reference there.

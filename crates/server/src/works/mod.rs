@@ -11,7 +11,7 @@ mod store;
 mod usage;
 
 pub use complete::complete;
-pub use create::{Decision, create};
+pub use create::{Decision, create, create_approved};
 pub use end::{end, end_exceeding, end_for_client, end_for_connection, terminate};
 use jiff::Timestamp;
 pub use line::Line;

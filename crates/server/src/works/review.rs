@@ -108,6 +108,31 @@ impl Applicant<'_> {
         Ok(proposals)
     }
 
+    /// For an instance that a resource or a person made, who could not know what guardrails require.
+    pub async fn review_offer(
+        &self,
+        server: &Server,
+        sql: &mut Sql,
+        offer: &Value,
+    ) -> Result<Value> {
+        let mut instance = server.types.instance(offer)?;
+        instance.set_work_id(None);
+        instance.set_locations(std::slice::from_ref(self.resource.id()))?;
+        instance.fill_from(
+            &guardrails::over(server, sql, &instance, &self.client.id, self.person()).await?,
+        )?;
+        Ok(self.review_one(server, sql, &instance.to_json()).await?.to_json())
+    }
+
+    /// Whose authority a new work would use.
+    fn person(&self) -> Option<&str> {
+        match self.subject {
+            Subject::Person(sub) => Some(sub),
+            Subject::Client => self.client.owner.as_deref(),
+            Subject::Unknown | Subject::OfToken(_) => None,
+        }
+    }
+
     async fn review_one(&self, server: &Server, sql: &mut Sql, detail: &Value) -> Result<Proposal> {
         if detail.get("work_ref").is_some() {
             return Err(invalid_request("`work_ref` is assigned by the server; leave it out"));
@@ -123,12 +148,7 @@ impl Applicant<'_> {
         instance.set_evidence_ref(None);
         let locations = self.check_registration(server, &mut instance)?;
         check_enforceable(server, &instance, &locations)?;
-        let person = match (&parent, self.subject) {
-            (Some(parent), _) => Some(parent.own.principal.as_str()),
-            (None, Subject::Person(sub)) => Some(sub),
-            (None, Subject::Client) => self.client.owner.as_deref(),
-            (None, _) => None,
-        };
+        let person = parent.as_ref().map(|it| it.own.principal.as_str()).or(self.person());
         guardrails::check(server, sql, &instance, &self.client.id, person).await?;
         Ok(Proposal { instance, parent, locations })
     }

@@ -1,0 +1,44 @@
+//! The endpoint at which a resource learns the default work behind an agent's token.
+
+use axum::Json;
+use axum::extract::State;
+use http::HeaderMap;
+use serde_json::{Value, json};
+
+use crate::clients::Presented;
+use crate::error::{Error, Result};
+use crate::params::Params;
+use crate::resources::Resource;
+use crate::tokens::{self, Authority};
+use crate::{Server, Shared, connections, routes};
+
+pub async fn token(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Json<Value>> {
+    let presented = Presented::read(&headers, &params)?;
+    let resource = presented.resource(&server, routes::DEFAULT_WORK).await?;
+    let access_token = match bounded(&server, &resource, params.require("token")?).await {
+        Err(Error::Denied(_) | Error::Refused(..)) => None,
+        other => other?,
+    };
+    Ok(Json(json!({"access_token": access_token})))
+}
+
+/// A copy of the token that also holds the work, and ends when either does.
+async fn bounded(server: &Server, resource: &Resource, token: &str) -> Result<Option<String>> {
+    let (claims, client) = tokens::shown_at(server, resource.id(), token).await?;
+    let is_plain = claims.chains.is_empty() && claims.step.is_none();
+    let Some(sub) = claims.person().filter(|_| is_plain) else { return Ok(None) };
+    let mut sql = server.db.read();
+    let connection_id = connections::require(&mut sql, sub, &client.id, resource.id()).await?;
+    let work = super::latest(&mut sql, &connection_id).await?;
+    let Some(work) = work.filter(|it| it.ending(server.now()).is_none()) else { return Ok(None) };
+    let issued = Authority::new(&client, resource.id(), claims.scope)
+        .bounded_by(vec![work])
+        .ending_with(claims.descends_from.into_iter().chain([claims.jti]))
+        .not_after(claims.exp)
+        .issue(server, &mut sql);
+    Ok(Some(issued.await?.access_token))
+}

@@ -1,0 +1,103 @@
+//! From a verified challenge to the approval that a person will see.
+
+use std::time::Duration;
+
+use sayso_db::Tx;
+use sayso_protocol::challenge::Field;
+use sayso_protocol::{secret, text};
+use serde_json::Value;
+
+use super::challenge::VerifiedChallenge;
+use crate::Server;
+use crate::approvals::{self, Approval, Handle, Kind, Request, Step};
+use crate::clients::AuthenticatedClient;
+use crate::error::{Result, invalid_request};
+use crate::works::{Applicant, Line};
+
+const MAX_SHOWN_CHARS: usize = 2000;
+
+/// All that can be found out before the transaction.
+pub(super) struct Opening<'a> {
+    client: &'a AuthenticatedClient,
+    challenge: &'a VerifiedChallenge,
+    within: Option<Line>,
+    request: Request,
+}
+
+impl<'a> Opening<'a> {
+    pub async fn new(
+        server: &Server,
+        client: &'a AuthenticatedClient,
+        challenge: &'a VerifiedChallenge,
+        is_held: bool,
+    ) -> Result<Self> {
+        let within = challenge.within(server).await?;
+        let kind = Kind::Step(step(challenge, within.as_ref(), is_held));
+        let (resource, scope) = (challenge.resource(), &challenge.scope);
+        let mut request = Request::describing(client, resource, scope, kind).await?;
+        request.instances = match (&within, &challenge.one_use) {
+            (_, None) => Vec::from_iter(within.as_ref().map(|line| line.own.content.clone())),
+            (None, Some(one_use)) if is_held => {
+                vec![reviewed(server, client, challenge, one_use).await?]
+            }
+            _ => return Err(invalid_request("`sayso_one_use` is only for a held call in no work")),
+        };
+        Ok(Self { client, challenge, within, request })
+    }
+
+    /// `handle` is what the approval will be found by.
+    pub async fn submit(
+        self,
+        server: &Server,
+        mut tx: Tx,
+        handle: &str,
+        lifetime: Duration,
+    ) -> Result<(Tx, Approval)> {
+        let Self { client, challenge, within, request } = self;
+        let (person, resource) = (challenge.person(), challenge.resource().id());
+        challenge.use_up(&mut tx).await?;
+        let standing = match within {
+            // A delegate has no connection of its own, and the instance carries its work's.
+            Some(line) => (line.own.principal, None),
+            None => approvals::principal_for(&mut tx, client, person, resource).await?,
+        };
+        let (sub, expires_at) = (person.map(str::to_owned), server.now() + lifetime);
+        let approval = Approval::new(client, sub, standing, resource, request, expires_at);
+        let handle = Handle { secret: handle, fingerprint: &fingerprint(challenge) };
+        approvals::submit(server, tx, approval, Some(handle)).await
+    }
+}
+
+async fn reviewed(
+    server: &Server,
+    client: &AuthenticatedClient,
+    challenge: &VerifiedChallenge,
+    one_use: &Value,
+) -> Result<Value> {
+    let (resource, scope) = (challenge.resource(), &challenge.scope);
+    let applicant = Applicant { client, subject: challenge.person().into(), resource, scope };
+    applicant.review_offer(server, &mut server.db.read(), one_use).await
+}
+
+/// Another vendor's resource may have put the agent's text in the reason as it came.
+fn step(challenge: &VerifiedChallenge, within: Option<&Line>, is_held: bool) -> Step {
+    let shown = |words| text::plain(words, MAX_SHOWN_CHARS);
+    let fields = challenge.fields.iter().map(|it| Field::new(shown(&it.name), shown(&it.value)));
+    Step {
+        reason: shown(&challenge.reason),
+        fields: fields.collect(),
+        digest: challenge.digest.clone(),
+        instance_id: within.map(|line| line.own.id.clone()),
+        is_held,
+        is_beyond_budget: challenge.one_use.is_some(),
+    }
+}
+
+/// By what the person would see, not by the digest, which a space in the body would change.
+fn fingerprint(challenge: &VerifiedChallenge) -> String {
+    let (resource, scope) = (challenge.resource().id().canonical(), challenge.scope.to_string());
+    let person = challenge.person().unwrap_or_default();
+    let fields = challenge.fields.iter().flat_map(|field| [field.name.as_str(), &field.value]);
+    let parts = [challenge.client_id.as_str(), person, resource, &scope, &challenge.reason];
+    secret::hash_parts(parts.into_iter().chain(fields))
+}
