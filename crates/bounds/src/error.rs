@@ -56,6 +56,11 @@ impl Invalid {
     pub fn path(&self) -> &str {
         &self.path
     }
+
+    /// What is wrong with it, in words that follow its name, like `must not be negative`.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
 }
 
 /// Why a behaviour is out of bounds. It prints as text that is fit for an OAuth `error_description`.

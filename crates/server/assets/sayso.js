@@ -1,7 +1,12 @@
-// Every page works without this script. It only keeps the countdown moving and tells the server
-// which time zone to show times in.
+// Every page works without this script. It keeps pages and their countdowns up to date, and tells
+// the server which time zone to show times in.
+
+import { follow, look } from "./live.js";
 
 const URGENT_SECONDS = 30;
+
+/** @type {WeakMap<Element, number>} */
+const deadlines = new WeakMap();
 
 /**
  * Like 4:05, or 2:04:05.
@@ -13,27 +18,29 @@ function clockFace(seconds) {
   return parts.map((part, place) => String(part).padStart(place > 0 ? 2 : 1, "0")).join(":");
 }
 
-/** @param {HTMLElement} timer */
-function countDown(timer) {
-  // The server's count, not this device's clock, which may be wrong.
-  const deadline = Date.now() + (Number(timer.dataset.seconds) + 1) * 1000;
-  const ticking = setInterval(() => {
+function countDown() {
+  for (const timer of document.querySelectorAll(".timer[data-seconds]")) {
+    // The server's count, not this device's clock, which may be wrong.
+    const seconds = Number(timer.getAttribute("data-seconds"));
+    const deadline = deadlines.get(timer) ?? Date.now() + seconds * 1000 + 999;
+    deadlines.set(timer, deadline);
     const left = Math.floor((deadline - Date.now()) / 1000);
-    if (left < 0) {
-      clearInterval(ticking);
-      location.replace(location.pathname);
-      return;
-    }
-    timer.firstElementChild?.replaceChildren(clockFace(left));
+    timer.firstElementChild?.replaceChildren(clockFace(Math.max(left, 0)));
     timer.classList.toggle("urgent", left <= URGENT_SECONDS);
-  }, 250);
+    if (left < 0) {
+      timer.removeAttribute("data-seconds");
+      look();
+    }
+  }
 }
 
-document.querySelectorAll(".timer").forEach((timer) => {
-  if (timer instanceof HTMLElement) {
-    countDown(timer);
-  }
-});
+countDown();
+setInterval(countDown, 250);
+
+const { events } = document.body.dataset;
+if (events) {
+  follow(events);
+}
 
 const timeZone = document.querySelector("input[name=time_zone]");
 if (timeZone instanceof HTMLInputElement) {

@@ -5,6 +5,7 @@
 mod approvals;
 mod attempts;
 mod audit;
+mod boundary_form;
 mod budgets;
 mod clients;
 mod connections;

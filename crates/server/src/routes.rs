@@ -20,18 +20,23 @@ use crate::{
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
 pub const AGENT_EVENTS: &str = "/agent/events";
 pub const AGENT_SOCKET: &str = "/agent/socket";
+pub const AGENTS: &str = "/agents";
 pub const APPROVALS: &str = "/approvals";
 pub const AUTHORIZE: &str = "/authorize";
 pub const COMPLETE: &str = "/complete";
 pub const DEFAULT_WORK: &str = "/default-work";
 pub const ENDINGS: &str = "/endings";
+pub const EVENTS: &str = "/events";
 pub const GUARDRAILS: &str = "/guardrails";
 pub const HELD: &str = "/held";
+pub const HISTORY: &str = "/history";
 pub const INTROSPECT: &str = "/introspect";
 pub const JWKS: &str = "/jwks";
+pub const LIMITS: &str = "/limits";
 pub const LOGIN: &str = "/login";
 pub const PUSH: &str = "/par";
 pub const REVOKE: &str = "/revoke";
+pub const STOP: &str = "/stop";
 pub const TOKEN: &str = "/token";
 pub const TYPES: &str = "/authorization-details-types";
 pub const USAGE: &str = "/usage";
@@ -64,6 +69,11 @@ pub fn all(server: Arc<Server>) -> Router {
     let mut pages = Router::new()
         .without_v07_checks()
         .route(&at("/"), get(pages::home))
+        .route(&at(EVENTS), get(pages::events))
+        .route(&at(HISTORY), get(pages::history))
+        .route(&at(LIMITS), get(guardrails::limit_form).post(guardrails::set_limit))
+        .route(&at(STOP), post(pages::stop_all))
+        .route(&at(&format!("{AGENTS}/{{id}}")), post(pages::change_agent))
         .route(&at(AUTHORIZE), get(consent::authorize))
         .route(&at(LOGIN), get(people::login_form).post(people::log_in))
         .route(&at("/logout"), post(people::log_out))

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::Field;
 use crate::constraint::Operator;
 use crate::constraint::limit::{Measure, PERIODS, Reach};
 use crate::constraint::list::Holds;
@@ -28,8 +29,10 @@ impl SchemaType {
         }
         if !self.is_plain() {
             let fields = self.0.boundary.iter();
-            let fields =
-                fields.map(|it| (it.name.clone(), titled(it.operator.json_schema(), &it.label)));
+            let fields = fields.map(|field| {
+                let schema = titled(field.operator.json_schema(), &field.label);
+                (field.name.clone(), with(schema, "description", &explained(field)))
+            });
             properties.insert("boundary".into(), object(fields.collect(), &[]));
             required.push("boundary");
         }
@@ -56,6 +59,35 @@ impl Operator {
             Self::Flag => json!({"type": "boolean"}),
         }
     }
+}
+
+/// What a field means, which its shape does not show: a total and a ceiling look alike.
+fn explained(field: &Field) -> String {
+    let words = match &field.operator {
+        Operator::Limit(reach, measure) => {
+            let what = match measure {
+                Measure::Money => "money",
+                Measure::Count([_, many]) => many,
+            };
+            let when = match reach {
+                Reach::Each => "at a time",
+                Reach::Total => "in total",
+                Reach::Rate => "in each period",
+            };
+            return format!("The most {what} {when}.");
+        }
+        Operator::List(Holds::Text) => "Only these are allowed.",
+        Operator::List(Holds::Uri | Holds::Location) => "Only these, like https://shop.example.",
+        Operator::List(Holds::Operation) => "Only these, like ecommerce.purchase.",
+        Operator::List(Holds::PathPrefix) => "Only what is under these paths, like /reports.",
+        Operator::List(Holds::UriPrefix) => {
+            "Only what is under these addresses, like https://files.example/reports."
+        }
+        Operator::Window if field.fact.is_none() => "Only in this time. These bounds end with it.",
+        Operator::Window => "The earliest and the latest time that is allowed.",
+        Operator::Flag => "Whether this is allowed.",
+    };
+    words.to_owned()
 }
 
 fn limit(reach: Reach, measure: &Measure) -> Value {

@@ -14,6 +14,7 @@ mod commands;
 mod gateway;
 mod grant;
 mod guard;
+mod home;
 mod ledger;
 mod oauth;
 mod operation;

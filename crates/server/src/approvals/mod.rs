@@ -21,6 +21,7 @@ mod view;
 
 use std::collections::BTreeMap;
 
+pub use assignment::Role;
 pub use bounds::Bounds;
 pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;

@@ -6,6 +6,7 @@ use sayso_protocol::secret;
 
 use super::{Approval, Handle, Kind, State};
 use crate::error::Result;
+use crate::pages;
 use crate::party::Party;
 
 /// The topic on which each change of an approval is announced, under its id.
@@ -108,7 +109,15 @@ pub(super) async fn insert(
         ],
     )
     .await?;
+    wake_pages(tx, &approval.principal, &approval.assignee);
     Ok(())
+}
+
+fn wake_pages(tx: &mut Tx, principal: &str, assignee: &Party) {
+    pages::wake(tx, assignee);
+    if !assignee.is_person(principal) {
+        pages::wake(tx, &Party::Person(principal.to_owned()));
+    }
 }
 
 /// False if it was no longer pending with the same assignee.
@@ -123,6 +132,7 @@ pub(super) async fn record_decision(
                   WHERE id = $1 AND state = 'pending' AND assignee = $5 AND expires_at > $4";
     let (approver, assignee) = (approver.to_string(), approval.assignee.to_string());
     let changed = tx.execute(decide, &[&approval.id, &state, &approver, &now, &assignee]).await?;
+    pages::wake(tx, &approval.assignee);
     Ok(announce(tx, &approval.id, changed))
 }
 
@@ -130,6 +140,8 @@ pub(super) async fn record_decision(
 pub(super) async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bool> {
     let reassign = "UPDATE approvals SET assignee = $2, next_assignee = NULL
                     WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
+    pages::wake(tx, &approval.assignee);
+    pages::wake(tx, to);
     let (to, from, now) = (to.to_string(), approval.assignee.to_string(), tx.now());
     let changed = tx.execute(reassign, &[&approval.id, &to, &from, &now]).await?;
     Ok(announce(tx, &approval.id, changed))
@@ -182,21 +194,21 @@ pub async fn close_for_instance(tx: &mut Tx, instance_id: &str) -> Result<()> {
                      )
                      SELECT link FROM below
                  )
-                 RETURNING id";
+                 RETURNING id, principal, assignee";
     close_all(tx, close, instance_id).await
 }
 
 pub async fn close_for_connection(tx: &mut Tx, connection_id: &str) -> Result<()> {
     let close = "UPDATE approvals SET state = 'withdrawn'
                  WHERE state IN ('pending', 'approved') AND expires_at > $2 AND connection_id = $1
-                 RETURNING id";
+                 RETURNING id, principal, assignee";
     close_all(tx, close, connection_id).await
 }
 
 pub async fn close_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {
     let close = "UPDATE approvals SET state = 'withdrawn'
                  WHERE state IN ('pending', 'approved') AND expires_at > $2 AND client_id = $1
-                 RETURNING id";
+                 RETURNING id, principal, assignee";
     close_all(tx, close, client_id).await
 }
 
@@ -205,20 +217,22 @@ pub async fn close_for_client_itself(tx: &mut Tx, client_id: &str) -> Result<()>
     let close = "UPDATE approvals SET state = 'withdrawn'
                  WHERE state IN ('pending', 'approved') AND expires_at > $2 AND client_id = $1
                      AND sub IS NULL
-                 RETURNING id";
+                 RETURNING id, principal, assignee";
     close_all(tx, close, client_id).await
 }
 
 pub async fn close_for_principal(tx: &mut Tx, sub: &str) -> Result<()> {
     let close = "UPDATE approvals SET state = 'withdrawn'
                  WHERE state IN ('pending', 'approved') AND expires_at > $2 AND principal = $1
-                 RETURNING id";
+                 RETURNING id, principal, assignee";
     close_all(tx, close, sub).await
 }
 
 async fn close_all(tx: &mut Tx, update: &str, owner: &str) -> Result<()> {
     let now = tx.now();
-    for id in tx.all::<String>(update, &[&owner, &now]).await? {
+    let closed: Vec<(String, String, Party)> = tx.all(update, &[&owner, &now]).await?;
+    for (id, principal, assignee) in closed {
+        wake_pages(tx, &principal, &assignee);
         tx.announce(Event::changed(TOPIC, &id, now));
     }
     Ok(())

@@ -6,13 +6,13 @@ mod verify;
 use jiff::Timestamp;
 use sayso_db::{Db, Sql, Tx};
 use sayso_protocol::secret;
-#[expect(unused_imports, reason = "for the history page")]
 pub use search::for_person;
 pub use search::{Filter, search_audit};
 use serde::{Deserialize, Serialize};
 pub use verify::{EvidenceKeys, KEY_PURPOSE, RECORD_TYPE};
 
 use crate::error::{AdminError, Result};
+use crate::pages;
 use crate::party::Party;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +88,9 @@ impl Entry {
     }
 
     pub(crate) async fn record(self, tx: &mut Tx) -> Result<()> {
+        if let Some(sub) = self.principal.as_ref().filter(|_| !self.event.starts_with("task.")) {
+            pages::wake(tx, &Party::Person(sub.clone()));
+        }
         tx.execute(
             "INSERT INTO audit (id, created_at, kind, event, actor, principal, client_id, subject,
                  summary, evidence)

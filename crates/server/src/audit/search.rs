@@ -76,7 +76,6 @@ pub async fn search_audit(
 }
 
 /// What concerns a person and what they decided for others, newest first, below `before`.
-#[expect(dead_code, reason = "for the history page")]
 pub async fn for_person(
     sql: &mut Sql,
     sub: &str,

@@ -7,7 +7,7 @@ mod redirect;
 
 pub use authenticate::{AuthenticatedClient, Caller, Presented, check_assertion};
 pub use manage::{NewClient, add_client, list_clients, remove_client, set_delegate};
-pub use owned::{current_run, owned_by, stop};
+pub use owned::{Owned, current_run, owned_by, resume, stop};
 use sayso_db::{FromRow, Json, Row, Sql};
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
 use serde::{Deserialize, Serialize};

@@ -13,7 +13,6 @@ use crate::error::{Result, unauthorized_client};
 use crate::party::Party;
 use crate::{approvals, endings, works};
 
-#[allow(dead_code, reason = "for the home page")]
 pub struct Owned {
     pub id: String,
     pub name: String,
@@ -57,4 +56,15 @@ pub async fn stop(tx: &mut Tx, id: &str, owner: &str, by: &Party) -> Result<()> 
     }
     endings::announce(tx, &run_id(id, number), None, EndReason::Revoked);
     Entry::ending(tx, "client.stopped", by, id).about(Some(owner), Some(id)).record(tx).await
+}
+
+/// Lets the client get tokens again. Those of earlier runs stay ended.
+pub async fn resume(tx: &mut Tx, id: &str, owner: &str) -> Result<()> {
+    let resume = "UPDATE clients SET stopped_at = NULL, run = run + 1
+                  WHERE id = $1 AND owner = $2 AND stopped_at IS NOT NULL";
+    if tx.execute(resume, &[&id, &owner]).await? == 0 {
+        return Ok(());
+    }
+    let entry = Entry::change(tx, "client.resumed", &Party::Person(owner.to_owned()), id);
+    entry.about(Some(owner), Some(id)).record(tx).await
 }

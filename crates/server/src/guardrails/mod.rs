@@ -1,6 +1,7 @@
 //! Guardrails: ceilings on the instances that can be approved. Fitting one approves nothing.
 
 mod manage;
+mod own;
 mod page;
 mod propose;
 mod store;
@@ -8,6 +9,7 @@ mod store;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub use manage::{add_guardrail, list_guardrails, remove_guardrail};
+pub use own::{limit_form, set_limit};
 pub use page::remove;
 pub use propose::{Proposed, adopt, propose};
 use sayso_bounds::{Guardrail, Instance, Types};
@@ -48,7 +50,7 @@ impl Reach {
 pub struct Standing {
     pub id: String,
     pub applies_to: Reach,
-    /// The client that proposed it; `None` for an administrative one.
+    /// The client that proposed it; `None` for one that an operator or the person set.
     pub proposer: Option<String>,
     pub guardrail: Value,
     pub created_at: Timestamp,
@@ -158,7 +160,7 @@ impl New<'_> {
         if self.guardrail.ends_at().is_some_and(|end| end <= sql.now()) {
             return Err(invalid_request("`boundary` has a time window that has already ended"));
         }
-        if *self.reach == Reach::Everyone {
+        if self.proposer.is_none() {
             return Ok(());
         }
         for ceiling in store::in_effect(sql, self.guardrail.schema_type().id(), None, None).await? {

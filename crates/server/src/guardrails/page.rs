@@ -7,10 +7,9 @@ use http::HeaderMap;
 use super::store;
 use crate::Shared;
 use crate::error::Result;
-use crate::pages::{Page, PageError};
+use crate::pages::{self, Page};
 use crate::params::Params;
 use crate::party::Party;
-use crate::people::Session;
 
 pub async fn remove(
     State(server): Shared,
@@ -18,15 +17,12 @@ pub async fn remove(
     headers: HeaderMap,
     form: Result<Params>,
 ) -> Page {
-    let form = form?;
-    let session = Session::find(&server, &headers).await?;
-    let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
-    session.check_form(&server, &headers, &form)?;
+    let session = pages::sender_of(&server, &headers, &form?).await?;
     let mut tx = server.db.write().await?;
     let own = store::of_person(&mut tx, &session.person.sub).await?;
     if let Some(standing) = own.iter().find(|it| it.id == id) {
         standing.remove(&mut tx, &Party::Person(session.person.sub)).await?;
     }
     tx.commit().await?;
-    Ok(Redirect::to(&server.issuer.join("/")).into_response())
+    Ok(Redirect::to(&server.issuer.join("/#limits")).into_response())
 }

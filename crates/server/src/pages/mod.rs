@@ -1,7 +1,9 @@
 //! What all pages share: the frame around them, their headers, and their errors.
 
 mod error;
+mod history;
 mod home;
+mod live;
 
 use std::borrow::Borrow;
 
@@ -9,13 +11,17 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{Html, IntoResponse, Response};
 pub use error::PageError;
+pub use history::history;
+pub use home::agents::{change as change_agent, stop_all};
 pub use home::home;
 use http::{HeaderMap, HeaderValue, header};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+pub use live::{events, wake};
 use sayso_protocol::Identifier;
 
 use crate::error::Error;
+use crate::params::Params;
 use crate::people::Session;
 use crate::{Server, Shared};
 
@@ -23,7 +29,8 @@ pub type Page = Result<Response, PageError>;
 
 /// There is no `form-action`: browsers apply it to the redirect to a client's callback too.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
-     img-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'";
+     img-src 'self'; connect-src 'self'; manifest-src 'self'; worker-src 'self'; \
+     base-uri 'none'; frame-ancestors 'none'";
 
 /// What the base template needs.
 #[derive(Clone)]
@@ -66,6 +73,17 @@ pub async fn session_for(
     session.ok_or_else(|| PageError::LoginNeeded(format!("{folder}/{id}")))
 }
 
+/// The session that sent one of the home page's forms.
+pub async fn sender_of(
+    server: &Server,
+    headers: &HeaderMap,
+    form: &Params,
+) -> Result<Session, PageError> {
+    let session = Session::find(server, headers).await?;
+    let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
+    session.check_form(server, headers, form).map(|()| session)
+}
+
 pub fn render(template: &impl Template) -> Page {
     Ok(Html(template.render().map_err(Error::internal)?).into_response())
 }
@@ -93,8 +111,18 @@ pub async fn asset(Path(name): Path<String>) -> Page {
         "sayso.css" => ("text/css; charset=utf-8", include_str!("../../assets/sayso.css")),
         "sayso.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/sayso.js")),
         "icon.svg" => ("image/svg+xml", include_str!("../../assets/icon.svg")),
+        "live.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/live.js")),
+        "manifest.webmanifest" => {
+            ("application/manifest+json", include_str!("../../assets/manifest.webmanifest"))
+        }
+        "icon-192.png" => return cached("image/png", include_bytes!("../../assets/icon-192.png")),
+        "icon-512.png" => return cached("image/png", include_bytes!("../../assets/icon-512.png")),
         _ => return Err(PageError::NotFound),
     };
+    cached(media_type, content.as_bytes())
+}
+
+fn cached(media_type: &str, content: &'static [u8]) -> Page {
     let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")];
     Ok((headers, content).into_response())
 }

@@ -15,7 +15,6 @@ use sayso_db::{Db, FromRow, Row, Sql};
 use sayso_protocol::{secret, text};
 use serde::Serialize;
 pub use session::{Proof, Session};
-#[allow(unused_imports, reason = "for the home page")]
 pub use stop::stop_agents;
 
 use crate::attempts;

@@ -115,8 +115,11 @@ impl Session {
     }
 
     pub(super) async fn close(tx: &mut Tx, key: &BrowserKey) -> Result<()> {
-        let close = "DELETE FROM sessions WHERE cookie_hash = $1";
-        Ok(tx.execute(close, &[&secret::hash(&key.0)]).await.map(drop)?)
+        let close = "DELETE FROM sessions WHERE cookie_hash = $1 RETURNING sub";
+        if let Some(sub) = tx.optional(close, &[&secret::hash(&key.0)]).await? {
+            crate::pages::wake(tx, &crate::party::Party::Person(sub));
+        }
+        Ok(())
     }
 
     /// What the login proves, for a decision on `page`.

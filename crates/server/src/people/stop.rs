@@ -9,7 +9,6 @@ use crate::party::Party;
 use crate::{approvals, clients, connections, works};
 
 /// Ends the person's open approvals, works and connections, and stops the clients that they own.
-#[allow(dead_code, reason = "for the home page")]
 pub async fn stop_agents(tx: &mut Tx, sub: &str, by: &Party) -> Result<()> {
     // Approvals go first: one that is being redeemed holds this up, and what it made is then seen.
     approvals::close_for_principal(tx, sub).await?;

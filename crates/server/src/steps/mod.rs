@@ -14,5 +14,5 @@ pub use deliver::poll;
 pub use endpoint::request;
 pub use events::events;
 pub use held::held;
-pub use pacing::Pacing;
+pub use pacing::{Pacing, StreamPlace};
 pub use socket::socket;

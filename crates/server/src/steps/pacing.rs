@@ -59,7 +59,7 @@ impl Pacing {
     }
 
     /// Takes one of the `limit` places that `owner` has for streams.
-    pub(super) fn open_stream(&self, owner: &str, limit: u32) -> Result<StreamPlace> {
+    pub fn open_stream(&self, owner: &str, limit: u32) -> Result<StreamPlace> {
         let mut counts = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
         let open = counts.get(owner).copied().unwrap_or(0);
         if open >= limit {
@@ -70,7 +70,7 @@ impl Pacing {
     }
 }
 
-pub(super) struct StreamPlace {
+pub struct StreamPlace {
     counts: Counts,
     owner: String,
 }

@@ -125,8 +125,7 @@ impl Overview {
         most: usize,
     ) -> Result<Self> {
         let mut overview = Self::new(sql, types, work, None, zone).await?;
-        let mut below = store::below(sql, &overview.id).await?;
-        for record in below.split_off(below.len().saturating_sub(most)) {
+        for record in store::below(sql, &overview.id, most).await?.into_iter().rev() {
             let above = Line::find(sql, &record.id).await?.and_then(|it| it.ending(sql.now()));
             overview.derived.push(Self::new(sql, types, record, above, zone).await?);
         }
@@ -163,9 +162,13 @@ pub async fn open_works(
     types: &Types,
     principal: &str,
     zone: &TimeZone,
+    most_tasks: usize,
 ) -> Result<Vec<Overview>> {
-    let works = store::open_works_of(sql, principal).await?;
-    Overview::all(sql, types, works, zone).await
+    let mut overviews = Vec::new();
+    for work in store::open_works_of(sql, principal).await? {
+        overviews.push(Overview::of_work(sql, types, work, zone, most_tasks).await?);
+    }
+    Ok(overviews)
 }
 
 /// The newest first.

@@ -5,6 +5,8 @@ use sayso_protocol::Identifier;
 
 use super::Record;
 use crate::error::Result;
+use crate::pages;
+use crate::party::Party;
 
 macro_rules! select {
     ($rest:literal) => {
@@ -63,6 +65,9 @@ pub async fn insert(tx: &mut Tx, record: &Record, type_id: &str) -> Result<()> {
         ],
     )
     .await?;
+    if record.parent_id.is_none() {
+        pages::wake(tx, &Party::Person(record.principal.clone()));
+    }
     for place in &record.places {
         let insert = "INSERT INTO instance_references (reference, resource, instance_id)
                       VALUES ($1, $2, $3)";
@@ -102,9 +107,12 @@ pub async fn works_named(sql: &mut Sql, name: &str) -> Result<Vec<Record>> {
     Ok(sql.all(query, &[&name]).await?)
 }
 
-pub async fn below(sql: &mut Sql, work_id: &str) -> Result<Vec<Record>> {
-    let query = select!("WHERE work_id = $1 AND parent_id IS NOT NULL ORDER BY created_at, id");
-    Ok(sql.all(query, &[&work_id]).await?)
+/// The newest first.
+pub async fn below(sql: &mut Sql, work_id: &str, most: usize) -> Result<Vec<Record>> {
+    let query = select!(
+        "WHERE work_id = $1 AND parent_id IS NOT NULL ORDER BY created_at DESC, id DESC LIMIT $2"
+    );
+    Ok(sql.all(query, &[&work_id, &i64::try_from(most).unwrap_or(i64::MAX)]).await?)
 }
 
 /// The newest first.

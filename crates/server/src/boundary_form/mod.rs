@@ -1,0 +1,94 @@
+//! The fields of a `boundary` as part of a form, derived from its type's JSON Schema.
+//!
+//! A page puts it inside a `<form>` of its own with `{{ fields|safe }}`. All its inputs have names
+//! that begin with `boundary.`. A field that is left blank is left open.
+
+mod field;
+mod shape;
+
+use askama::Template;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sayso_bounds::{Invalid, SchemaType, Types};
+use serde_json::{Map, Value, json};
+
+use self::field::Field;
+use self::shape::Shape;
+use crate::params::Params;
+
+#[derive(Template)]
+#[template(path = "boundary_form.html")]
+pub struct BoundaryForm {
+    type_id: String,
+    zone: TimeZone,
+    fields: Vec<Field>,
+}
+
+impl BoundaryForm {
+    /// Times are shown and read in `zone`.
+    pub fn blank(schema_type: &SchemaType, zone: TimeZone) -> Self {
+        let schema = schema_type.json_schema();
+        let fields = schema_type.boundary_fields().filter_map(|name| {
+            let members = schema.pointer("/properties/boundary/properties")?;
+            Some(Field::new(name, members.get(name)?))
+        });
+        Self { type_id: schema_type.id().to_owned(), zone, fields: fields.collect() }
+    }
+
+    /// Filled in from a valid boundary. Sent back untouched, it allows no more than that does.
+    pub fn showing(mut self, boundary: &Value) -> Self {
+        for field in &mut self.fields {
+            if let Some(value) = boundary.get(&field.name) {
+                field.typed = field.shape.write(value, &self.zone);
+            }
+        }
+        self
+    }
+
+    /// Filled in with what was typed, right or wrong.
+    pub fn submitted(mut self, form: &Params) -> Self {
+        for field in &mut self.fields {
+            let typed = |part| Some((part, form.get(&field.input(part))?.to_owned()));
+            field.typed = shape::PARTS.into_iter().filter_map(typed).collect();
+        }
+        self
+    }
+
+    /// The boundary, or `None` with each field that is wrong marked.
+    pub fn read(&mut self, types: &Types, now: Timestamp) -> Option<Map<String, Value>> {
+        let mut boundary = Map::new();
+        for field in &mut self.fields {
+            match field.shape.read(&field.typed, &self.zone, now) {
+                Err(problem) => field.problem = Some(problem.to_owned()),
+                Ok(None) => {}
+                Ok(Some(value)) => {
+                    // Each is judged alone, so that all mistakes are shown at once.
+                    let alone = json!({"type": self.type_id, "boundary": {&field.name: value}});
+                    match types.guardrail(&alone).map(|it| it.ends_at()) {
+                        Err(invalid) => field.blame(&invalid, ""),
+                        Ok(Some(end)) if end <= now => {
+                            field.problem = Some("The end has already passed.".to_owned());
+                        }
+                        Ok(_) => drop(boundary.insert(field.name.clone(), value)),
+                    }
+                }
+            }
+        }
+        self.first_mistake().is_none().then_some(boundary)
+    }
+
+    /// Marks the field that a later check refused, and adds `why`. False if it names no field.
+    pub fn blame(&mut self, invalid: &Invalid, why: &str) -> bool {
+        let name = invalid.path().split(['.', '[']).nth(1);
+        let field = self.fields.iter_mut().find(|field| Some(field.name.as_str()) == name);
+        field.map(|field| field.blame(invalid, why)).is_some()
+    }
+
+    fn first_mistake(&self) -> Option<&Field> {
+        self.fields.iter().find(|field| field.problem.is_some())
+    }
+
+    fn takes_focus(&self, field: &Field) -> bool {
+        self.first_mistake().is_some_and(|first| first.name == field.name)
+    }
+}

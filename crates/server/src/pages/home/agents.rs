@@ -1,0 +1,76 @@
+//! The agents on a home page, and the buttons that stop them.
+
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use http::HeaderMap;
+use jiff::Timestamp;
+use sayso_db::Sql;
+use sayso_protocol::Identifier;
+
+use crate::clients::{self, Owned};
+use crate::error::{Result, invalid_request};
+use crate::pages::{self, Page};
+use crate::params::Params;
+use crate::party::Party;
+use crate::{Shared, connections, people};
+
+/// The query of the home page straight after everything was stopped.
+pub const STOPPED: &str = "stopped";
+
+pub struct Agents {
+    pub connected: Vec<Connected>,
+    pub owned: Vec<Owned>,
+}
+
+pub struct Connected {
+    pub id: String,
+    pub name: String,
+    pub address: String,
+    pub since: Timestamp,
+}
+
+impl Agents {
+    pub async fn of(sql: &mut Sql, sub: &str) -> Result<Self> {
+        let query = "SELECT id, client_id, resource, created_at FROM connections
+                     WHERE sub = $1 AND ended_at IS NULL ORDER BY created_at, id";
+        let rows: Vec<(String, String, Identifier, _)> = sql.all(query, &[&sub]).await?;
+        let mut connected = Vec::new();
+        for (id, client_id, resource, since) in rows {
+            let name = clients::name_of(sql, &client_id).await?;
+            connected.push(Connected { id, name, address: pages::address(&resource), since });
+        }
+        Ok(Self { connected, owned: clients::owned_by(sql, sub).await? })
+    }
+}
+
+/// An agent that is somebody else's is treated like one that is gone already.
+pub async fn change(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Params>,
+) -> Page {
+    let form = form?;
+    let sub = pages::sender_of(&server, &headers, &form).await?.person.sub;
+    let (mut tx, by) = (server.db.write().await?, Party::Person(sub.clone()));
+    let agents = Agents::of(&mut tx, &sub).await?;
+    let is_connected = agents.connected.iter().any(|it| it.id == id);
+    let is_owned = agents.owned.iter().any(|it| it.id == id);
+    match form.get("change") {
+        Some("disconnect") if is_connected => connections::end(&mut tx, &id, &by).await?,
+        Some("stop") if is_owned => clients::stop(&mut tx, &id, &sub, &by).await?,
+        Some("resume") if is_owned => clients::resume(&mut tx, &id, &sub).await?,
+        Some("disconnect" | "stop" | "resume") => {}
+        _ => return Err(invalid_request("`change` must be disconnect, stop or resume").into()),
+    }
+    tx.commit().await?;
+    Ok(Redirect::to(&server.issuer.join("/#agents")).into_response())
+}
+
+pub async fn stop_all(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
+    let sub = pages::sender_of(&server, &headers, &form?).await?.person.sub;
+    let mut tx = server.db.write().await?;
+    people::stop_agents(&mut tx, &sub, &Party::Person(sub.clone())).await?;
+    tx.commit().await?;
+    Ok(Redirect::to(&format!("{}?{STOPPED}", server.issuer.join("/"))).into_response())
+}
