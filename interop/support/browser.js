@@ -49,8 +49,8 @@ export class Person {
     }
   }
 
-  async logIn(password = this.user.password) {
-    await this.page.getByLabel("User name").fill(this.user.username);
+  async logIn(password = this.user.password, username = this.user.username) {
+    await this.page.getByLabel("User name").fill(username);
     await this.page.getByLabel("Password").fill(password);
     await this.press("Log in");
   }

@@ -6,11 +6,12 @@ import { basename, join } from "node:path";
 import { Program, ROOT, SAYSO, temporaryDirectory } from "./programs.js";
 
 /**
- * `types` are paths in this repository, `more` is added to the configuration, and `under` is a
- * command that runs the server. Gives the server, and a way to add an agent.
+ * `types` and `policy` are paths in this repository, `more` is added to the configuration, and
+ * `under` is a command that runs the server. Gives the server, and a way to add an agent.
  */
 export async function deploy(page, options) {
   const { issuer, resource, upstream, user, types = [], more = "", under = [] } = options;
+  const { policy, manager } = options;
   const directory = temporaryDirectory();
   const config = join(directory, "sayso.toml");
   const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
@@ -22,9 +23,15 @@ export async function deploy(page, options) {
     .replace("http://127.0.0.1:3000", upstream);
   types.forEach((path) => copyFileSync(join(ROOT, path), join(directory, basename(path))));
   const listed = `types = ${JSON.stringify(types.map((path) => basename(path)))}\n`;
-  writeFileSync(config, listed + readFileSync(config, "utf8") + api + more);
+  const rules = policy ? `\npolicy = ${JSON.stringify(join(ROOT, policy))}` : "";
+  const initial = readFileSync(config, "utf8").replace(/^\[server\]$/m, (table) => table + rules);
+  writeFileSync(config, listed + initial + api + more);
 
   await sayso(["user", "add", user.username, "--password-stdin"], user.password).output();
+  if (manager) {
+    await sayso(["user", "add", manager.username, "--password-stdin"], manager.password).output();
+    await sayso(["user", "set", manager.username, "--group", "managers"]).output();
+  }
   const [file, ...args] = [...under, SAYSO, "serve", "--config", config];
   const server = new Program(file, args);
   await server.serving(resource);

@@ -46,15 +46,16 @@ async function startUpstream(port, orders) {
   await once(upstream.unref().listen(port, "127.0.0.1"), "listening");
 }
 
-export async function startShop(user) {
+/** `more` is for `deploy`. */
+export async function startShop(user, { agentName = "Shopper", ...more } = {}) {
   const ports = await freePorts();
   const [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   const orders = [];
   await startUpstream(ports[0], orders);
   const types = ["examples/types/calendar.toml"];
-  const setup = { issuer, resource, upstream, user, types };
+  const setup = { issuer, resource, upstream, user, types, ...more };
   const { server, addAgent } = await deploy("docs/bounded-routes.md", setup);
-  const client = await addAgent("Shopper");
+  const client = await addAgent(agentName, "--redirect-uri", `${upstream}/callback`);
 
   async function post(path, form) {
     const body = new URLSearchParams({ ...client, ...form });
@@ -79,6 +80,16 @@ export async function startShop(user) {
     until: (probe) => server.until(probe),
     stop: () => server.child.kill(),
     askForWork: (...instances) => waiting("/token", asking(instances)),
+    async connect(person) {
+      const query = new URLSearchParams({
+        response_type: "code",
+        client_id: client.client_id,
+        resource,
+        code_challenge: "A".repeat(43),
+        code_challenge_method: "S256",
+      });
+      await person.decide({ approvalUrl: () => `${issuer}/authorize?${query}` }, "Approve");
+    },
     startTask: (work, instance) =>
       post("/token", asking([{ ...instance, work_id: work.authorization_details[0].work_id }])),
     complete: ({ access_token: token }) => post("/complete", { token }),
