@@ -80,7 +80,7 @@ test("a limit is set, corrected, changed and removed with JavaScript off", async
   await purist.loading(() => page.getByRole("link", { name: "Change" }).click());
   await page.getByLabel("Up to").fill("250");
   await purist.press("Save limit");
-  assert.match(await listed(purist, "250.00 USD").innerText(), /“computers”.*“books”.*2040/s);
+  assert.match(await listed(purist, "250.00 USD").textContent(), /“computers”.*“books”.*2040/s);
   await purist.press("Remove");
   await shop.askForWork(computers(301));
 });

@@ -90,8 +90,11 @@ impl Happening {
                 Some(sub) => Some(people::get(sql, &sub).await?.username),
                 None => None,
             },
-            // That of a change to an account is written for operators.
-            summary: if noun == "user" { String::new() } else { entry.summary },
+            summary: match (noun, verb) {
+                // The first is written for operators, and the second would say the deed again.
+                ("user", _) | ("connection", "approved") => String::new(),
+                _ => entry.summary,
+            },
         })
     }
 }
