@@ -221,3 +221,34 @@ CREATE INDEX audit_by_time ON audit (created_at, id);
 CREATE INDEX audit_by_principal ON audit (principal, created_at);
 CREATE INDEX audit_for_others ON audit (actor, created_at)
     WHERE actor LIKE 'person:%' AND actor <> 'person:' || principal;
+
+-- Messages that have yet to be delivered.
+CREATE TABLE outbox (
+    id TEXT PRIMARY KEY,
+    lane TEXT NOT NULL,
+    approval_id TEXT NOT NULL,
+    -- Null for a program or a shared channel.
+    sub TEXT,
+    device_id TEXT,
+    attempts BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    -- While a node is sending it, the end of that node's lease.
+    due_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX outbox_by_lane ON outbox (lane, due_at);
+CREATE INDEX outbox_by_approval ON outbox (approval_id);
+CREATE INDEX outbox_by_expiry ON outbox (expires_at);
+
+-- Web Push subscriptions.
+CREATE TABLE devices (
+    id TEXT PRIMARY KEY,
+    sub TEXT NOT NULL REFERENCES people,
+    endpoint TEXT NOT NULL,
+    p256dh TEXT NOT NULL,
+    auth TEXT NOT NULL,
+    -- The signing key that it subscribed with.
+    key_id TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX devices_by_person ON devices (sub);

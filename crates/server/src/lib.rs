@@ -14,12 +14,14 @@ mod discovery;
 mod endings;
 mod error;
 mod guardrails;
+mod notifications;
 mod pages;
 mod params;
 mod party;
 mod people;
 mod policy;
 mod resources;
+mod reviews;
 mod routes;
 mod schema_types;
 mod settings;
@@ -58,6 +60,15 @@ pub mod admin {
     pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
 
+/// How people and programs hear of a request.
+pub mod notify {
+    pub use crate::notifications::{
+        Audience, Channel, Format, Login, Mailer, Medium, Notifications, Push, PushService, Relay,
+        Security, Trial, Webhook, WebhookKey, try_channel,
+    };
+    pub use crate::reviews::Approver;
+}
+
 struct Server {
     issuer: Identifier,
     lifetimes: Lifetimes,
@@ -70,6 +81,7 @@ struct Server {
     keys: Arc<Keyring>,
     evidence_keys: Keyring,
     resources: resources::Resources,
+    courier: notifications::Courier,
     pacing: steps::Pacing,
     clients: Turns<String>,
     shutdown: Shutdown,
@@ -86,13 +98,15 @@ type Shared = axum::extract::State<Arc<Server>>;
 pub struct Keys {
     pub tokens: Arc<Keyring>,
     evidence: Keyring,
+    push: Option<Keyring>,
 }
 
 /// Loads the server's signing keys, making the first ones if there are none.
-pub async fn open_keys(db: &Db, master: &MasterKey) -> sayso_db::Result<Keys> {
+pub async fn open_keys(db: &Db, master: &MasterKey, settings: &Settings) -> sayso_db::Result<Keys> {
     Ok(Keys {
         tokens: Arc::new(Keyring::open(db, master, "access tokens").await?),
         evidence: Keyring::open(db, master, audit::KEY_PURPOSE).await?,
+        push: notifications.open_push_keys(db, master).await?,
     })
 }
 
@@ -106,10 +120,17 @@ pub fn router(
     share: usize,
 ) -> Router {
     let policy_resources = settings.policy_resources();
-    let Settings { issuer, resources, lifetimes, limits, types, guardrails, policy } = settings;
+    let Settings { notifications, issuer, resources, lifetimes, limits, types, guardrails, policy } =
+        settings;
     let resources = resources::Resources::new(resources, outbound, db.clock());
     let pacing = steps::Pacing::default();
-    routes::all(Arc::new(Server {
+    let courier = notifications::Courier {
+        settings: notifications,
+        db: db.clone(),
+        outbound: outbound.clone(),
+        push_keys: keys.push,
+    };
+    let server = Arc::new(Server {
         issuer,
         lifetimes,
         limits,
@@ -121,8 +142,12 @@ pub fn router(
         keys: keys.tokens,
         evidence_keys: keys.evidence,
         resources,
+        courier,
         pacing,
         clients: Turns::new(share),
         shutdown,
-    }))
+    });
+    // The router owns the lanes, so a reload stops them by replacing it.
+    let lanes = Arc::new(notifications::start(&server));
+    routes::all(server).layer(axum::Extension(lanes))
 }

@@ -13,8 +13,8 @@ use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
 use crate::{
-    Server, approvals, budgets, consent, discovery, endings, guardrails, pages, people,
-    schema_types, steps, tokens, works,
+    Server, approvals, budgets, consent, discovery, endings, guardrails, notifications, pages,
+    people, reviews, schema_types, steps, tokens, works,
 };
 
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
@@ -25,6 +25,7 @@ pub const APPROVALS: &str = "/approvals";
 pub const AUTHORIZE: &str = "/authorize";
 pub const COMPLETE: &str = "/complete";
 pub const DEFAULT_WORK: &str = "/default-work";
+pub const DEVICES: &str = "/devices";
 pub const ENDINGS: &str = "/endings";
 pub const EVENTS: &str = "/events";
 pub const GUARDRAILS: &str = "/guardrails";
@@ -35,6 +36,7 @@ pub const JWKS: &str = "/jwks";
 pub const LIMITS: &str = "/limits";
 pub const LOGIN: &str = "/login";
 pub const PUSH: &str = "/par";
+pub const REVIEWS: &str = "/reviews";
 pub const REVOKE: &str = "/revoke";
 pub const STOP: &str = "/stop";
 pub const TOKEN: &str = "/token";
@@ -62,6 +64,7 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(DEFAULT_WORK), post(budgets::token))
         .route(&at(AGENT_EVENTS), get(steps::events))
         .route(&at(AGENT_SOCKET), get(steps::socket))
+        .route(&at(&format!("{REVIEWS}/{{id}}")), get(reviews::show).post(reviews::answer))
         .method_not_allowed_fallback(async || {
             (StatusCode::METHOD_NOT_ALLOWED, invalid_request("use the method named in `Allow`"))
         })
@@ -80,6 +83,9 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::answer))
         .route(&at(&format!("{WORKS}/{{id}}")), get(works::show).post(works::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(guardrails::remove))
+        .route(&at(DEVICES), get(notifications::list_devices).post(notifications::subscribe))
+        .route(&at(&format!("{DEVICES}/remove")), post(notifications::unsubscribe))
+        .route(&at("/worker.js"), get(notifications::service_worker))
         .route(&at("/assets/{name}"), get(pages::asset));
     if !server.issuer.path().is_empty() {
         pages = pages.route(&at(""), get(pages::home));

@@ -10,6 +10,7 @@ use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
 
 use crate::Policy;
+use crate::notifications::Notifications;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -20,6 +21,7 @@ pub struct Settings {
     pub types: Types,
     pub guardrails: GuardrailSettings,
     pub policy: Policy,
+    pub notifications: Notifications,
 }
 
 impl Settings {

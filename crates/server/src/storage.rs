@@ -7,6 +7,7 @@ pub const SCHEMA: Schema = Schema {
     steps: &[include_str!("../migrations/1.sql")],
     expired: &[
         Expired { table: "sessions", key: "cookie_hash", condition: "expires_at < $1" },
+        Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
         Expired { table: "attempts", key: "name_hash", condition: "resets_at < $1" },
         Expired { table: "pushed_requests", key: "handle_hash", condition: "expires_at < $1" },
         Expired {

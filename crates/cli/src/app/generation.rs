@@ -58,7 +58,7 @@ impl Generation {
             generation.gateway = Some(gateway.context("cannot start the gateway")?);
         }
         if config.server.is_some() {
-            let keys = sayso_server::open_keys(db, &parts.master).await?;
+            let keys = sayso_server::open_keys(db, &parts.master, &settings.notifications).await?;
             let token_keys = Arc::clone(&keys.tokens);
             sayso_server::pin_meanings(db, &settings.types).await?;
             let Parts { db, outbound, shutdown, .. } = parts;

@@ -49,7 +49,7 @@ impl Init {
         files::create(&key, &format!("{master}\n"))?;
         files::create(&config, &self.configuration())?;
         let db = Database::at(&database)?.open(Role::Both, Clock::default()).await?;
-        sayso_server::open_keys(&db, &master.parse()?).await?;
+        sayso_server::open_keys(&db, &master.parse()?, &Default::default()).await?;
         output::line(self.next_steps())
     }
 

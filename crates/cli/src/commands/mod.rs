@@ -9,6 +9,7 @@ mod demo;
 mod guardrail;
 mod init;
 mod key;
+mod notify;
 mod policy;
 mod serve;
 mod user;
@@ -54,6 +55,8 @@ enum Command {
     Guardrail(guardrail::Guardrails),
     /// Try the review policy on a sample request, and print its schema
     Policy(policy::Policy),
+    /// Try a notification channel
+    Notify(notify::Notify),
     /// List, export and verify decisions, endings and administrative changes
     Audit(audit::Audit),
     /// Settle charges whose outcome is unknown
@@ -128,6 +131,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Work(work) => work.run().await,
         Command::Guardrail(guardrails) => guardrails.run().await,
         Command::Policy(policy) => policy.run().await,
+        Command::Notify(notify) => notify.run().await,
         Command::Audit(audit) => audit.run().await,
         Command::Charge(charge) => charge.run().await,
         Command::Key(key) => key.run().await,

@@ -2,6 +2,7 @@
 
 mod database;
 mod listen;
+mod notify;
 mod operation;
 mod outbound;
 mod resource;
@@ -9,6 +10,7 @@ mod role;
 mod rules;
 mod source;
 mod summary;
+mod webhook;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -70,6 +72,8 @@ struct ServerTable {
     limits: Limits,
     guardrails: GuardrailSettings,
     policy: Option<Spanned<PathBuf>>,
+    notify: notify::NotifyTable,
+    approver: Vec<notify::ApproverTable>,
 }
 
 /// A configuration file, checked, with every file and secret that it names read.
@@ -114,8 +118,17 @@ impl Config {
         }
         check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
 
-        let ServerTable { listen, tls, proxies, lifetimes, limits, guardrails, policy } =
-            file.server.map(Spanned::into_inner).unwrap_or_default();
+        let ServerTable {
+            notify,
+            approver,
+            listen,
+            tls,
+            proxies,
+            lifetimes,
+            limits,
+            guardrails,
+            policy,
+        } = file.server.map(Spanned::into_inner).unwrap_or_default();
         let server = file.role.has_server().then(|| {
             ListenTable { listen, tls, proxies }.endpoint(&source, "server", &file.issuer, &[])
         });
@@ -131,6 +144,7 @@ impl Config {
                 one.apart_from(other)?;
             }
         }
+        let extra_ca = file.extra_ca.as_ref().map(|name| source.file(name)).transpose()?;
         let mut settings = Settings {
             issuer: issuer.clone(),
             resources,
@@ -139,6 +153,7 @@ impl Config {
             types,
             guardrails,
             policy: Policy::default(),
+            notifications: notify::notifications(&source, (notify, approver), issuer, extra_ca)?,
         };
         if let Some(name) = &policy {
             settings.policy = rules::policy(&source, name, &settings)?;

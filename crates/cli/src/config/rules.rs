@@ -45,8 +45,15 @@ pub(super) fn policy(
     settings: &Settings,
 ) -> Result<Policy> {
     let (path, text) = text(source, name)?;
-    Policy::parse(&text, &settings.types, &settings.policy_resources())
-        .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line, error.message))
+    let policy = Policy::parse(&text, &settings.types, &settings.policy_resources())
+        .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line, error.message))?;
+    let unknown =
+        policy.programs().find(|(name, _)| settings.notifications.approver(name).is_none());
+    if let Some((name, line)) = unknown {
+        let fix = "add a [[server.approver]] with that name";
+        return Err(anyhow!("{}:{line}: there is no program `{name}`; {fix}", path.display()));
+    }
+    Ok(policy)
 }
 
 fn text(source: &Source, name: &Spanned<PathBuf>) -> Result<(PathBuf, String)> {

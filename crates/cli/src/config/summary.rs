@@ -33,6 +33,9 @@ impl Config {
             }
         }));
         lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));
+        let notifications = &self.settings.notifications;
+        lines.extend(notifications.channels.iter().map(|it| format!("channel   {}", it.name)));
+        lines.extend(notifications.approvers.iter().map(|it| format!("approver  {}", it.name)));
         lines
     }
 
@@ -43,6 +46,7 @@ impl Config {
             "plain HTTP is allowed because the issuer is on loopback; this is for development only";
         let plain = (!all_https).then(|| plain.to_owned());
         let general = plain.into_iter().chain(self.operation.limits.warning());
+        let general = general.chain(super::notify::warnings(&self.settings.notifications));
         general.chain(self.route_warnings.iter().cloned()).collect()
     }
 

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::store::{self, Stored, Term};
 use super::{MasterKey, TOPIC};
-use crate::{Clock, Db, Error, Result, Subscription};
+use crate::{Db, Error, Result, Subscription};
 
 /// Catches a change whose event was pruned during a long outage.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// The keys for one purpose, such as access tokens or one resource's challenges.
 pub struct Keyring {
     view: Arc<Mutex<View>>,
-    clock: Clock,
+    source: Source,
     _follower: AbortOnDropHandle<()>,
 }
 
@@ -47,12 +47,27 @@ impl Keyring {
         let held = source.unseal(&stored, &Held::new());
         let first = Arc::clone(&held.first().ok_or(Error::Key)?.0);
         let view = Arc::new(Mutex::new(View::new(held, first, now)?));
-        let follower = tokio::spawn(source.follow(changes, Arc::clone(&view)));
-        Ok(Self { view, clock: db.clock().clone(), _follower: AbortOnDropHandle::new(follower) })
+        let follower = tokio::spawn(source.clone().follow(changes, Arc::clone(&view)));
+        Ok(Self { view, source, _follower: AbortOnDropHandle::new(follower) })
     }
 
     pub fn signer(&self) -> Arc<SigningKey> {
         Arc::clone(&self.view().signer)
+    }
+
+    /// A key by its id, even a retired one, for a peer that is tied to it. `None` if it has leaked.
+    pub async fn past_or_present(&self, kid: &str) -> Result<Option<Arc<SigningKey>>> {
+        let held =
+            self.view().published.iter().map(|(key, _)| key).find(|it| it.id() == kid).cloned();
+        if held.is_some() {
+            return Ok(held);
+        }
+        let Source { db, master, purpose } = &self.source;
+        let stored = store::all(&mut db.read()).await?;
+        let found = stored.iter().find(|key| key.id == kid && !key.term.is_leaked());
+        let unseal =
+            |key: &Stored| master.unseal(&key.sealed, purpose).ok_or(Error::WrongMasterKey);
+        Ok(found.map(unseal).transpose()?.map(Arc::new))
     }
 
     /// For checking our own signatures.
@@ -78,7 +93,7 @@ impl Keyring {
     }
 
     fn view(&self) -> MutexGuard<'_, View> {
-        let (now, mut view) = (self.clock.now(), lock(&self.view));
+        let (now, mut view) = (self.source.db.clock().now(), lock(&self.view));
         if now >= view.stale_at {
             let held = view.published.clone();
             view.update(held, now);
@@ -115,6 +130,7 @@ impl View {
     }
 }
 
+#[derive(Clone)]
 struct Source {
     db: Db,
     master: MasterKey,

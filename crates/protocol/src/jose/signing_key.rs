@@ -53,6 +53,11 @@ impl SigningKey {
         Ok(self.pair.to_pkcs8v1().map_err(|_| JoseError::PrivateKey)?.as_ref().to_vec())
     }
 
+    /// The public key as an uncompressed point (SEC 1).
+    pub fn public_point(&self) -> &[u8] {
+        self.pair.public_key().as_ref()
+    }
+
     pub fn public_jwk(&self) -> Value {
         json!({
             "kty": "EC", "crv": "P-256", "x": self.x, "y": self.y,

@@ -7,7 +7,7 @@ use super::{Approval, Kind, evidence, store};
 use crate::error::Result;
 use crate::party::Party;
 use crate::people::Proof;
-use crate::{Server, guardrails};
+use crate::{Server, guardrails, notifications};
 
 /// Who decides, and how the request was put to them.
 pub struct Decider<'a> {
@@ -56,6 +56,7 @@ pub async fn pass(
     let is_first = store::reassign(tx, approval, to).await?;
     if is_first {
         evidence::record(server, tx, approval, decider, outcome).await?;
+        notifications::enqueue(server, tx, approval, to).await?;
     }
     Ok(is_first)
 }

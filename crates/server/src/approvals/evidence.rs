@@ -22,6 +22,8 @@ pub const DENIED: Outcome = Outcome { word: "denied", is_final: true };
 pub const REFUSED: Outcome = Outcome { word: "refused", is_final: true };
 /// Approved by the first of two.
 pub const ENDORSED: Outcome = Outcome { word: "endorsed", is_final: false };
+/// Handed from a program to the person.
+pub const PASSED: Outcome = Outcome { word: "passed", is_final: false };
 
 pub(super) async fn record(
     server: &Server,

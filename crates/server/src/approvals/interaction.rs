@@ -162,8 +162,11 @@ impl<'a> Interaction<'a> {
 }
 
 fn waiting(server: &Server, approval: &Approval, code: ErrorCode) -> Error {
+    // The draft requires a URL. The home page lists the request, and by the tag a client can tell
+    // one interaction from the next.
+    let home = || server.issuer.join(&format!("/?waiting={:.12}", secret::hash(&approval.id)));
     let waiting = Waiting {
-        interaction_uri: approval.url(server),
+        interaction_uri: approval.url_for_agent(server).unwrap_or_else(home),
         interval: server.lifetimes.poll_interval.get().as_secs(),
         expires_in: server.db.clock().until(approval.expires_at).as_secs(),
     };

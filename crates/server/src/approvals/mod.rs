@@ -21,8 +21,10 @@ mod view;
 
 use std::collections::BTreeMap;
 
-pub use assignment::Role;
+pub use assignment::{Role, people_for};
 pub use bounds::Bounds;
+pub use decision::{Decider, decide, pass};
+pub use evidence::PASSED;
 pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
 pub use page::{answer, show};
@@ -72,7 +74,7 @@ pub struct Approval {
     pub expires_at: Timestamp,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Pending,
@@ -187,6 +189,11 @@ impl Approval {
 
     pub fn url(&self, server: &Server) -> String {
         server.issuer.join(&self.page())
+    }
+
+    /// `None` if the operator keeps it from agents.
+    pub fn url_for_agent(&self, server: &Server) -> Option<String> {
+        (!server.courier.settings.hide_approval_url).then(|| self.url(server))
     }
 
     pub fn risk(&self) -> Option<Risk> {

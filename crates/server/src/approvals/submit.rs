@@ -9,7 +9,7 @@ use crate::clients::Client;
 use crate::error::{Error, Result, invalid_scope};
 use crate::party::Party;
 use crate::policy::{Outcome, Verdict};
-use crate::{Server, clients, connections};
+use crate::{Server, clients, connections, notifications};
 
 /// How an agent comes back to its request.
 #[derive(Clone, Copy)]
@@ -70,6 +70,9 @@ pub async fn submit(
                 prompt::admit(server, &mut tx, &approval, fingerprint).await?;
             }
             store::insert(&mut tx, &approval, handle).await?;
+            if handle.is_some() {
+                notifications::enqueue(server, &mut tx, &approval, &approval.assignee).await?;
+            }
         }
     }
     Ok((tx, approval))

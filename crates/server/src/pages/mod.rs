@@ -110,6 +110,7 @@ pub async fn asset(Path(name): Path<String>) -> Page {
     let (media_type, content) = match name.as_str() {
         "sayso.css" => ("text/css; charset=utf-8", include_str!("../../assets/sayso.css")),
         "sayso.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/sayso.js")),
+        "push.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/push.js")),
         "icon.svg" => ("image/svg+xml", include_str!("../../assets/icon.svg")),
         "live.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/live.js")),
         "manifest.webmanifest" => {

@@ -50,8 +50,10 @@ pub async fn request(
         "poll_ws_endpoint": issuer.join(routes::AGENT_SOCKET).replacen("http", "ws", 1),
     });
     // A request that policy has approved needs nobody's attention.
-    if let (Some(members), approvals::State::Pending) = (response.as_object_mut(), approval.state) {
-        members.insert("user_approval_endpoint".to_owned(), approval.url(&server).into());
+    if let (Some(members), approvals::State::Pending) = (response.as_object_mut(), approval.state)
+        && let Some(url) = approval.url_for_agent(&server)
+    {
+        members.insert("user_approval_endpoint".to_owned(), url.into());
     }
     Ok(Json(response))
 }

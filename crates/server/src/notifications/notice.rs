@@ -1,0 +1,54 @@
+//! What a person is told: who asks, why, and where to decide.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sayso_protocol::text;
+
+use crate::approvals::{Approval, Bounds};
+use crate::error::Result;
+use crate::{Server, pages, people};
+
+/// Keeps a message within a push service's 4 KiB, and Slack's 3,000 characters once escaped.
+const MAX_REASON_CHARS: usize = 300;
+const MAX_NAME_CHARS: usize = 80;
+
+/// Each text is one line with no control characters.
+pub(super) struct Notice {
+    /// Holds nothing that an agent chose, so it can go in a header.
+    pub title: String,
+    pub agent: String,
+    pub acts_for: String,
+    pub reason: String,
+    /// Grants nothing without a login.
+    pub url: String,
+    pub expires_at: Timestamp,
+    pub zone: TimeZone,
+}
+
+impl Notice {
+    pub async fn of(server: &Server, approval: &Approval, zone: TimeZone) -> Result<Self> {
+        let reason = approval.summary(&Bounds::of(server, approval, &zone)?);
+        let principal = people::get(&mut server.db.read(), &approval.principal).await?;
+        Ok(Self {
+            title: format!("Approval needed at {}", text::plain(&approval.place(), MAX_NAME_CHARS)),
+            agent: text::plain(&approval.request.client_name, MAX_NAME_CHARS),
+            acts_for: principal.username,
+            reason: text::plain(&reason, MAX_REASON_CHARS),
+            url: approval.url(server),
+            expires_at: approval.expires_at,
+            zone,
+        })
+    }
+
+    /// Apps turn a URL in plain text into a link, which a person could take for ours.
+    pub fn sentence(&self) -> String {
+        let (agent, Self { acts_for, reason, .. }) = (text::quoted(&self.agent, usize::MAX), self);
+        format!("{agent}, acting for {acts_for}, asks: {reason}").replace("://", "[:]//")
+    }
+
+    /// The sentence, and below it the link.
+    pub fn text(&self) -> String {
+        let deadline = pages::moment(self.expires_at, &self.zone);
+        format!("{}\n\nDecide by {deadline}:\n{}\n", self.sentence(), self.url)
+    }
+}

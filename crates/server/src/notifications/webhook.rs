@@ -1,0 +1,97 @@
+//! Requests to a URL that the operator chose, signed as Standard Webhooks says.
+
+use std::str::FromStr;
+
+use aws_lc_rs::hmac;
+use axum::body::Body;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::{Request, header};
+use jiff::Timestamp;
+use sayso_net::FetchError;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Courier;
+use super::failure::{Failure, Sent};
+
+const KEY_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
+
+#[derive(Clone)]
+pub struct Webhook {
+    pub url: Url,
+    pub key: Option<WebhookKey>,
+    pub login: Option<Login>,
+}
+
+#[derive(Clone)]
+pub struct WebhookKey(hmac::Key);
+
+impl FromStr for WebhookKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text)) {
+            Ok(bytes) if KEY_BYTES.contains(&bytes.len()) => {
+                Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+            }
+            _ => Err("a signing secret is 24 to 64 random bytes in base64, with or without \
+                      `whsec_` before it; `openssl rand -base64 32` makes one"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Login {
+    Bearer(String),
+    Basic(String, String),
+}
+
+pub(super) struct Payload {
+    pub media_type: &'static str,
+    pub body: String,
+}
+
+impl Payload {
+    pub fn json(value: &Value) -> Self {
+        Self { media_type: "application/json", body: value.to_string() }
+    }
+
+    pub fn event(name: &str, time: Timestamp, data: &Value) -> Self {
+        Self::json(&json!({"type": name, "timestamp": time, "data": data}))
+    }
+}
+
+impl Webhook {
+    /// `id` is the same on each attempt, so that the receiver can drop a second copy.
+    pub(super) async fn send(&self, courier: &Courier, id: &str, payload: Payload) -> Sent {
+        let (Payload { media_type, body }, clock) = (payload, courier.db.clock());
+        let mut request = Request::post(self.url.as_str())
+            .header(header::CONTENT_TYPE, media_type)
+            .header(header::USER_AGENT, "Sayso");
+        if let Some(WebhookKey(key)) = &self.key {
+            let time = clock.now().as_second();
+            let signature = hmac::sign(key, format!("{id}.{time}.{body}").as_bytes());
+            request = request
+                .header("webhook-id", id)
+                .header("webhook-timestamp", time)
+                .header("webhook-signature", format!("v1,{}", STANDARD.encode(signature)));
+        }
+        if let Some(login) = &self.login {
+            request = request.header(header::AUTHORIZATION, login.header());
+        }
+        let request = request.body(Body::from(body)).map_err(FetchError::from)?;
+        Failure::unless_accepted(courier.outbound.forward(request).await?, clock).await
+    }
+}
+
+impl Login {
+    fn header(&self) -> String {
+        match self {
+            Self::Bearer(token) => format!("Bearer {token}"),
+            Self::Basic(name, password) => {
+                format!("Basic {}", STANDARD.encode(format!("{name}:{password}")))
+            }
+        }
+    }
+}
