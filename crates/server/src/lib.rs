@@ -102,7 +102,11 @@ pub struct Keys {
 }
 
 /// Loads the server's signing keys, making the first ones if there are none.
-pub async fn open_keys(db: &Db, master: &MasterKey, settings: &Settings) -> sayso_db::Result<Keys> {
+pub async fn open_keys(
+    db: &Db,
+    master: &MasterKey,
+    notifications: &notify::Notifications,
+) -> sayso_db::Result<Keys> {
     Ok(Keys {
         tokens: Arc::new(Keyring::open(db, master, "access tokens").await?),
         evidence: Keyring::open(db, master, audit::KEY_PURPOSE).await?,

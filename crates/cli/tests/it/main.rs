@@ -16,6 +16,7 @@ mod grant;
 mod guard;
 mod home;
 mod ledger;
+mod notifications;
 mod oauth;
 mod operation;
 mod review;
