@@ -83,7 +83,7 @@ async fn seek(
     Ok(match deliver::collect(server, &client, &approval).await? {
         Some(token) => Held::Approved { access_token: token.access_token },
         None => Held::Pending {
-            url: Some(approval.url(server)),
+            url: approval.url_for_agent(server),
             expires_in: server.db.clock().until(approval.expires_at).as_secs(),
             id: approval.id,
         },
