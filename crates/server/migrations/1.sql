@@ -7,8 +7,38 @@ CREATE TABLE people (
     email TEXT,
     phone TEXT,
     created_at BIGINT NOT NULL,
-    disabled_at BIGINT
+    disabled_at BIGINT,
+    -- Advanced to end the person's sessions, and with them any login that is being checked.
+    epoch BIGINT NOT NULL DEFAULT 0,
+    -- For an account that an OpenID Connect provider vouches for.
+    company_issuer TEXT,
+    company_subject TEXT,
+    UNIQUE (company_issuer, company_subject)
 );
+
+CREATE TABLE passkeys (
+    id TEXT PRIMARY KEY,
+    sub TEXT NOT NULL REFERENCES people,
+    name TEXT NOT NULL,
+    credential TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    used_at BIGINT
+);
+CREATE INDEX passkeys_by_person ON passkeys (sub);
+
+CREATE TABLE invitations (
+    sub TEXT PRIMARY KEY REFERENCES people,
+    token_hash TEXT NOT NULL UNIQUE,
+    expires_at BIGINT NOT NULL
+);
+
+-- Passkey challenges and company logins that have begun.
+CREATE TABLE ceremonies (
+    handle_hash TEXT PRIMARY KEY,
+    state TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX ceremonies_by_expiry ON ceremonies (expires_at);
 
 CREATE TABLE memberships (
     sub TEXT NOT NULL REFERENCES people,
@@ -20,9 +50,11 @@ CREATE INDEX memberships_by_group ON memberships (group_name);
 CREATE TABLE sessions (
     cookie_hash TEXT PRIMARY KEY,
     sub TEXT NOT NULL REFERENCES people,
+    epoch BIGINT NOT NULL,
+    method TEXT NOT NULL,
     -- The page that the person logged in for, which counts as freshly authenticated.
-    opened_for TEXT NOT NULL,
-    created_at BIGINT NOT NULL,
+    opened_for TEXT,
+    proved_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
 );
 CREATE INDEX sessions_by_expiry ON sessions (expires_at);

@@ -34,6 +34,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use jiff::Timestamp;
+pub use people::{CompanySettings, LoginSettings};
 pub use policy::{Policy, PolicyError};
 use sayso_bounds::Types;
 use sayso_db::{Db, Keyring, MasterKey};
@@ -55,7 +56,11 @@ pub mod admin {
         Reach, Standing, add_guardrail, list_guardrails, remove_guardrail,
     };
     pub use crate::party::Party;
-    pub use crate::people::{Person, Profile, add_person, list_people, set_password, set_profile};
+    pub use crate::people::{
+        Account, Credentials, Invitation, Inviter, Person, Profile, add_invited, add_person,
+        disable_person, enable_person, invite_person, list_accounts, list_people, rename_person,
+        reset_person, set_password, set_profile,
+    };
     pub use crate::policy::{Outcome, Sample, Verdict, explain, policy_schema};
     pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
@@ -73,6 +78,7 @@ struct Server {
     issuer: Identifier,
     lifetimes: Lifetimes,
     limits: Limits,
+    logins: people::Logins,
     types: Types,
     guardrails: GuardrailSettings,
     policy: Policy,
@@ -124,9 +130,19 @@ pub fn router(
     share: usize,
 ) -> Router {
     let policy_resources = settings.policy_resources();
-    let Settings { notifications, issuer, resources, lifetimes, limits, types, guardrails, policy } =
-        settings;
+    let Settings {
+        notifications,
+        issuer,
+        login,
+        resources,
+        lifetimes,
+        limits,
+        types,
+        guardrails,
+        policy,
+    } = settings;
     let resources = resources::Resources::new(resources, outbound, db.clock());
+    let logins = people::Logins::new(login, &issuer, outbound);
     let pacing = steps::Pacing::default();
     let courier = notifications::Courier {
         settings: notifications,
@@ -138,6 +154,7 @@ pub fn router(
         issuer,
         lifetimes,
         limits,
+        logins,
         types,
         guardrails,
         policy,

@@ -17,12 +17,14 @@ use crate::{
     people, reviews, schema_types, steps, tokens, works,
 };
 
+pub const ACCOUNT: &str = "/account";
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
 pub const AGENT_EVENTS: &str = "/agent/events";
 pub const AGENT_SOCKET: &str = "/agent/socket";
 pub const AGENTS: &str = "/agents";
 pub const APPROVALS: &str = "/approvals";
 pub const AUTHORIZE: &str = "/authorize";
+pub const COMPANY: &str = "/login/company";
 pub const COMPLETE: &str = "/complete";
 pub const DEFAULT_WORK: &str = "/default-work";
 pub const DEVICES: &str = "/devices";
@@ -32,6 +34,7 @@ pub const GUARDRAILS: &str = "/guardrails";
 pub const HELD: &str = "/held";
 pub const HISTORY: &str = "/history";
 pub const INTROSPECT: &str = "/introspect";
+pub const INVITATION: &str = "/invitation";
 pub const JWKS: &str = "/jwks";
 pub const LIMITS: &str = "/limits";
 pub const LOGIN: &str = "/login";
@@ -78,8 +81,7 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(STOP), post(pages::stop_all))
         .route(&at(&format!("{AGENTS}/{{id}}")), post(pages::change_agent))
         .route(&at(AUTHORIZE), get(consent::authorize))
-        .route(&at(LOGIN), get(people::login_form).post(people::log_in))
-        .route(&at("/logout"), post(people::log_out))
+        .merge(people::routes(at))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::answer))
         .route(&at(&format!("{WORKS}/{{id}}")), get(works::show).post(works::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(guardrails::remove))

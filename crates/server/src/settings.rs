@@ -9,8 +9,8 @@ use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
 
-use crate::Policy;
 use crate::notifications::Notifications;
+use crate::{LoginSettings, Policy};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -18,6 +18,7 @@ pub struct Settings {
     pub resources: Vec<ResourceSettings>,
     pub lifetimes: Lifetimes,
     pub limits: Limits,
+    pub login: LoginSettings,
     pub types: Types,
     pub guardrails: GuardrailSettings,
     pub policy: Policy,
@@ -83,6 +84,7 @@ pub struct Lifetimes {
     pub approval: Seconds<5, DAY>,
     pub denial: Seconds<0, DAY>,
     pub session: Seconds<60, { 90 * DAY }>,
+    pub invitation: Seconds<60, { 30 * DAY }>,
     pub poll_interval: Seconds<1, 60>,
 }
 
@@ -96,6 +98,7 @@ impl Default for Lifetimes {
             approval: Seconds(300),
             denial: Seconds(300),
             session: Seconds(DAY / 2),
+            invitation: Seconds(3 * DAY),
             poll_interval: Seconds(2),
         }
     }
@@ -110,6 +113,7 @@ pub struct Limits {
     pub streams_per_client: u32,
     pub failed_logins_per_person: u32,
     pub failed_logins_per_address: u32,
+    pub logins_begun_per_address: u32,
     pub instances_per_work: u32,
     /// In an hour.
     pub guardrail_proposals_per_client: u32,
@@ -124,6 +128,7 @@ impl Default for Limits {
             streams_per_client: 256,
             failed_logins_per_person: 10,
             failed_logins_per_address: 100,
+            logins_begun_per_address: 2000,
             instances_per_work: 10_000,
             guardrail_proposals_per_client: 20,
         }

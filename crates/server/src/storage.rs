@@ -8,6 +8,8 @@ pub const SCHEMA: Schema = Schema {
     expired: &[
         Expired { table: "sessions", key: "cookie_hash", condition: "expires_at < $1" },
         Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
+        Expired { table: "ceremonies", key: "handle_hash", condition: "expires_at < $1" },
+        Expired { table: "invitations", key: "token_hash", condition: "expires_at < $1" },
         Expired { table: "attempts", key: "name_hash", condition: "resets_at < $1" },
         Expired { table: "pushed_requests", key: "handle_hash", condition: "expires_at < $1" },
         Expired {

@@ -8,6 +8,7 @@ use sayso_server::admin;
 use serde_json::json;
 
 use super::ConfigFile;
+use crate::config::inviter_named_in;
 use crate::output;
 
 /// Well above the longest password, which the server limits.
@@ -23,14 +24,15 @@ pub struct User {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Add a person who logs in with a password
+    /// Add a person, and print the link at which they set a passkey or a password
     Add {
         name: String,
-        #[command(flatten)]
-        password: PasswordInput,
+        /// Instead, read their password from a pipe or file on standard input
+        #[arg(long)]
+        password_stdin: bool,
         #[command(flatten)]
         profile: ProfileInput,
-        /// Print {"sub": …}
+        /// Print {"sub": …}, with the link as "invitation"
         #[arg(long)]
         json: bool,
     },
@@ -40,7 +42,7 @@ enum Action {
         #[command(flatten)]
         profile: ProfileInput,
     },
-    /// List the people
+    /// List the people, with their state, groups and ways to log in
     List {
         /// Print a JSON array
         #[arg(long)]
@@ -49,16 +51,28 @@ enum Action {
     /// Set a person's password, log them out everywhere, and lift a lockout
     Password {
         name: String,
-        #[command(flatten)]
-        password: PasswordInput,
+        /// Read the password from a pipe or file on standard input
+        #[arg(long, required = true)]
+        password_stdin: bool,
     },
+    /// Print a new link at which a person sets a passkey or a password
+    Invite(Invitee),
+    /// Remove a person's credentials, log them out, stop their agents, and print a new link
+    Reset(Invitee),
+    /// Log a person out, stop their agents, and let them neither log in nor be asked
+    Disable { name: String },
+    /// Let a disabled person log in again
+    Enable { name: String },
+    /// Change the name that a person, policy and commands use
+    Rename { name: String, new_name: String },
 }
 
 #[derive(Args)]
-struct PasswordInput {
-    /// Read the password from a pipe or file on standard input
-    #[arg(long, required = true)]
-    password_stdin: bool,
+struct Invitee {
+    name: String,
+    /// Print {"sub": …, "invitation": …, "expires_at": …}
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Args)]
@@ -89,10 +103,19 @@ impl ProfileInput {
 impl User {
     pub async fn run(self) -> Result<()> {
         let db = self.config.database().await?;
+        let inviter = || inviter_named_in(&self.config.path);
         match self.action {
-            Action::Add { name, password, profile, json } => {
+            Action::Add { name, password_stdin: false, profile, json } => {
                 let profile = profile.read()?;
-                let sub = admin::add_person(&db, &name, &password.read()?).await?;
+                let invitation = admin::add_invited(&db, &name, &inviter()?).await?;
+                if let Some(profile) = profile {
+                    admin::set_profile(&db, &name, &profile).await?;
+                }
+                Invitee { name, json }.print("Added", &invitation)
+            }
+            Action::Add { name, password_stdin: true, profile, json } => {
+                let profile = profile.read()?;
+                let sub = admin::add_person(&db, &name, &read_password()?).await?;
                 if let Some(profile) = profile {
                     admin::set_profile(&db, &name, &profile).await?;
                 }
@@ -106,29 +129,67 @@ impl User {
                 admin::set_profile(&db, &name, &profile).await?;
                 output::line(format!("Changed {name}."))
             }
-            Action::List { json: true } => output::json(&admin::list_people(&db).await?),
+            Action::List { json: true } => output::json(&admin::list_accounts(&db).await?),
             Action::List { json: false } => {
-                let people = admin::list_people(&db).await?.into_iter();
-                output::table(["SUB", "NAME"], people.map(|person| [person.sub, person.username]))
+                let rows = admin::list_accounts(&db).await?.into_iter().map(row);
+                output::table(["SUB", "NAME", "STATE", "LOGIN", "GROUPS"], rows)
             }
-            Action::Password { name, password } => {
-                admin::set_password(&db, &name, &password.read()?).await?;
+            Action::Password { name, .. } => {
+                admin::set_password(&db, &name, &read_password()?).await?;
                 output::line(format!("Set the password of {name}, who must log in again."))
+            }
+            Action::Invite(who) => {
+                who.print("Invited", &admin::invite_person(&db, &who.name, &inviter()?).await?)
+            }
+            Action::Reset(who) => {
+                who.print("Reset", &admin::reset_person(&db, &who.name, &inviter()?).await?)
+            }
+            Action::Disable { name } => {
+                admin::disable_person(&db, &name).await?;
+                output::line(format!("Disabled {name}, and stopped their agents."))
+            }
+            Action::Enable { name } => {
+                admin::enable_person(&db, &name).await?;
+                output::line(format!("Enabled {name}. Their agents stay stopped."))
+            }
+            Action::Rename { name, new_name } => {
+                admin::rename_person(&db, &name, &new_name).await?;
+                output::line(format!("Renamed {name} to {new_name}."))
             }
         }
     }
 }
 
-impl PasswordInput {
-    fn read(self) -> Result<String> {
-        ensure!(
-            !io::stdin().is_terminal(),
-            "a terminal would show the password; pipe it in, or add `< FILE`"
-        );
-        let mut bytes = Vec::new();
-        io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)?;
-        let text = str::from_utf8(&bytes).ok().context("the password is not one line of UTF-8")?;
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
+impl Invitee {
+    fn print(&self, done: &str, invitation: &admin::Invitation) -> Result<()> {
+        if self.json {
+            return output::json(invitation);
+        }
+        let (name, admin::Invitation { link, expires_at, .. }) = (&self.name, invitation);
+        output::line(format!(
+            "{done} {name}. Give this link to them alone. It works once, until {expires_at:.0}.\n{link}"
+        ))
     }
+}
+
+fn row(admin::Account { person, state, groups, login, .. }: admin::Account) -> [String; 5] {
+    let ways = [
+        login.password.then(|| "password".to_owned()),
+        (login.passkeys > 0).then(|| format!("passkeys: {}", login.passkeys)),
+        login.company.map(|_| "company".to_owned()),
+    ];
+    let ways: Vec<_> = ways.into_iter().flatten().collect();
+    [person.sub, person.username, state.to_owned(), ways.join(", "), groups.join(", ")]
+}
+
+fn read_password() -> Result<String> {
+    ensure!(
+        !io::stdin().is_terminal(),
+        "a terminal would show the password; pipe it in, or add `< FILE`"
+    );
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)?;
+    let text = str::from_utf8(&bytes).ok().context("the password is not one line of UTF-8")?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
 }

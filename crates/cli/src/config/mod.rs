@@ -2,6 +2,7 @@
 
 mod database;
 mod listen;
+mod login;
 mod notify;
 mod operation;
 mod outbound;
@@ -19,6 +20,7 @@ use anyhow::Result;
 pub(crate) use database::Database;
 pub(crate) use listen::{Endpoint, loopback_address};
 use listen::{ListenTable, Proxy, TlsFiles};
+pub(crate) use login::inviter_named_in;
 pub(crate) use operation::LoadLimits;
 use operation::Operation;
 use resource::ResourceTable;
@@ -70,6 +72,7 @@ struct ServerTable {
     proxies: Vec<Proxy>,
     lifetimes: Lifetimes,
     limits: Limits,
+    login: login::LoginTable,
     guardrails: GuardrailSettings,
     policy: Option<Spanned<PathBuf>>,
     notify: notify::NotifyTable,
@@ -126,6 +129,7 @@ impl Config {
             proxies,
             lifetimes,
             limits,
+            login,
             guardrails,
             policy,
         } = file.server.map(Spanned::into_inner).unwrap_or_default();
@@ -150,6 +154,7 @@ impl Config {
             resources,
             lifetimes,
             limits,
+            login: login.settings(&source, issuer)?,
             types,
             guardrails,
             policy: Policy::default(),

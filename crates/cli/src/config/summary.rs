@@ -22,6 +22,11 @@ impl Config {
             format!("database  {}", self.database),
         ];
         lines.extend(self.server.iter().map(|server| format!("server    {server}")));
+        lines.extend(
+            self.server
+                .iter()
+                .map(|_| format!("login     {}", super::login::summary(&self.settings))),
+        );
         lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
         lines.extend(self.monitoring.iter().map(|metrics| format!("metrics   {metrics}")));
         lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {

@@ -102,7 +102,9 @@ async fn needs_principal(server: &Server, sql: &mut Sql, approval: &Approval) ->
 /// The people who can decide as `assignee`. Nobody approves their own request for a group.
 pub async fn people_for(sql: &mut Sql, assignee: &Party, principal: &str) -> Result<Vec<String>> {
     Ok(match assignee {
-        Party::Person(sub) => vec![sub.clone()],
+        Party::Person(sub) if people::get(sql, sub).await?.disabled_at.is_none() => {
+            vec![sub.clone()]
+        }
         Party::Group(name) => {
             people::members(sql, name).await?.into_iter().filter(|sub| sub != principal).collect()
         }

@@ -14,7 +14,7 @@ use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::party::Party;
-use crate::people::{self, Proof};
+use crate::people::Refusal;
 use crate::{Server, Shared, consent, routes};
 
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
@@ -39,19 +39,23 @@ pub async fn answer(
             return Ok(Redirect::to(&approval.url(&server)).into_response());
         }
         (Some("deny"), _) => false,
+        (Some("confirm"), _) => {
+            return session
+                .confirm_at_company(&server, peer, &approval.page(), &headers, &form)
+                .await;
+        }
         (Some("continue"), _) => return go_on(&server, &visit).await,
         _ => return Err(invalid_request("`decision` must be approve or deny").into()),
     };
     let mut proof = session.proof(&approval.page(), server.now());
-    if approved && approval.needs_password(session, server.now()) {
-        let (username, password) = (&session.person.username, form.get("password"));
-        let verdict = people::check_password(&server, peer, username, password.unwrap_or_default());
-        if let Err(rejection) = verdict.await? {
-            let problem = Some(rejection.message("That password is not right."));
-            let page = ApprovalPage::new(&server, &visit, problem).await?;
-            return Ok((rejection.status(), pages::render(&page)?).into_response());
-        }
-        proof = Proof { method: "password", time: server.now(), fresh: true };
+    if approved && approval.needs_confirming(session, server.now()) {
+        proof = match session.confirm(&server, peer, &approval.page(), &form).await? {
+            Ok(proof) => proof,
+            Err(Refusal { status, message }) => {
+                let page = ApprovalPage::new(&server, &visit, Some(message)).await?;
+                return Ok((status, pages::render(&page)?).into_response());
+            }
+        };
     }
 
     let decider = Decider {
@@ -61,7 +65,7 @@ pub async fn answer(
         languages: visit.languages.clone(),
         note: None,
     };
-    let mut tx = server.db.write().await?;
+    let mut tx = session.write(&server).await?;
     let is_settled = decision::decide(&server, &mut tx, approval, &decider, approved).await?;
     // Only the principal's browser belongs to the client's flow.
     let next = match (&approval.request.kind, is_settled && visit.is_own()) {
@@ -81,7 +85,8 @@ async fn go_on(server: &Server, visit: &Visit) -> Page {
     let (Kind::Consent(consent), true) = (&approval.request.kind, visit.can_continue()) else {
         return Ok(Redirect::to(&approval.url(server)).into_response());
     };
-    let (mut tx, approved) = (server.db.write().await?, approval.state == super::State::Approved);
+    let (mut tx, approved) =
+        (visit.session.write(server).await?, approval.state == super::State::Approved);
     let next = consent::conclude(server, &mut tx, approval, consent, approved).await?;
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())

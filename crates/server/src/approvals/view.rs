@@ -12,7 +12,7 @@ use crate::Server;
 use crate::error::Result;
 use crate::guardrails::Reach;
 use crate::pages::{self, Frame};
-use crate::people::{self, Session};
+use crate::people::{self, Session, Ways};
 
 /// A person at the page of an approval that they may see.
 pub(super) struct Visit {
@@ -46,7 +46,8 @@ pub(super) struct ApprovalPage<'a> {
     approval: &'a Approval,
     csrf: String,
     seconds_left: u64,
-    needs_password: bool,
+    /// How the visitor can show who they are, if they must to approve.
+    confirm_by: Option<Ways>,
     problem: Option<String>,
     bounds: Bounds,
     ends_exceeding_works: bool,
@@ -92,7 +93,10 @@ impl<'a> ApprovalPage<'a> {
             approval,
             csrf: session.csrf_token(),
             seconds_left: server.db.clock().until(approval.expires_at).as_secs(),
-            needs_password: approval.needs_password(session, server.now()),
+            confirm_by: match approval.needs_confirming(session, server.now()) {
+                true => Some(server.logins.ways_of(&mut sql, &session.person.sub).await?),
+                false => None,
+            },
             problem,
             bounds: Bounds::of(server, approval, &session.person.zone())?,
             ends_exceeding_works: server.guardrails.end_exceeding_works,
@@ -118,7 +122,7 @@ impl<'a> ApprovalPage<'a> {
 
 impl Approval {
     /// High risk needs a login that was made for this very approval.
-    pub(super) fn needs_password(&self, session: &Session, now: Timestamp) -> bool {
+    pub(super) fn needs_confirming(&self, session: &Session, now: Timestamp) -> bool {
         self.state == State::Pending
             && self.risk() == Some(Risk::High)
             && !session.proof(&self.page(), now).fresh

@@ -111,6 +111,8 @@ pub async fn asset(Path(name): Path<String>) -> Page {
         "sayso.css" => ("text/css; charset=utf-8", include_str!("../../assets/sayso.css")),
         "sayso.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/sayso.js")),
         "push.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/push.js")),
+        "login.css" => ("text/css; charset=utf-8", include_str!("../../assets/login.css")),
+        "login.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/login.js")),
         "icon.svg" => ("image/svg+xml", include_str!("../../assets/icon.svg")),
         "live.js" => ("text/javascript; charset=utf-8", include_str!("../../assets/live.js")),
         "manifest.webmanifest" => {

@@ -1,28 +1,41 @@
 //! People: their accounts, and how they log in.
 
+mod account;
+mod browser;
+mod ceremony;
+mod company;
+mod confirm;
+mod invitation;
 mod login;
+mod manage;
+mod passkeys;
 mod password;
 mod profile;
+mod routes;
 mod session;
 mod stop;
+mod ways;
 
+pub use company::CompanySettings;
+pub use invitation::{Invitation, Inviter};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-pub use login::{log_in, log_out, login_form, to_login};
-pub use password::check_password;
+pub use login::to_login;
+pub use manage::{
+    Account, add_invited, add_person, disable_person, enable_person, invite_person, list_accounts,
+    rename_person, reset_person, set_password,
+};
 pub use profile::{Profile, groups, members, set_profile};
-use sayso_db::{Db, FromRow, Row, Sql};
-use sayso_protocol::{secret, text};
+pub use routes::routes;
+use sayso_db::{Db, FromRow, Row, Sql, Tx};
 use serde::Serialize;
 pub use session::{Proof, Session};
 pub use stop::stop_agents;
+pub use ways::{Credentials, LoginSettings, Logins, Refusal, Ways};
 
-use crate::attempts;
 use crate::audit::Entry;
 use crate::error::{AdminError, Result};
 use crate::party::Party;
-
-const MAX_USERNAME_CHARS: usize = 100;
 
 #[derive(Serialize)]
 pub struct Person {
@@ -78,42 +91,9 @@ pub async fn require_named(sql: &mut Sql, username: &str) -> Result<Person, Admi
     })
 }
 
-/// Returns the new person's `sub`.
-pub async fn add_person(db: &Db, username: &str, password: &str) -> Result<String, AdminError> {
-    let username = normalized(username);
-    if username.is_empty() || text::plain(&username, MAX_USERNAME_CHARS) != username {
-        let rule =
-            format!("a user name is one line of 1 to {MAX_USERNAME_CHARS} visible characters");
-        return Err(AdminError::Refused(rule));
-    }
-    let hash = password::hash_new(password).await?;
-    let (sub, now) = (secret::id(), db.clock().now());
-    let mut tx = db.write().await?;
-    let insert = "INSERT INTO people (sub, username, password_hash, created_at)
-                  VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-    if tx.execute(insert, &[&sub, &username, &hash, &now]).await? == 0 {
-        return Err(AdminError::Refused(format!("the user `{username}` already exists")));
-    }
-    change(&tx, "user.added", &sub).saying(username).record(&mut tx).await?;
-    tx.commit().await?;
-    Ok(sub)
-}
-
-/// Also logs the person out everywhere, and lifts a lockout.
-pub async fn set_password(db: &Db, username: &str, password: &str) -> Result<(), AdminError> {
-    let hash = password::hash_new(password).await?;
-    let mut tx = db.write().await?;
-    let Person { sub, username, .. } = require_named(&mut tx, username).await?;
-    tx.execute("UPDATE people SET password_hash = $2 WHERE sub = $1", &[&sub, &hash]).await?;
-    tx.execute("DELETE FROM sessions WHERE sub = $1", &[&sub]).await?;
-    attempts::forget(&mut tx, &["login", &username]).await?;
-    change(&tx, "user.password_set", &sub).saying(username).record(&mut tx).await?;
-    Ok(tx.commit().await?)
-}
-
-/// An operator's change to an account.
-fn change(sql: &Sql, event: &str, sub: &str) -> Entry {
-    Entry::change(sql, event, &Party::Operator, sub).about(Some(sub), None)
+/// Notes a change to an account in the audit log.
+async fn record(tx: &mut Tx, event: &str, by: &Party, sub: &str, summary: String) -> Result<()> {
+    Entry::change(tx, event, by, sub).about(Some(sub), None).saying(summary).record(tx).await
 }
 
 pub async fn list_people(db: &Db) -> Result<Vec<Person>, AdminError> {

@@ -7,15 +7,19 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use argon2::{Argon2, ParamsBuilder};
 use http::StatusCode;
+use sayso_db::Tx;
 use sayso_net::{Busy, Peer};
 use tokio::sync::Semaphore;
 
 use super::normalized;
-use crate::error::{AdminError, Error, Result};
+use super::ways::{Checked, Login, Method, Refusal};
+use crate::error::{Error, Result};
+use crate::params::Params;
+use crate::party::Party;
 use crate::{Server, attempts};
 
 const PASSWORD_CHARS: RangeInclusive<usize> = 8..=1024;
-const THROTTLE_WINDOW: Duration = Duration::from_secs(15 * 60);
+pub(super) const THROTTLE_WINDOW: Duration = Duration::from_secs(15 * 60);
 
 /// From this size on, glibc gives a freed block back to the system. It keeps smaller ones without
 /// reusing them, so with the library's default of 19 MiB each login would add that to the process.
@@ -27,45 +31,48 @@ static HASHERS: Semaphore = Semaphore::const_new(2);
 /// Checks in progress. Anyone can start one, so their queue must not fill the server.
 static CHECKS: Semaphore = Semaphore::const_new(128);
 
-pub enum Rejection {
-    Wrong,
-    Throttled(Duration),
-}
-
-impl Rejection {
-    pub fn status(&self) -> StatusCode {
-        match self {
-            Self::Wrong => StatusCode::FORBIDDEN,
-            Self::Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
-        }
-    }
-
-    pub fn message(&self, when_wrong: &str) -> String {
-        match self {
-            Self::Wrong => when_wrong.to_owned(),
-            Self::Throttled(wait) => {
-                format!("Too many attempts. Try again in {} min.", wait.as_secs().div_ceil(60))
-            }
-        }
-    }
-}
-
-pub(super) async fn hash_new(password: &str) -> Result<String, AdminError> {
+/// The hash of a password that may be set.
+pub(super) async fn hash_new(password: &str) -> Checked<String> {
     if !PASSWORD_CHARS.contains(&password.chars().count()) || password.contains(char::is_control) {
         let (least, most) = PASSWORD_CHARS.into_inner();
-        let rule = format!("a password is one line of {least} to {most} characters");
-        return Err(AdminError::Refused(rule));
+        let rule = format!("A password is one line of {least} to {most} characters.");
+        return Ok(Err(Refusal::invalid(rule)));
     }
-    Ok(hash(password).await?)
+    let _place = CHECKS.try_acquire().map_err(|_| Busy)?;
+    hash(password).await.map(Ok)
 }
 
-/// The `sub` of the person whose password this is.
-pub async fn check_password(
+/// The hash of the new password in a person's form.
+pub(super) async fn chosen(server: &Server, form: &Params) -> Checked<String> {
+    if !server.logins.passwords_suffice() {
+        return Ok(Err(Refusal::forbidden("Passwords cannot be set here.")));
+    }
+    if form.get("new_password") != form.get("repeated_password") {
+        return Ok(Err(Refusal::invalid("The two passwords differ.")));
+    }
+    hash_new(form.get("new_password").unwrap_or_default()).await
+}
+
+/// Sets a password or, with no hash, removes it. Also lifts a lockout.
+pub(super) async fn store(tx: &mut Tx, sub: &str, hash: Option<&str>, by: &Party) -> Result<()> {
+    let set = "UPDATE people SET password_hash = $2 WHERE sub = $1 RETURNING username";
+    let username: String = tx.one(set, &[&sub, &hash]).await?;
+    forgive(tx, &username).await?;
+    let event = if hash.is_some() { "user.password_set" } else { "user.password_removed" };
+    super::record(tx, event, by, sub, username).await
+}
+
+pub(super) async fn forgive(tx: &mut Tx, username: &str) -> Result<()> {
+    attempts::forget(tx, &["login", username]).await
+}
+
+pub(super) async fn check(
     server: &Server,
     peer: Peer,
     username: &str,
     password: &str,
-) -> Result<Result<String, Rejection>> {
+    when_wrong: &str,
+) -> Checked<Login> {
     let _place = CHECKS.try_acquire().map_err(|_| Busy)?;
     let (username, network) = (normalized(username), peer.network().to_string());
     let (by_person, by_address) = (["login", &username], ["login from", &network]);
@@ -76,27 +83,29 @@ pub async fn check_password(
         (&by_person, server.limits.failed_logins_per_person),
     ] {
         if let Some(wait) = attempts::count(&mut tx, name, limit, THROTTLE_WINDOW).await? {
-            return Ok(Err(Rejection::Throttled(wait)));
+            let minutes = wait.as_secs().div_ceil(60);
+            let message = format!("Too many attempts. Try again in {minutes} min.");
+            return Ok(Err(Refusal { status: StatusCode::TOO_MANY_REQUESTS, message }));
         }
     }
-    let query = "SELECT sub, password_hash FROM people
-                 WHERE username = $1 AND password_hash IS NOT NULL";
-    let found: Option<(String, String)> = tx.optional(query, &[&username]).await?;
+    let query = "SELECT sub, epoch, password_hash FROM people
+                 WHERE username = $1 AND password_hash IS NOT NULL AND disabled_at IS NULL";
+    let found: Option<(String, i64, String)> = tx.optional(query, &[&username]).await?;
     tx.commit().await?;
 
-    let Some((sub, stored)) = found else {
+    let Some((sub, epoch, stored)) = found else {
         // As slow as a wrong password, so that timing does not tell which names exist.
         hash(password).await?;
-        return Ok(Err(Rejection::Wrong));
+        return Ok(Err(Refusal::forbidden(when_wrong)));
     };
     if !verify(password, &stored).await? {
-        return Ok(Err(Rejection::Wrong));
+        return Ok(Err(Refusal::forbidden(when_wrong)));
     }
     let mut tx = server.db.write().await?;
     attempts::excuse(&mut tx, &by_address).await?;
     attempts::forget(&mut tx, &by_person).await?;
     tx.commit().await?;
-    Ok(Ok(sub))
+    Ok(Ok(Login { sub, epoch, method: Method::Password, time: server.now() }))
 }
 
 async fn hash(password: &str) -> Result<String> {

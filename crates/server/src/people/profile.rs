@@ -3,7 +3,9 @@
 use sayso_db::{Db, Sql, Tx};
 use sayso_protocol::text;
 
+use super::Person;
 use crate::error::{AdminError, Result};
+use crate::party::Party;
 
 const MAX_GROUP_CHARS: usize = 200;
 
@@ -37,7 +39,19 @@ impl Profile {
         Ok(())
     }
 
-    pub(super) async fn store(&self, tx: &mut Tx, sub: &str) -> Result<()> {
+    pub(super) async fn apply(&self, tx: &mut Tx, person: &Person, by: &Party) -> Result<()> {
+        self.store(tx, &person.sub).await?;
+        let changes = [
+            self.email.as_ref().map(|email| format!("email “{email}”")),
+            self.phone.as_ref().map(|phone| format!("phone “{phone}”")),
+            self.groups.as_ref().map(|groups| format!("groups “{}”", groups.join(", "))),
+        ];
+        let changes = changes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let summary = format!("{}: {changes}", person.username);
+        super::record(tx, "user.changed", by, &person.sub, summary).await
+    }
+
+    async fn store(&self, tx: &mut Tx, sub: &str) -> Result<()> {
         tx.execute(
             "UPDATE people SET email = NULLIF(COALESCE($2, email), ''),
                  phone = NULLIF(COALESCE($3, phone), '')
@@ -60,15 +74,7 @@ pub async fn set_profile(db: &Db, username: &str, profile: &Profile) -> Result<(
     profile.check()?;
     let mut tx = db.write().await?;
     let person = super::require_named(&mut tx, username).await?;
-    profile.store(&mut tx, &person.sub).await?;
-    let changes = [
-        profile.email.as_ref().map(|email| format!("email “{email}”")),
-        profile.phone.as_ref().map(|phone| format!("phone “{phone}”")),
-        profile.groups.as_ref().map(|groups| format!("groups “{}”", groups.join(", "))),
-    ];
-    let changes = changes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    let entry = super::change(&tx, "user.changed", &person.sub);
-    entry.saying(format!("{}: {changes}", person.username)).record(&mut tx).await?;
+    profile.apply(&mut tx, &person, &Party::Operator).await?;
     Ok(tx.commit().await?)
 }
 

@@ -1,72 +1,24 @@
-//! The browser's cookie, the session that it may stand for, and the forms tied to it.
+//! A person who is logged in, and what their login proves.
 
 use std::time::Duration;
 
-use cookie::{Cookie, SameSite};
-use http::{HeaderMap, HeaderName, header};
+use http::HeaderMap;
 use jiff::Timestamp;
 use sayso_db::Tx;
-use sayso_protocol::secret;
 use serde::Serialize;
 
 use super::Person;
-use crate::Server;
+use super::browser::BrowserKey;
+use super::ways::{Credentials, Login, Method};
 use crate::error::Result;
-use crate::pages::PageError;
+use crate::pages::{self, PageError};
 use crate::params::Params;
+use crate::party::Party;
+use crate::{Server, routes};
 
 /// How long a login counts as fresh, for the one page that it was made for.
 const FRESH_FOR: Duration = Duration::from_secs(120);
-
-/// A secret that one browser holds. Before login it serves only to tie the form to that browser.
-pub(super) struct BrowserKey(String);
-
-impl BrowserKey {
-    pub fn generate() -> Self {
-        Self(secret::generate())
-    }
-
-    pub fn read(server: &Server, headers: &HeaderMap) -> Option<Self> {
-        let name = cookie_name(server);
-        let lines = headers.get_all(header::COOKIE).into_iter();
-        let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let found = lines.flat_map(Cookie::split_parse).flatten().find(|it| it.name() == name)?;
-        Some(Self(found.value().to_owned()))
-    }
-
-    pub fn set_cookie(&self, server: &Server) -> [(HeaderName, String); 1] {
-        let cookie = Cookie::build((cookie_name(server), self.0.as_str()))
-            .path("/")
-            .http_only(true)
-            .secure(server.issuer.is_https())
-            // Strict would hide the session from a link that an agent or a message opens.
-            .same_site(SameSite::Lax)
-            .max_age(server.lifetimes.session.get().try_into().unwrap_or_default());
-        [(header::SET_COOKIE, cookie.to_string())]
-    }
-
-    pub fn csrf_token(&self) -> String {
-        secret::hash_parts(["csrf", &self.0])
-    }
-
-    /// Refuses a form that did not come from one of our pages in this browser.
-    pub fn check_form(
-        &self,
-        server: &Server,
-        headers: &HeaderMap,
-        form: &Params,
-    ) -> Result<(), PageError> {
-        let is_ours = headers.get(header::ORIGIN).is_none_or(|it| *it == server.issuer.origin());
-        let has_token = form.get("csrf").is_some_and(|it| secret::equal(it, &self.csrf_token()));
-        if is_ours && has_token { Ok(()) } else { Err(PageError::Forged) }
-    }
-}
-
-/// Cookies ignore ports and are sent to every path, so each issuer has a name of its own.
-fn cookie_name(server: &Server) -> String {
-    let prefix = if server.issuer.is_https() { "__Host-" } else { "" };
-    format!("{prefix}sayso-{:.8}", secret::hash(server.issuer.canonical()))
-}
+const FRESH_FOR_ACCOUNT: Duration = Duration::from_secs(300);
 
 /// How an approver showed who they are.
 #[derive(Clone, Copy, Serialize)]
@@ -77,38 +29,62 @@ pub struct Proof {
     pub fresh: bool,
 }
 
-/// A person who is logged in.
 pub struct Session {
     pub person: Person,
-    key: BrowserKey,
-    opened_for: String,
-    created_at: Timestamp,
+    pub(super) key: BrowserKey,
+    /// A password opened it where passkeys are required, so it is good only for enrolling one.
+    pub(super) must_enrol: bool,
+    method: Method,
+    epoch: i64,
+    opened_for: Option<String>,
+    proved_at: Timestamp,
 }
 
 impl Session {
     pub async fn find(server: &Server, headers: &HeaderMap) -> Result<Option<Self>> {
+        Ok(Self::find_for_account(server, headers).await?.filter(|session| !session.must_enrol))
+    }
+
+    /// Also one that must still enrol. Turning a method off ends the sessions that it opened.
+    pub(super) async fn find_for_account(
+        server: &Server,
+        headers: &HeaderMap,
+    ) -> Result<Option<Self>> {
         let Some(key) = BrowserKey::read(server, headers) else { return Ok(None) };
-        let mut sql = server.db.read();
-        let query = "SELECT sub, opened_for, created_at FROM sessions
-                     WHERE cookie_hash = $1 AND expires_at > $2";
-        let found: Option<(String, _, _)> =
-            sql.optional(query, &[&secret::hash(&key.0), &server.now()]).await?;
-        let Some((sub, opened_for, created_at)) = found else { return Ok(None) };
-        Ok(Some(Self { person: super::get(&mut sql, &sub).await?, key, opened_for, created_at }))
+        let (mut sql, logins) = (server.db.read(), &server.logins);
+        let query = "SELECT sub, epoch, method, opened_for, proved_at
+                     FROM sessions JOIN people USING (sub, epoch)
+                     WHERE cookie_hash = $1 AND expires_at > $2 AND disabled_at IS NULL";
+        let found: Option<((String, _), String, _, _)> =
+            sql.optional(query, &[&key.hash(), &server.now()]).await?;
+        let Some(((sub, epoch), method, opened_for, proved_at)) = found else { return Ok(None) };
+        let Some(method) = Method::named(&method) else { return Ok(None) };
+        let must_enrol = method == Method::Password && logins.require_passkeys;
+        let is_allowed = match method {
+            Method::Password => logins.passwords,
+            Method::Passkey => logins.passkeys.is_some(),
+            Method::Company => logins.company.is_some(),
+        };
+        if !is_allowed || (must_enrol && Credentials::of(&mut sql, &sub).await?.passkeys > 0) {
+            return Ok(None);
+        }
+        let person = super::get(&mut sql, &sub).await?;
+        Ok(Some(Self { person, key, must_enrol, method, epoch, opened_for, proved_at }))
     }
 
     /// Always under a new key, so that one planted before the login is worth nothing after it.
     pub(super) async fn open(
         server: &Server,
         tx: &mut Tx,
-        sub: &str,
-        page: &str,
+        login: &Login,
+        fresh_for: Option<&str>,
     ) -> Result<BrowserKey> {
-        let (key, now) = (BrowserKey::generate(), server.now());
+        let (key, Login { sub, epoch, method, time }) = (BrowserKey::generate(), login);
+        let expires_at = server.now() + server.lifetimes.session.get();
         tx.execute(
-            "INSERT INTO sessions (cookie_hash, sub, opened_for, created_at, expires_at)
-             VALUES ($1, $2, $3, $4, $5)",
-            &[&secret::hash(&key.0), &sub, &page, &now, &(now + server.lifetimes.session.get())],
+            "INSERT INTO sessions (cookie_hash, sub, epoch, method, opened_for, proved_at, expires_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            &[&key.hash(), sub, epoch, &method.as_str(), &fresh_for, time, &expires_at],
         )
         .await?;
         Ok(key)
@@ -116,16 +92,41 @@ impl Session {
 
     pub(super) async fn close(tx: &mut Tx, key: &BrowserKey) -> Result<()> {
         let close = "DELETE FROM sessions WHERE cookie_hash = $1 RETURNING sub";
-        if let Some(sub) = tx.optional(close, &[&secret::hash(&key.0)]).await? {
-            crate::pages::wake(tx, &crate::party::Party::Person(sub));
+        if let Some(sub) = tx.optional(close, &[&key.hash()]).await? {
+            pages::wake(tx, &Party::Person(sub));
         }
         Ok(())
     }
 
+    /// Ends a person's sessions but `kept`, and the logins that are being checked right now.
+    /// Returns the account's new epoch.
+    pub(super) async fn close_all(tx: &mut Tx, sub: &str, kept: Option<&Self>) -> Result<i64> {
+        let advance = "UPDATE people SET epoch = epoch + 1 WHERE sub = $1 RETURNING epoch";
+        let epoch: i64 = tx.one(advance, &[&sub]).await?;
+        if let Some(kept) = kept {
+            let keep = "UPDATE sessions SET epoch = $2 WHERE cookie_hash = $1";
+            tx.execute(keep, &[&kept.key.hash(), &epoch]).await?;
+        }
+        tx.execute("DELETE FROM sessions WHERE sub = $1 AND epoch < $2", &[&sub, &epoch]).await?;
+        pages::wake(tx, &Party::Person(sub.to_owned()));
+        Ok(epoch)
+    }
+
+    /// A transaction that locks the account, so that a reset comes wholly before or after it.
+    pub async fn write(&self, server: &Server) -> Result<Tx, PageError> {
+        let mut tx = server.db.write().await?;
+        let hold = "UPDATE people SET epoch = epoch WHERE sub = $1 AND epoch = $2";
+        match tx.execute(hold, &[&self.person.sub, &self.epoch]).await? {
+            0 => Err(PageError::Forged),
+            _ => Ok(tx),
+        }
+    }
+
     /// What the login proves, for a decision on `page`.
     pub fn proof(&self, page: &str, now: Timestamp) -> Proof {
-        let fresh = self.opened_for == page && now < self.created_at + FRESH_FOR;
-        Proof { method: "password", time: self.created_at, fresh }
+        let lasts = if page == routes::ACCOUNT { FRESH_FOR_ACCOUNT } else { FRESH_FOR };
+        let fresh = self.opened_for.as_deref() == Some(page) && now < self.proved_at + lasts;
+        Proof { method: self.method.as_str(), time: self.proved_at, fresh }
     }
 
     pub fn csrf_token(&self) -> String {

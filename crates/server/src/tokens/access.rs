@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::clients::AuthenticatedClient;
 use crate::connections::{self, Connection};
-use crate::error::{Error, Result, invalid_grant, invalid_target};
+use crate::error::{Error, Result, invalid_grant, invalid_target, unauthorized_client};
 use crate::resources::Resource;
 use crate::works::Line;
 use crate::{Server, approvals, clients, people};
@@ -91,6 +91,10 @@ impl<'a> Authority<'a> {
         }
         if claims.sub == self.client.id && self.client.owner.is_some() {
             claims.descends_from.push(clients::current_run(sql, &self.client.id).await?);
+        } else if let Some(owner) = &self.client.owner
+            && people::get(sql, owner).await?.disabled_at.is_some()
+        {
+            return Err(unauthorized_client("this client's owner is disabled"));
         }
         claims.descends_from.sort();
         claims.descends_from.dedup();
