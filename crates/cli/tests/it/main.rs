@@ -9,6 +9,7 @@
     reason = "tests"
 )]
 
+mod accounts;
 mod agent_works;
 mod commands;
 mod gateway;

@@ -17,6 +17,7 @@ pub struct Setup {
     upstream: Option<Router>,
     issuer_path: String,
     tls: bool,
+    is_named: bool,
 }
 
 impl Setup {
@@ -52,6 +53,11 @@ impl Setup {
         Self { issuer_path: path.to_owned(), ..self }
     }
 
+    /// Names the issuer `localhost`, since passkeys need a domain.
+    pub fn named(self) -> Self {
+        Self { is_named: true, ..self }
+    }
+
     /// Puts the server and the gateway on TLS, with the certificate in `cert.pem`.
     pub fn tls(self) -> Self {
         Self { tls: true, ..self }
@@ -62,7 +68,8 @@ impl Setup {
         let [server_address, gateway_address] =
             ports.each_ref().map(|port| format!("127.0.0.1:{}", port.number));
         let scheme = if self.tls { "https" } else { "http" };
-        let issuer = format!("{scheme}://{server_address}{}", self.issuer_path);
+        let host = if self.is_named { "localhost" } else { "127.0.0.1" };
+        let issuer = format!("{scheme}://{host}:{}{}", ports[0].number, self.issuer_path);
         let gateway = format!("{scheme}://{gateway_address}");
         let foreign = Foreign::start(&issuer, &clock).await;
         let resource = if self.upstream.is_some() { &gateway } else { &foreign.id }.clone();
