@@ -37,5 +37,5 @@ export async function deploy(page, options) {
   await server.serving(resource);
   const addAgent = (name, ...flags) =>
     sayso(["client", "add", name, "--owner", user.username, "--json", ...flags]).json();
-  return { server, addAgent, directory };
+  return { server, addAgent, directory, sayso };
 }

@@ -28,7 +28,9 @@ async function answerChallenge(form, url) {
   if (!window.PublicKeyCredential?.parseRequestOptionsFromJSON) {
     throw new Error("This browser cannot use passkeys here. Update it, or use another.");
   }
-  const body = new URLSearchParams([...new FormData(form)].map(([name, it]) => [name, `${it}`]));
+  // Not `FormData`, whose event would tell live.js that the page is being left.
+  const fields = [...form.querySelectorAll("input")];
+  const body = new URLSearchParams(fields.map(({ name, value }) => [name, value]));
   const response = await fetch(url, { method: "POST", body });
   const { ceremony, publicKey, error_description: problem } = await response.json();
   if (!response.ok) {
