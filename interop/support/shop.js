@@ -46,15 +46,16 @@ async function startUpstream(port, orders) {
   await once(upstream.unref().listen(port, "127.0.0.1"), "listening");
 }
 
-/** `more` is for `deploy`. */
-export async function startShop(user, { agentName = "Shopper", ...more } = {}) {
+/** `page` and `more` are for `deploy`. */
+export async function startShop(user, options = {}) {
+  const { agentName = "Shopper", page = "docs/bounded-routes.md", ...more } = options;
   const ports = await freePorts();
   const [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   const orders = [];
   await startUpstream(ports[0], orders);
   const types = ["examples/types/calendar.toml"];
   const setup = { issuer, resource, upstream, user, types, ...more };
-  const { server, addAgent } = await deploy("docs/bounded-routes.md", setup);
+  const { server, addAgent } = await deploy(page, setup);
   const client = await addAgent(agentName, "--redirect-uri", `${upstream}/callback`);
 
   async function post(path, form) {
@@ -74,22 +75,22 @@ export async function startShop(user, { agentName = "Shopper", ...more } = {}) {
     authorization_details: JSON.stringify(instances),
   });
 
+  const consentUrl = `${issuer}/authorize?${new URLSearchParams({
+    response_type: "code",
+    client_id: client.client_id,
+    resource,
+    code_challenge: "A".repeat(43),
+    code_challenge_method: "S256",
+  })}`;
+
   return {
     issuer,
     orders,
     until: (probe) => server.until(probe),
     stop: () => server.child.kill(),
     askForWork: (...instances) => waiting("/token", asking(instances)),
-    async connect(person) {
-      const query = new URLSearchParams({
-        response_type: "code",
-        client_id: client.client_id,
-        resource,
-        code_challenge: "A".repeat(43),
-        code_challenge_method: "S256",
-      });
-      await person.decide({ approvalUrl: () => `${issuer}/authorize?${query}` }, "Approve");
-    },
+    consentUrl,
+    connect: (person) => person.decide({ approvalUrl: () => consentUrl }, "Approve"),
     startTask: (work, instance) =>
       post("/token", asking([{ ...instance, work_id: work.authorization_details[0].work_id }])),
     complete: ({ access_token: token }) => post("/complete", { token }),

@@ -77,14 +77,35 @@ const SCENES = {
   },
 };
 
-let shop;
-
-const inNewShop = (scene) => async (_demo, person) => {
-  shop?.stop();
-  shop = await startShop(person.user);
-  await scene(shop, person);
+const BUDGET_SCENES = {
+  "consent-budget": (shop, person) => person.open(shop.consentUrl),
+  async "consent-budget-refused"(shop, person) {
+    await person.open(shop.consentUrl);
+    await person.page.getByText("Change this budget").click();
+    await person.page.getByLabel("Up to").first().fill("lots");
+    await person.press("Approve");
+  },
+  async "budget-renewal"(shop, person) {
+    await shop.connect(person);
+    await person.open(shop.issuer);
+    await person.page.getByRole("link", { name: "Renew its budget" }).click();
+    await person.page.getByRole("heading", { name: "New budget" }).waitFor();
+  },
 };
 
-export const WORK_SCENES = Object.fromEntries(
-  Object.entries(SCENES).map(([name, scene]) => [name, inNewShop(scene)]),
-);
+let shop;
+
+const inNewShops = (scenes, options) =>
+  Object.entries(scenes).map(([name, scene]) => [
+    name,
+    async (_demo, person) => {
+      shop?.stop();
+      shop = await startShop(person.user, options);
+      await scene(shop, person);
+    },
+  ]);
+
+export const WORK_SCENES = Object.fromEntries([
+  ...inNewShops(SCENES),
+  ...inNewShops(BUDGET_SCENES, { page: "docs/held-calls.md" }),
+]);

@@ -181,7 +181,7 @@ macro_rules! from_columns {
     )*};
 }
 
-from_columns! { (A, B) (A, B, C) (A, B, C, D) }
+from_columns! { (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) }
 
 fn corrupt(cause: impl ToString) -> Error {
     Error::Corrupt(cause.to_string())

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::Request;
 use jiff::SignedDuration;
 use sayso_bounds::{Behaviour, Charge, Profile};
+use sayso_protocol::held::budget_page;
 use serde_json::{Value, json};
 
 use crate::enforce::{Permit, other_request};
@@ -89,7 +90,8 @@ impl Core {
             Refusal::out_of_bounds(format!("this needs an approved work of the type `{needed}`"))
         });
         if can_renew {
-            denial = denial.member(BUDGET_URI, self.issuer.id().join("/").into());
+            let page = budget_page(caller.client_id(), &self.settings.resource);
+            denial = denial.member(BUDGET_URI, self.issuer.id().join(&page).into());
         }
         Err(denial.param("schema_profile_uri", self.profile_url(profile_name)).suggest(covering))
     }

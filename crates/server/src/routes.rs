@@ -9,6 +9,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use http::{HeaderValue, StatusCode, header};
 use sayso_net::RouteName;
+use sayso_protocol::held::BUDGET_PATH;
 use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
@@ -78,6 +79,7 @@ pub fn all(server: Arc<Server>) -> Router {
         .route(&at(EVENTS), get(pages::events))
         .route(&at(HISTORY), get(pages::history))
         .route(&at(LIMITS), get(guardrails::limit_form).post(guardrails::set_limit))
+        .route(&at(BUDGET_PATH), get(budgets::show).post(budgets::renew))
         .route(&at(STOP), post(pages::stop_all))
         .route(&at(&format!("{AGENTS}/{{id}}")), post(pages::change_agent))
         .route(&at(AUTHORIZE), get(consent::authorize))

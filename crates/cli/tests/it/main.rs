@@ -15,6 +15,7 @@ mod commands;
 mod gateway;
 mod grant;
 mod guard;
+mod held;
 mod home;
 mod ledger;
 mod notifications;

@@ -64,7 +64,7 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
             (&[Action::Step, Action::Work], &instances[..])
         }
         Kind::Step(_) => (&[Action::Step], instances),
-        Kind::Consent(_) | Kind::Work { .. } => (&[Action::Work], instances),
+        Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (&[Action::Work], instances),
         Kind::Guardrail(proposed) => (&[Action::Guardrail], slice::from_ref(&proposed.guardrail)),
     };
     let mut questions = Vec::new();
@@ -81,7 +81,7 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
 /// Nobody else can connect an agent to a person's account, or loosen a limit that protects them.
 async fn needs_principal(server: &Server, sql: &mut Sql, approval: &Approval) -> Result<bool> {
     let sub = match (&approval.request.kind, &approval.sub) {
-        (Kind::Consent(_), _) => return Ok(true),
+        (Kind::Consent(_) | Kind::Budget, _) => return Ok(true),
         (Kind::Guardrail(proposed), _) => {
             return Ok(proposed.replaces.as_ref().is_some_and(|old| old.is_relaxed));
         }

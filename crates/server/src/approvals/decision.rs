@@ -6,8 +6,8 @@ use sayso_db::Tx;
 use super::{Approval, Kind, evidence, store};
 use crate::error::Result;
 use crate::party::Party;
-use crate::people::Proof;
-use crate::{Server, guardrails, notifications};
+use crate::people::{Proof, Session};
+use crate::{Server, budgets, guardrails, notifications};
 
 /// Who decides, and how the request was put to them.
 pub struct Decider<'a> {
@@ -19,6 +19,10 @@ pub struct Decider<'a> {
 }
 
 impl<'a> Decider<'a> {
+    pub fn at_page(party: &'a Party, by: &Session, proof: Proof, languages: Vec<String>) -> Self {
+        Self { party, proof: Some(proof), zone: by.person.zone(), languages, note: None }
+    }
+
     /// For one that reads no page.
     pub fn unattended(party: &'a Party) -> Self {
         Self { party, proof: None, zone: TimeZone::UTC, languages: Vec::new(), note: None }
@@ -61,7 +65,7 @@ pub async fn pass(
     Ok(is_first)
 }
 
-/// What follows from a final decision at once. Tokens and works wait for the agent to collect.
+/// What follows from a final decision at once. What an agent asked for waits for it to collect.
 pub(super) async fn conclude(
     server: &Server,
     tx: &mut Tx,
@@ -75,6 +79,7 @@ pub(super) async fn conclude(
         Kind::Guardrail(proposed) if approved => {
             guardrails::adopt(server, tx, approval, proposed, decider.party).await
         }
+        Kind::Budget if approved => budgets::adopt(server, tx, &approval.id, decider.party).await,
         _ => Ok(()),
     }
 }

@@ -64,7 +64,7 @@ impl Approval {
         match self.request.kind {
             Kind::Step(_) => "step",
             Kind::Consent(_) if self.request.instances.is_empty() => "connection",
-            Kind::Consent(_) | Kind::Work { .. } => "work",
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => "work",
             Kind::Guardrail(_) => "guardrail",
         }
     }
@@ -74,7 +74,7 @@ impl Approval {
         let (operation_digest, guardrail) = match &self.request.kind {
             Kind::Step(step) => (step.digest.as_ref(), None),
             Kind::Guardrail(proposed) => (None, Some(proposed)),
-            Kind::Consent(_) | Kind::Work { .. } => (None, None),
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (None, None),
         };
         let mut request = json!({
             "client_id": self.client_id,

@@ -34,9 +34,9 @@ use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use store::{
-    TOPIC, attach_code, by_handle, by_id, close_for_client, close_for_client_itself,
-    close_for_connection, close_for_instance, close_for_principal, consume, pending_for,
-    release_handle,
+    TOPIC, attach_code, attach_connection, by_handle, by_id, close_for_client,
+    close_for_client_itself, close_for_connection, close_for_instance, close_for_principal,
+    consume, pending_for, release_handle,
 };
 pub use submit::{Handle, principal_for, submit};
 use url::Url;
@@ -139,6 +139,8 @@ pub enum Kind {
     Work {
         return_to: Option<Url>,
     },
+    /// A connection's default work, which the person gives unasked.
+    Budget,
     Guardrail(Proposed),
 }
 

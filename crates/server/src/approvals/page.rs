@@ -3,13 +3,14 @@
 use axum::Extension;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use sayso_net::Peer;
 
 use super::assignment::Role;
 use super::decision::{self, Decider};
 use super::view::{ApprovalPage, Visit};
 use super::{Kind, store};
+use crate::budgets::{self, Connect};
 use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
@@ -58,13 +59,16 @@ pub async fn answer(
         };
     }
 
-    let decider = Decider {
-        party: &Party::Person(session.person.sub.clone()),
-        proof: Some(proof),
-        zone: session.person.zone(),
-        languages: visit.languages.clone(),
-        note: None,
-    };
+    let party = Party::Person(session.person.sub.clone());
+    let decider = Decider::at_page(&party, session, proof, visit.languages.clone());
+    if approved
+        && form.get("budget") == Some("give")
+        && let Some(mut offer) = budgets::offer_with(&server, approval, &session.person).await?
+        && offer.give(&server, session, &decider, &form, Connect::Now).await?.is_none()
+    {
+        let page = ApprovalPage::new(&server, &visit, None).await?.offering(offer);
+        return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
+    }
     let mut tx = session.write(&server).await?;
     let is_settled = decision::decide(&server, &mut tx, approval, &decider, approved).await?;
     // Only the principal's browser belongs to the client's flow.

@@ -164,6 +164,12 @@ fn announce(tx: &mut Tx, id: &str, rows_changed: u64) -> bool {
     rows_changed == 1
 }
 
+/// From now on, the end of that connection withdraws it.
+pub async fn attach_connection(tx: &mut Tx, id: &str, connection_id: &str) -> Result<()> {
+    let attach = "UPDATE approvals SET connection_id = $2 WHERE id = $1";
+    Ok(tx.execute(attach, &[&id, &connection_id]).await.map(drop)?)
+}
+
 /// Makes `code` redeem a consent that has been given. False if it has a code or has lapsed.
 pub async fn attach_code(
     tx: &mut Tx,

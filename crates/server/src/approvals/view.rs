@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::assignment::Role;
 use super::{Approval, Bounds, Kind, State};
 use crate::Server;
+use crate::budgets::{self, Offer};
 use crate::error::Result;
 use crate::guardrails::Reach;
 use crate::pages::{self, Frame};
@@ -55,6 +56,7 @@ pub(super) struct ApprovalPage<'a> {
     acts_for: Option<String>,
     /// Who has decided or has yet to, when that is not the visitor alone.
     other_approver: Option<String>,
+    offer: Option<Offer>,
 }
 
 /// A scope's description, in the best language that the resource offers.
@@ -108,7 +110,12 @@ impl<'a> ApprovalPage<'a> {
                 Some(party) => Some(party.name(&mut sql).await?),
                 None => None,
             },
+            offer: budgets::offer_with(server, approval, &session.person).await?,
         })
+    }
+
+    pub fn offering(self, offer: Offer) -> Self {
+        Self { offer: Some(offer), ..self }
     }
 
     fn permissions(&self) -> Vec<Permission<'a>> {

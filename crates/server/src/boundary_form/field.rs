@@ -11,6 +11,7 @@ pub struct Field {
     pub label: String,
     pub hint: String,
     pub shape: Shape,
+    pub is_required: bool,
     pub typed: Typed,
     pub problem: Option<String>,
 }
@@ -23,6 +24,7 @@ impl Field {
             label: words("title").to_owned(),
             hint: words("description").to_owned(),
             shape: Shape::of(schema),
+            is_required: false,
             typed: Typed::new(),
             problem: None,
         }

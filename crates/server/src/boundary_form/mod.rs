@@ -46,12 +46,19 @@ impl BoundaryForm {
     }
 
     /// Filled in with what was typed, right or wrong.
-    pub fn submitted(mut self, form: &Params) -> Self {
+    pub fn submit(&mut self, form: &Params) {
         for field in &mut self.fields {
             let typed = |part| Some((part, form.get(&field.input(part))?.to_owned()));
             field.typed = shape::PARTS.into_iter().filter_map(typed).collect();
         }
-        self
+    }
+
+    /// These fields cannot be left open.
+    pub fn require<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
+        let names = Vec::from_iter(names);
+        for field in &mut self.fields {
+            field.is_required = names.contains(&&field.name);
+        }
     }
 
     /// The boundary, or `None` with each field that is wrong marked.
@@ -60,6 +67,7 @@ impl BoundaryForm {
         for field in &mut self.fields {
             match field.shape.read(&field.typed, &self.zone, now) {
                 Err(problem) => field.problem = Some(problem.to_owned()),
+                Ok(None) if field.is_required => field.problem = Some("Fill this in.".to_owned()),
                 Ok(None) => {}
                 Ok(Some(value)) => {
                     // Each is judged alone, so that all mistakes are shown at once.

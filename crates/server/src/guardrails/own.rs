@@ -47,7 +47,7 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
     let form = form?;
     let session = pages::sender_of(&server, &headers, &form).await?;
     let mut page = LimitPage::new(&server, &session, &form).await?;
-    page.fields = page.fields.submitted(&form);
+    page.fields.submit(&form);
     let (mut tx, sub) = (server.db.write().await?, &session.person.sub);
     super::hold_still(&mut tx).await?;
     let Some(guardrail) = page.judge(&server, &mut tx, sub).await? else {

@@ -117,7 +117,7 @@ impl Overview {
     }
 
     /// A work with the latest `most` of the instances below it.
-    pub(super) async fn of_work(
+    pub(crate) async fn of_work(
         sql: &mut Sql,
         types: &Types,
         work: Record,

@@ -68,7 +68,10 @@ async fn an_answer_counts_once_in_the_browser_that_set_out_and_is_redeemed_with_
     received.retain(|request| request.target == "/token");
     let mut sent = url::form_urlencoded::parse(&received[0].body);
     let (_, verifier) = sent.find(|(name, _)| name == "code_verifier").unwrap();
-    assert_eq!((received.len(), asked.param("code_challenge")), (1, Some(secret::hash(&*verifier))));
+    assert_eq!(
+        (received.len(), asked.param("code_challenge")),
+        (1, Some(secret::hash(&*verifier)))
+    );
 }
 
 #[tokio::test]
@@ -114,7 +117,10 @@ async fn high_risk_needs_a_new_login_at_the_provider_by_the_same_person_for_that
     let confirm = async |claims| {
         let page = carol.visit(&first.page).await;
         let asked = carol.submit(form(&page, "decision"), &[("decision", "confirm")]).await;
-        assert_eq!([asked.param("prompt").unwrap(), asked.param("max_age").unwrap()], ["login", "0"]);
+        assert_eq!(
+            [asked.param("prompt").unwrap(), asked.param("max_age").unwrap()],
+            ["login", "0"]
+        );
         carol.visit(&provider.answer(&world, &asked, claims)).await
     };
     confirm(json!({})).await.shows("just logged in");
@@ -135,14 +141,16 @@ async fn a_company_account_gets_no_other_way_in_and_can_be_disabled() {
     let (provider, world, carol) = start("").await;
     let page = carol.visit(&world.url("/account")).await;
     let asked = carol.submit(form(&page, "way"), &[("way", "company")]).await;
-    let page = carol.visit(&provider.answer(&world, &asked, json!({"auth_time": world.now()}))).await;
+    let page =
+        carol.visit(&provider.answer(&world, &asked, json!({"auth_time": world.now()}))).await;
     let mut form = form(page.shows("You log in with Acme"), "csrf").clone();
     form.action = world.url("/account").parse().unwrap();
     let set = [("change", "set_password"), CHOSEN[0], CHOSEN[1]];
     carol.submit(&form, &set).await.shows("managed by your company");
     let name = accounts(&world).await[0]["username"].as_str().unwrap().to_owned();
     for command in [&["invite"][..], &["reset"], &["password", "--password-stdin"]] {
-        let refused = world.sayso_with_input(&[&["user"], command, &[&name]].concat(), PASSWORD).await;
+        let refused =
+            world.sayso_with_input(&[&["user"], command, &[&name]].concat(), PASSWORD).await;
         assert!(refused.stderr.contains("no other way"), "{refused:?}");
     }
     user(&world, &format!("disable {name}")).await;
@@ -163,6 +171,7 @@ async fn a_provider_that_is_down_stops_only_its_own_logins() {
 #[tokio::test]
 async fn metadata_for_another_issuer_is_refused() {
     let (provider, world, carol) = start("").await;
-    provider.change(json!({".well-known/openid-configuration": {"issuer": "https://other.example"}}));
+    provider
+        .change(json!({".well-known/openid-configuration": {"issuer": "https://other.example"}}));
     assert_eq!(set_out(&world, &carol).await.shows("cannot be used").status, 502);
 }

@@ -14,7 +14,9 @@ async fn a_new_password_needs_the_old_one_again_and_logs_other_browsers_out() {
     let page = alice.visit(&world.url("/account")).await;
     alice.submit(form(&page, "change"), &SET).await.shows("Confirm who you are first");
     let confirm = async |password| {
-        alice.submit(form(&page, "password"), &[("change", "confirm"), ("password", password)]).await
+        alice
+            .submit(form(&page, "password"), &[("change", "confirm"), ("password", password)])
+            .await
     };
     confirm("a wrong guess").await.shows("not right");
     let page = confirm(PASSWORD).await;

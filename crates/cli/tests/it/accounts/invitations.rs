@@ -34,7 +34,8 @@ async fn of_several_who_use_a_link_together_one_gets_in() {
     let link = link(&world, "add bob").await;
     let browsers = [(); 4].map(|()| world.browser_for("bob", ""));
     let pages = join_all(browsers.iter().map(|it| it.visit(&link))).await;
-    let tries = browsers.iter().zip(&pages).map(|(it, page)| it.submit(form(page, "token"), &CHOSEN));
+    let tries =
+        browsers.iter().zip(&pages).map(|(it, page)| it.submit(form(page, "token"), &CHOSEN));
     let mut statuses: Vec<_> = join_all(tries).await.iter().map(|page| page.status).collect();
     statuses.sort();
     assert_eq!(statuses, [200, 404, 404, 404]);

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use crate::world::{Asked, Client, Form, Page, Person, World};
 
 const NEW_PASSWORD: &str = "a brand new password";
-const CHOSEN: [(&str, &str); 2] = [("new_password", NEW_PASSWORD), ("repeated_password", NEW_PASSWORD)];
+const CHOSEN: [(&str, &str); 2] =
+    [("new_password", NEW_PASSWORD), ("repeated_password", NEW_PASSWORD)];
 
 async fn is_logged_in(world: &World, person: &Person) -> bool {
     person.visit(&world.url("/")).await.url.path() == "/"
@@ -29,7 +30,8 @@ async fn log_in(world: &World, person: &Person, password: &str) -> Page {
 
 #[track_caller]
 fn form<'a>(page: &'a Page, control: &str) -> &'a Form {
-    page.form_with(control).unwrap_or_else(|| panic!("no `{control}` at {}: {}", page.url, page.text))
+    page.form_with(control)
+        .unwrap_or_else(|| panic!("no `{control}` at {}: {}", page.url, page.text))
 }
 
 async fn high_risk(world: &World, client: &Client) -> Asked {
@@ -37,7 +39,8 @@ async fn high_risk(world: &World, client: &Client) -> Asked {
 }
 
 async fn user(world: &World, line: &str) -> String {
-    let finished = world.sayso(&["user"].into_iter().chain(line.split(' ')).collect::<Vec<_>>()).await;
+    let finished =
+        world.sayso(&["user"].into_iter().chain(line.split(' ')).collect::<Vec<_>>()).await;
     assert_eq!(finished.code, Some(0), "{finished:?}");
     finished.stdout
 }

@@ -58,6 +58,9 @@ async fn a_rename_keeps_the_account_and_takes_no_other_persons_name() {
     world.person("bob").await;
     assert!(world.sayso(&["user", "rename", "alice", "BOB"]).await.stderr.contains("already"));
     user(&world, "rename alice alicia").await;
-    assert_eq!(log_in(&world, &world.browser_for("alicia", &alice.sub), PASSWORD).await.status, 200);
+    assert_eq!(
+        log_in(&world, &world.browser_for("alicia", &alice.sub), PASSWORD).await.status,
+        200
+    );
     assert_eq!(accounts(&world).await[0]["sub"], alice.sub);
 }

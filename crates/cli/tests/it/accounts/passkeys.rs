@@ -21,7 +21,8 @@ async fn scene() -> (Scene, Authenticator) {
 async fn a_login_names_nobody_and_is_finished_once_by_any_process_in_the_same_browser() {
     let (Scene { mut world, alice, .. }, mut key) = scene().await;
     let [phone, other] = [(); 2].map(|()| world.browser_for("alice", &alice.sub));
-    let (page, elsewhere) = (phone.visit(&world.url("/")).await, other.visit(&world.url("/")).await);
+    let (page, elsewhere) =
+        (phone.visit(&world.url("/")).await, other.visit(&world.url("/")).await);
     let answer = key.assert(&world, &phone, form(&page, "credential")).await;
     answer.send(&other, form(&elsewhere, "credential"), &[]).await.shows("has expired");
     world.restart().await;

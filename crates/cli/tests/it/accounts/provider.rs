@@ -72,7 +72,9 @@ client_secret = {{ file = "company.secret" }}
             "iat": world.now(), "exp": world.now() + 60, "preferred_username": "Carol",
         });
         let token = self.key.sign("JWT", &patched(claims, changes)).unwrap();
-        self.change(json!({"token": {"access_token": "a", "token_type": "Bearer", "id_token": token}}));
+        self.change(
+            json!({"token": {"access_token": "a", "token_type": "Bearer", "id_token": token}}),
+        );
         let query = [("code", "c"), ("state", &param("state")), ("iss", &self.server.url)];
         Url::parse_with_params(&param("redirect_uri"), query).unwrap().into()
     }

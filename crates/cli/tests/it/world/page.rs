@@ -66,6 +66,21 @@ impl Form {
             if tag.name() == "input" && (!is_choice || tag.attributes().contains("checked")) {
                 values.extend(attribute(tag, "value").map(|value| (name.clone(), value)));
             }
+            let inner = |it: &tl::HTMLTag<'_>| {
+                (name.clone(), html_escape::decode_html_entities(&it.inner_text(parser)).into())
+            };
+            let options = Vec::from_iter(
+                tag.children().all(parser).iter().filter_map(tl::Node::as_tag).cloned(),
+            );
+            let chosen = options.iter().find(|it| it.attributes().contains("selected"));
+            match chosen.or(options.first()) {
+                Some(option) if tag.name() == "select" => values.push(
+                    attribute(option, "value")
+                        .map_or_else(|| inner(option), |it| (name.clone(), it)),
+                ),
+                _ if tag.name() == "textarea" => values.push(inner(tag)),
+                _ => {}
+            }
             controls.push(name);
         }
         Self { action, controls, values }

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Redirect};
 use http::HeaderMap;
 use jiff::Timestamp;
 use sayso_db::Sql;
-use sayso_protocol::Identifier;
+use sayso_protocol::{Identifier, held};
 
 use crate::clients::{self, Owned};
 use crate::error::{Result, invalid_request};
@@ -27,17 +27,22 @@ pub struct Connected {
     pub name: String,
     pub address: String,
     pub since: Timestamp,
+    /// Where to renew its budget, if it ever had one.
+    pub budget_page: Option<String>,
 }
 
 impl Agents {
     pub async fn of(sql: &mut Sql, sub: &str) -> Result<Self> {
-        let query = "SELECT id, client_id, resource, created_at FROM connections
+        let query = "SELECT id, client_id, resource, created_at, default_work FROM connections
                      WHERE sub = $1 AND ended_at IS NULL ORDER BY created_at, id";
-        let rows: Vec<(String, String, Identifier, _)> = sql.all(query, &[&sub]).await?;
+        let rows: Vec<(String, String, Identifier, _, Option<String>)> =
+            sql.all(query, &[&sub]).await?;
         let mut connected = Vec::new();
-        for (id, client_id, resource, since) in rows {
+        for (id, client_id, resource, since, default_work) in rows {
             let name = clients::name_of(sql, &client_id).await?;
-            connected.push(Connected { id, name, address: pages::address(&resource), since });
+            let budget_page = default_work.map(|_| held::budget_page(&client_id, &resource));
+            let address = pages::address(&resource);
+            connected.push(Connected { id, name, address, since, budget_page });
         }
         Ok(Self { connected, owned: clients::owned_by(sql, sub).await? })
     }
