@@ -23,7 +23,7 @@ export async function sampler(pid, database) {
   const tables = await query("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
   const counts = tables.map(({ name }) => `(SELECT COUNT(*) FROM "${name}") AS "${name}"`);
   return async () => ({
-    "resident KiB": Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)[1]),
+    "resident KiB": Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/RssAnon:\s*(\d+)/)[1]),
     "open files": readdirSync(`/proc/${pid}/fd`).length,
     ...(await query(`SELECT ${counts.join(", ")}`))[0],
   });

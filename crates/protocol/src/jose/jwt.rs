@@ -36,8 +36,10 @@ impl<'a> Jwt<'a> {
         let decode = |part| URL_SAFE_NO_PAD.decode(part).map_err(|_| JoseError::Malformed);
         let (signed, signature) = compact.rsplit_once('.').ok_or(JoseError::Malformed)?;
         let (header, payload) = signed.split_once('.').ok_or(JoseError::Malformed)?;
-        let header: Header =
-            serde_json::from_slice(&decode(header)?).map_err(|_| JoseError::Malformed)?;
+        // Serde alone would fill the struct from an array.
+        let object = crate::json::parse(&decode(header)?).ok().filter(|it| it.is_object());
+        let header = object.and_then(|it| Header::deserialize(it).ok());
+        let header = header.ok_or(JoseError::Malformed)?;
         if !ALGORITHMS.contains(&header.alg.as_str()) {
             return Err(JoseError::Algorithm);
         }
