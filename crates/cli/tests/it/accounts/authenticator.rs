@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use rcgen::{KeyPair, SigningKey};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, SigningKey};
 use sayso_protocol::secret;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ pub async fn options(person: &Person, url: &str, form: &Form) -> Reply {
 impl Authenticator {
     pub fn new(world: &World) -> Self {
         Self {
-            key: KeyPair::generate().unwrap(),
+            key: KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap(),
             id: secret::generate(),
             user_handle: Value::Null,
             origin: world.issuer.clone(),

@@ -113,6 +113,6 @@ async fn only_a_resource_can_have_a_call_held_or_see_a_default_work() {
         challenge_in(&visit.send(&share("bob").header("prefer", "scope-challenge")).await);
     for path in ["/held", "/default-work"] {
         let params = [("token", visit.token.as_str()), ("scope_challenge", &challenge)];
-        visit.client.post(path, &params).await.refused(401, "invalid_client");
+        visit.client.post(path, &params).await.refused(400, "unauthorized_client");
     }
 }
