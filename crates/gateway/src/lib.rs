@@ -5,6 +5,7 @@
 //! A request is matched to a route, read strictly, turned into facts and then into a rule for the
 //! guard, and forwarded if the guard permits it.
 
+mod aliases;
 mod config;
 mod facts;
 mod proxy;
@@ -15,6 +16,7 @@ mod serve;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use aliases::Aliases;
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
 use sayso_bounds::{Guardrail, Instance, Types};
 pub use sayso_guard::Outcome;

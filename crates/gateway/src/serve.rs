@@ -91,7 +91,10 @@ async fn handle(
     name: &mut Option<String>,
 ) -> Result<Response, Refusal> {
     let here = Vec::from_iter(
-        gateway.apis.iter().filter(|(api, _)| gateway.has_one_origin || is_for_host(api, &request)),
+        gateway
+            .apis
+            .iter()
+            .filter(|(api, _)| gateway.has_one_origin || is_for_host(&api.resource, &request)),
     );
     let on_host = || here.iter().copied();
     if let Some(document) = on_host().find_map(|(_, guard)| guard.document(&request)) {
@@ -138,10 +141,10 @@ async fn handle(
     })
 }
 
-fn is_for_host(api: &Api, request: &Request) -> bool {
+pub(crate) fn is_for_host(resource: &sayso_protocol::Identifier, request: &Request) -> bool {
     let named = request.uri().authority().map(|authority| authority.as_str());
     let host = named.or_else(|| request.headers().get(header::HOST)?.to_str().ok());
-    let own = api.resource.url();
+    let own = resource.url();
     host.and_then(|host| url::Url::parse(&format!("{}://{host}", own.scheme())).ok())
         .is_some_and(|named| named.origin() == own.origin())
 }

@@ -1,5 +1,8 @@
 use std::time::Duration;
 
+use axum::Router;
+use axum::middleware::map_response;
+use axum::response::Response;
 use http::header;
 use tower_http::cors::{AllowHeaders, AllowMethods, Any, CorsLayer};
 
@@ -12,4 +15,12 @@ pub fn any_origin() -> CorsLayer {
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([header::WWW_AUTHENTICATE, header::RETRY_AFTER, header::LOCATION])
         .max_age(Duration::from_secs(3600))
+}
+
+/// Takes back what [`any_origin`] or an upstream API allowed.
+pub fn without_cors(router: Router) -> Router {
+    router.layer(map_response(async |mut response: Response| {
+        response.headers_mut().remove(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+        response
+    }))
 }

@@ -63,7 +63,7 @@ impl<T: DeserializeOwned> Document<T> {
             return cached.outcome.clone();
         }
         let started = std::time::Instant::now();
-        let (outcome, fresh_until) = match fetch(outbound, url, now).await {
+        let (outcome, fresh_until) = match fetch_document(outbound, url, now).await {
             Ok((document, freshness)) => (Ok(document), now + freshness),
             // Counted from its end, so that those who queued behind a timeout share it.
             Err(error) => (Err(error), now + started.elapsed() + FAILURE_MEMORY),
@@ -79,7 +79,7 @@ impl<T: DeserializeOwned> Document<T> {
         let mut slot = self.0.lock().await;
         if let Some(cached) = slot.as_mut().filter(|cached| cached.refetch_after <= now) {
             cached.refetch_after = now + REFETCH_INTERVAL;
-            let (document, freshness) = fetch(outbound, &cached.url, now).await?;
+            let (document, freshness) = fetch_document(outbound, &cached.url, now).await?;
             (cached.outcome, cached.fresh_until) = (Ok(document), now + freshness);
         }
         Ok(())
@@ -109,7 +109,8 @@ impl Keys {
     }
 }
 
-async fn fetch<T: DeserializeOwned>(
+/// A document, and how long it may be kept.
+pub async fn fetch_document<T: DeserializeOwned>(
     outbound: &Outbound,
     url: &str,
     now: Timestamp,

@@ -17,12 +17,14 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use sayso_protocol::{Identifier, is_loopback};
 use tower::ServiceExt;
-use url::{Position, Url};
+use url::{Host, Position, Url};
 
+use crate::public::{Addresses, NOT_PUBLIC};
 use crate::{BodyError, TlsError, read_body, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+const STRANGER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_FETCH_BYTES: usize = 1024 * 1024;
 
 /// Shorter than the 5 seconds after which Node.js and Apache close an idle connection, so that a
@@ -44,7 +46,7 @@ pub enum FetchError {
     Unusable(String),
 }
 
-type Pool = Client<HttpsConnector<HttpConnector>, Body>;
+type Pool = Client<HttpsConnector<HttpConnector<Addresses>>, Body>;
 
 #[derive(Clone)]
 pub struct Outbound {
@@ -55,6 +57,10 @@ pub struct Outbound {
     /// For a public origin, the origin to connect to instead.
     detours: Arc<HashMap<String, (String, Pool)>>,
     allows_loopback_http: bool,
+    addresses: Addresses,
+    /// For the head of an answer, and again for its body.
+    timeout: Duration,
+    max_bytes: usize,
 }
 
 impl Outbound {
@@ -62,12 +68,32 @@ impl Outbound {
     pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, TlsError> {
         let tls = tls::client_config(extra_ca)?;
         Ok(Self {
-            pool: pool(&tls, None),
+            pool: pool(&tls, None, Addresses::Any),
             tls: Arc::new(tls),
             local: Arc::default(),
             detours: Arc::default(),
             allows_loopback_http: is_loopback(issuer.url()),
+            addresses: Addresses::Any,
+            timeout: FETCH_TIMEOUT,
+            max_bytes: MAX_FETCH_BYTES,
         })
+    }
+
+    /// For fetching URLs that anyone may have chosen: from public addresses only, and by none of
+    /// this process's shortcuts.
+    pub fn for_strangers(&self, max_bytes: usize, allows_loopback: bool) -> Self {
+        let addresses =
+            if allows_loopback { Addresses::PublicAndLoopback } else { Addresses::Public };
+        Self {
+            tls: Arc::clone(&self.tls),
+            pool: pool(&self.tls, None, addresses),
+            local: Arc::default(),
+            detours: Arc::default(),
+            allows_loopback_http: allows_loopback,
+            addresses,
+            timeout: STRANGER_TIMEOUT,
+            max_bytes,
+        }
     }
 
     /// Hands protocol requests for URLs that start with `prefix` straight to `router`. The parts
@@ -81,7 +107,7 @@ impl Outbound {
     pub fn reach(&mut self, public: &Identifier, inside: &Identifier) -> Result<(), TlsError> {
         let host = public.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(|_| TlsError::Unnamed)?;
-        let detour = (inside.origin(), pool(&self.tls, Some(name)));
+        let detour = (inside.origin(), pool(&self.tls, Some(name), self.addresses));
         Arc::make_mut(&mut self.detours).insert(public.origin(), detour);
         Ok(())
     }
@@ -98,6 +124,15 @@ impl Outbound {
         if url.scheme() != "https" && !(self.allows_loopback_http && is_loopback(&url)) {
             return Err(FetchError::Unusable("its URL is not https".to_owned()));
         }
+        // An address in the URL does not go through the resolver.
+        let is_allowed = match url.host() {
+            Some(Host::Ipv4(address)) => self.addresses.include(address.into()),
+            Some(Host::Ipv6(address)) => self.addresses.include(address.into()),
+            _ => true,
+        };
+        if !is_allowed {
+            return Err(FetchError::NotSent(NOT_PUBLIC.to_owned()));
+        }
         let answer = async {
             if let Some(router) = self.local_router(url.as_str()) {
                 return router.oneshot(request).await.map_err(|never| match never {});
@@ -111,7 +146,7 @@ impl Outbound {
             *request.uri_mut() = uri.parse().map_err(http::Error::from)?;
             exchange(pool, request).await
         };
-        tokio::time::timeout(FETCH_TIMEOUT, answer).await.map_err(|_| FetchError::TimedOut)?
+        tokio::time::timeout(self.timeout, answer).await.map_err(|_| FetchError::TimedOut)?
     }
 
     /// Like [`Outbound::send`], for a whole answer that must be 200.
@@ -120,7 +155,7 @@ impl Outbound {
         if head.status != StatusCode::OK {
             return Err(FetchError::Status(head.status));
         }
-        match tokio::time::timeout(FETCH_TIMEOUT, read_body(body, MAX_FETCH_BYTES)).await {
+        match tokio::time::timeout(self.timeout, read_body(body, self.max_bytes)).await {
             Ok(Ok(body)) => Ok(Response::from_parts(head, body)),
             Ok(Err(error @ BodyError::TooLarge(_))) => Err(FetchError::Unusable(error.to_string())),
             Ok(Err(error)) => Err(FetchError::Broken(error.to_string())),
@@ -135,8 +170,8 @@ impl Outbound {
 }
 
 /// With `name`, a certificate must be for that, whatever address is connected to.
-fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>) -> Pool {
-    let mut tcp = HttpConnector::new();
+fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>, addresses: Addresses) -> Pool {
+    let mut tcp = HttpConnector::new_with_resolver(addresses);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));

@@ -75,9 +75,15 @@ CREATE TABLE clients (
     -- How often its owner has resumed it.
     run BIGINT NOT NULL DEFAULT 0,
     stopped_at BIGINT,
-    removed_at BIGINT
+    removed_at BIGINT,
+    -- When its metadata document must be fetched again.
+    fresh_until BIGINT,
+    -- When a self-registered client is deleted, unless a person is asked about it first. Large
+    -- tables that refer to clients are indexed by them, or each deletion would read them whole.
+    unused_until BIGINT
 );
 CREATE INDEX clients_by_owner ON clients (owner);
+CREATE INDEX unused_clients ON clients (unused_until) WHERE unused_until IS NOT NULL;
 
 CREATE TABLE connections (
     id TEXT PRIMARY KEY,
@@ -91,6 +97,7 @@ CREATE TABLE connections (
 );
 CREATE UNIQUE INDEX live_connections ON connections (sub, client_id, resource)
     WHERE ended_at IS NULL;
+CREATE INDEX connections_by_client ON connections (client_id);
 CREATE INDEX ended_connections ON connections (ended_at) WHERE ended_at IS NOT NULL;
 
 CREATE TABLE approvals (
@@ -123,6 +130,7 @@ CREATE INDEX pending_approvals ON approvals (principal, expires_at) WHERE state 
 CREATE INDEX assigned_approvals ON approvals (assignee, expires_at) WHERE state = 'pending';
 CREATE INDEX open_approvals ON approvals (expires_at) WHERE state IN ('pending', 'approved');
 CREATE INDEX approvals_by_expiry ON approvals (expires_at);
+CREATE INDEX approvals_by_client ON approvals (client_id);
 CREATE INDEX approvals_by_connection ON approvals (connection_id);
 CREATE INDEX denied_approvals ON approvals (fingerprint, decided_at) WHERE state = 'denied';
 
@@ -138,6 +146,7 @@ CREATE TABLE grants (
     ended_at BIGINT
 );
 CREATE INDEX grants_by_age ON grants (created_at);
+CREATE INDEX grants_by_client ON grants (client_id);
 CREATE INDEX grants_by_connection ON grants (connection_id);
 
 CREATE TABLE refresh_tokens (
@@ -164,6 +173,7 @@ CREATE TABLE pushed_requests (
     params TEXT NOT NULL,
     expires_at BIGINT NOT NULL
 );
+CREATE INDEX pushed_requests_by_client ON pushed_requests (client_id);
 CREATE INDEX pushed_requests_by_expiry ON pushed_requests (expires_at);
 
 -- A work, or a task or narrowed copy below one. An ending is written to one row only, and holds
@@ -188,6 +198,7 @@ CREATE TABLE instances (
     end_reason TEXT
 );
 CREATE INDEX instances_by_work ON instances (work_id);
+CREATE INDEX instances_by_client ON instances (client_id);
 CREATE INDEX instances_by_parent ON instances (parent_id);
 CREATE INDEX works_by_principal ON instances (principal, created_at) WHERE parent_id IS NULL;
 CREATE INDEX works_by_evidence ON instances (evidence_ref) WHERE parent_id IS NULL;

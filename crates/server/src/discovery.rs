@@ -1,23 +1,59 @@
 //! What the server publishes about itself (RFC 8414).
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::State;
 use axum::response::Response;
+use axum::routing::get;
 use sayso_net::public_document;
 use sayso_protocol::jose::ALGORITHMS;
-use sayso_protocol::{MINIMAL_SCOPE, grant};
-use serde_json::json;
+use sayso_protocol::metadata::ServerMetadata;
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, grant};
+use serde_json::{Value, json};
 
-use crate::{Shared, routes};
+use crate::{Server, Shared, routes};
 
-pub async fn metadata(State(server): Shared) -> Response {
-    let issuer = &server.issuer;
+/// Clients put the well-known name before the issuer's path, after it, or in its place.
+pub fn routes(issuer: &Identifier, has_aliases: bool) -> Router<Arc<Server>> {
+    let router = Router::new().without_v07_checks();
+    if !has_aliases {
+        return router.route(&ServerMetadata::path(issuer), get(metadata));
+    }
+    let names = [
+        ("/.well-known/oauth-authorization-server", get(metadata)),
+        ("/.well-known/openid-configuration", get(openid_metadata)),
+    ];
+    names.into_iter().fold(router, |router, (name, handler)| {
+        let own = issuer.path();
+        let paths =
+            BTreeSet::from([format!("{name}{own}"), format!("{own}{name}"), name.to_owned()]);
+        paths.iter().fold(router, |router, path| router.route(path, handler.clone()))
+    })
+}
+
+async fn metadata(State(server): Shared) -> Response {
+    public_document(describe(&server))
+}
+
+/// With the members that a reader of OpenID Connect metadata insists on. There are no ID tokens.
+async fn openid_metadata(State(server): Shared) -> Response {
+    let mut metadata = describe(&server);
+    if let Some(members) = metadata.as_object_mut() {
+        members.insert("subject_types_supported".to_owned(), json!(["public"]));
+        members.insert("id_token_signing_alg_values_supported".to_owned(), json!([]));
+    }
+    public_document(metadata)
+}
+
+fn describe(server: &Server) -> Value {
+    let (issuer, registration) = (&server.issuer, &server.registrar.settings);
     let confidential = ["client_secret_basic", "client_secret_post", "private_key_jwt"];
     let any_client = [confidential.as_slice(), &["none"]].concat();
     let scopes: BTreeSet<&str> =
         server.resources.iter().flat_map(|it| it.scopes().iter()).chain([MINIMAL_SCOPE]).collect();
-    public_document(json!({
+    let mut metadata = json!({
         "issuer": issuer,
         "authorization_endpoint": issuer.join(routes::AUTHORIZE),
         "token_endpoint": issuer.join(routes::TOKEN),
@@ -33,6 +69,7 @@ pub async fn metadata(State(server): Shared) -> Response {
         "sayso_usage_endpoint": issuer.join(routes::USAGE),
         "sayso_held_call_endpoint": issuer.join(routes::HELD),
         "sayso_default_work_endpoint": issuer.join(routes::DEFAULT_WORK),
+        "client_id_metadata_document_supported": registration.metadata_documents,
         "jwks_uri": issuer.join(routes::JWKS),
         "scopes_supported": scopes,
         "response_types_supported": ["code"],
@@ -49,7 +86,11 @@ pub async fn metadata(State(server): Shared) -> Response {
         "revocation_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
         "introspection_endpoint_auth_methods_supported": confidential,
         "introspection_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
-    }))
+    });
+    if let Some(members) = metadata.as_object_mut().filter(|_| registration.dynamic) {
+        members.insert("registration_endpoint".to_owned(), issuer.join(routes::REGISTER).into());
+    }
+    metadata
 }
 
 pub async fn keys(State(server): Shared) -> Response {

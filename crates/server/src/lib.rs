@@ -33,6 +33,7 @@ mod works;
 use std::sync::Arc;
 
 use axum::Router;
+pub use clients::SelfRegistration;
 use jiff::Timestamp;
 pub use people::{CompanySettings, LoginSettings};
 pub use policy::{Policy, PolicyError};
@@ -79,6 +80,7 @@ struct Server {
     lifetimes: Lifetimes,
     limits: Limits,
     logins: people::Logins,
+    registrar: clients::Registrar,
     types: Types,
     guardrails: GuardrailSettings,
     policy: Policy,
@@ -134,6 +136,8 @@ pub fn router(
         notifications,
         issuer,
         login,
+        registration,
+        discovery_aliases,
         resources,
         lifetimes,
         limits,
@@ -155,6 +159,7 @@ pub fn router(
         lifetimes,
         limits,
         logins,
+        registrar: clients::Registrar::new(registration, outbound),
         types,
         guardrails,
         policy,
@@ -170,5 +175,5 @@ pub fn router(
     });
     // The router owns the lanes, so a reload stops them by replacing it.
     let lanes = Arc::new(notifications::start(&server));
-    routes::all(server).layer(axum::Extension(lanes))
+    routes::all(server, discovery_aliases).layer(axum::Extension(lanes))
 }

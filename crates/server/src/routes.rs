@@ -10,12 +10,11 @@ use axum::routing::{get, post};
 use http::{HeaderValue, StatusCode, header};
 use sayso_net::RouteName;
 use sayso_protocol::held::BUDGET_PATH;
-use sayso_protocol::metadata::ServerMetadata;
 
 use crate::error::invalid_request;
 use crate::{
-    Server, approvals, budgets, consent, discovery, endings, guardrails, notifications, pages,
-    people, reviews, schema_types, steps, tokens, works,
+    Server, approvals, budgets, clients, consent, discovery, endings, guardrails, notifications,
+    pages, people, reviews, schema_types, steps, tokens, works,
 };
 
 pub const ACCOUNT: &str = "/account";
@@ -40,6 +39,7 @@ pub const JWKS: &str = "/jwks";
 pub const LIMITS: &str = "/limits";
 pub const LOGIN: &str = "/login";
 pub const PUSH: &str = "/par";
+pub const REGISTER: &str = "/register";
 pub const REVIEWS: &str = "/reviews";
 pub const REVOKE: &str = "/revoke";
 pub const STOP: &str = "/stop";
@@ -48,11 +48,12 @@ pub const TYPES: &str = "/authorization-details-types";
 pub const USAGE: &str = "/usage";
 pub const WORKS: &str = "/works";
 
-pub fn all(server: Arc<Server>) -> Router {
+pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Router {
     let at = |path: &str| format!("{}{path}", server.issuer.path());
     let protocol = Router::new()
         .without_v07_checks()
-        .route(&ServerMetadata::path(&server.issuer), get(discovery::metadata))
+        .merge(discovery::routes(&server.issuer, discovery_aliases))
+        .route(&at(REGISTER), post(clients::register))
         .route(&at(JWKS), get(discovery::keys))
         .route(&at(TOKEN), post(tokens::token))
         .route(&at(INTROSPECT), post(tokens::introspect))

@@ -10,7 +10,7 @@ use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
 
 use crate::notifications::Notifications;
-use crate::{LoginSettings, Policy};
+use crate::{LoginSettings, Policy, SelfRegistration};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -19,6 +19,9 @@ pub struct Settings {
     pub lifetimes: Lifetimes,
     pub limits: Limits,
     pub login: LoginSettings,
+    pub registration: SelfRegistration,
+    /// Whether metadata is also served where clients look that do not follow RFC 8414.
+    pub discovery_aliases: bool,
     pub types: Types,
     pub guardrails: GuardrailSettings,
     pub policy: Policy,
@@ -85,6 +88,7 @@ pub struct Lifetimes {
     pub denial: Seconds<0, DAY>,
     pub session: Seconds<60, { 90 * DAY }>,
     pub invitation: Seconds<60, { 30 * DAY }>,
+    pub unused_registration: Seconds<600, { 90 * DAY }>,
     pub poll_interval: Seconds<1, 60>,
 }
 
@@ -99,6 +103,7 @@ impl Default for Lifetimes {
             denial: Seconds(300),
             session: Seconds(DAY / 2),
             invitation: Seconds(3 * DAY),
+            unused_registration: Seconds(DAY),
             poll_interval: Seconds(2),
         }
     }
@@ -117,6 +122,10 @@ pub struct Limits {
     pub instances_per_work: u32,
     /// In an hour.
     pub guardrail_proposals_per_client: u32,
+    /// In an hour. Fetching a metadata document counts as one.
+    pub registrations_per_address: u32,
+    /// In an hour, from all addresses.
+    pub registrations: u32,
 }
 
 impl Default for Limits {
@@ -131,6 +140,8 @@ impl Default for Limits {
             logins_begun_per_address: 2000,
             instances_per_work: 10_000,
             guardrail_proposals_per_client: 20,
+            registrations_per_address: 100,
+            registrations: 2000,
         }
     }
 }

@@ -13,6 +13,12 @@ pub const SCHEMA: Schema = Schema {
         Expired { table: "attempts", key: "name_hash", condition: "resets_at < $1" },
         Expired { table: "pushed_requests", key: "handle_hash", condition: "expires_at < $1" },
         Expired {
+            table: "clients",
+            key: "id",
+            condition: "unused_until < $1
+                AND NOT EXISTS (SELECT 1 FROM pushed_requests WHERE client_id = clients.id)",
+        },
+        Expired {
             table: "waiting_assertions",
             key: "assertion_hash",
             condition: "keep_until < $1",

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use sayso_db::{Db, Keyring};
-use sayso_gateway::{Gateway, Parts};
-use sayso_net::{Shutdown, Switch};
+use sayso_gateway::{Aliases, Gateway, Parts};
+use sayso_net::{Shutdown, Switch, without_cors};
 use sayso_protocol::metadata::ServerMetadata;
 
 use crate::Config;
@@ -30,6 +30,8 @@ impl Doors {
 pub struct Generation {
     server: Option<(Router, Arc<Keyring>)>,
     gateway: Option<Arc<Gateway>>,
+    aliases: Option<Aliases>,
+    cors: bool,
 }
 
 impl Generation {
@@ -50,9 +52,10 @@ impl Generation {
         for prefix in apis.iter().flat_map(sayso_gateway::protocol_prefixes) {
             outbound.serve_locally(prefix, doors.gateway.router());
         }
+        let aliases = settings.discovery_aliases.then(|| Aliases::new(&apis, &issuer));
         let parts = Parts { issuer, db: db.clone(), master, outbound, shutdown: shutdown.clone() };
 
-        let mut generation = Self { server: None, gateway: None };
+        let mut generation = Self { server: None, gateway: None, aliases, cors: config.cors };
         if config.gateway.is_some() {
             let gateway = Gateway::new(apis, &parts, share).await;
             generation.gateway = Some(gateway.context("cannot start the gateway")?);
@@ -70,9 +73,13 @@ impl Generation {
 
     pub fn install(self, doors: &Doors, node: &Node) {
         let (server, keys) = self.server.unzip();
-        doors.server.replace(server.unwrap_or_default());
+        let finish = |router| if self.cors { router } else { without_cors(router) };
+        doors.server.replace(finish(server.unwrap_or_default()));
         if let Some(gateway) = &self.gateway {
-            doors.gateway.replace(gateway.router());
+            doors.gateway.replace(finish(match self.aliases {
+                Some(aliases) => aliases.around(gateway.router()),
+                None => gateway.router(),
+            }));
             // Last, because the server answers by asking the gateway for its keys.
             gateway.connect();
         }

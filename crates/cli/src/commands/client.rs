@@ -133,6 +133,7 @@ impl Add {
             types: self.types,
             actions: self.actions,
             delegates: self.delegates,
+            self_registered: false,
         };
         let new = NewClient { owner: self.owner, credential, registration };
         let (id, secret) = admin::add_client(db, new).await?;
@@ -166,7 +167,8 @@ async fn list(db: &Db) -> Result<()> {
         let owner = people.iter().find(|person| Some(&person.sub) == client.owner.as_ref());
         let owner = owner.map_or("-", |person| &person.username).to_owned();
         let kind = if client.is_public() { "public" } else { "confidential" };
-        [client.id, kind.to_owned(), owner, client.registration.name]
+        let name = client.label();
+        [client.id, kind.to_owned(), owner, name]
     });
     output::table(["CLIENT ID", "KIND", "OWNER", "NAME"], rows)
 }

@@ -6,6 +6,7 @@ mod login;
 mod notify;
 mod operation;
 mod outbound;
+mod registration;
 mod resource;
 mod role;
 mod rules;
@@ -31,7 +32,9 @@ use sayso_db::MasterKey;
 use sayso_gateway::{Api, ApiConfig, Secret};
 use sayso_net::Outbound;
 use sayso_protocol::{Identifier, is_loopback};
-use sayso_server::{GuardrailSettings, Lifetimes, Limits, Policy, ResourceSettings, Settings};
+use sayso_server::{
+    GuardrailSettings, Lifetimes, Limits, Policy, ResourceSettings, SelfRegistration, Settings,
+};
 use serde::Deserialize;
 use source::Source;
 pub(crate) use summary::Fixed;
@@ -49,6 +52,8 @@ struct File {
     database: Spanned<toml::Value>,
     master_key: Spanned<Secret>,
     extra_ca: Option<Spanned<PathBuf>>,
+    cors: Option<bool>,
+    discovery_aliases: Option<bool>,
     #[serde(default)]
     types: Vec<Spanned<PathBuf>>,
     server: Option<Spanned<ServerTable>>,
@@ -73,6 +78,7 @@ struct ServerTable {
     lifetimes: Lifetimes,
     limits: Limits,
     login: login::LoginTable,
+    registration: Option<Spanned<SelfRegistration>>,
     guardrails: GuardrailSettings,
     policy: Option<Spanned<PathBuf>>,
     notify: notify::NotifyTable,
@@ -87,6 +93,7 @@ pub struct Config {
     pub(crate) master: MasterKey,
     pub(crate) outbound: Outbound,
     pub(crate) role: Role,
+    pub(crate) cors: bool,
     pub(crate) operation: Operation,
     pub(crate) monitoring: Option<Endpoint>,
     route_warnings: Vec<String>,
@@ -130,6 +137,7 @@ impl Config {
             lifetimes,
             limits,
             login,
+            registration,
             guardrails,
             policy,
         } = file.server.map(Spanned::into_inner).unwrap_or_default();
@@ -155,6 +163,8 @@ impl Config {
             lifetimes,
             limits,
             login: login.settings(&source, issuer)?,
+            registration: registration::settings(&source, registration, issuer)?,
+            discovery_aliases: file.discovery_aliases.unwrap_or(true),
             types,
             guardrails,
             policy: Policy::default(),
@@ -165,6 +175,7 @@ impl Config {
         }
         Ok(Self {
             role: file.role,
+            cors: file.cors.unwrap_or(true),
             server,
             gateway,
             monitoring,

@@ -27,6 +27,8 @@ impl Config {
                 .iter()
                 .map(|_| format!("login     {}", super::login::summary(&self.settings))),
         );
+        let registration = super::registration::summary(&self.settings.registration);
+        lines.extend(self.server.iter().map(|_| format!("agents    {registration}")));
         lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
         lines.extend(self.monitoring.iter().map(|metrics| format!("metrics   {metrics}")));
         lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {

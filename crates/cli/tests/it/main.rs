@@ -21,6 +21,7 @@ mod ledger;
 mod notifications;
 mod oauth;
 mod operation;
+mod registration;
 mod review;
 mod works;
 pub mod world;

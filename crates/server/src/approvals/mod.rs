@@ -41,7 +41,7 @@ pub use store::{
 pub use submit::{Handle, principal_for, submit};
 use url::Url;
 
-use crate::clients::Client;
+use crate::clients::{Client, Unverified};
 use crate::consent::Consent;
 use crate::error::{Error, Result};
 use crate::guardrails::Proposed;
@@ -90,6 +90,8 @@ pub enum State {
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub client_name: String,
+    /// The parts of `client_name`, if the client registered itself.
+    pub unverified: Option<Unverified>,
     pub resource_name: Option<String>,
     pub scope: Scope,
     pub descriptions: BTreeMap<String, ScopeDescription>,
@@ -101,7 +103,8 @@ pub struct Request {
 impl Request {
     pub fn new(client: &Client, kind: Kind) -> Self {
         Self {
-            client_name: client.registration.name.clone(),
+            client_name: client.label(),
+            unverified: client.unverified(),
             resource_name: None,
             scope: Scope::default(),
             descriptions: BTreeMap::new(),

@@ -7,10 +7,9 @@ use std::time::Duration;
 use http::{HeaderMap, header};
 use sayso_net::Turn;
 use sayso_protocol::challenge::CHALLENGE_TYPE;
-use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt, KeySet};
+use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, Jwt};
 use sayso_protocol::token::AccessClaims;
 use sayso_protocol::{basic, secret};
-use serde::Deserialize;
 
 use super::{Client, StoredCredential};
 use crate::approvals::DISCONNECTED;
@@ -44,15 +43,12 @@ impl AuthenticatedClient {
         jwt: &Jwt<'_>,
     ) -> Result<Result<Self, String>> {
         let client = super::find(&mut server.db.read(), id).await?;
-        let keys = match client.as_ref().map(|client| &client.credential) {
-            Some(StoredCredential::Keys(keys)) => {
-                KeySet::deserialize(keys).map_err(Error::internal)?
-            }
-            _ => return Ok(Err("must have as `iss` a client with registered keys".to_owned())),
+        let Some(client) = client.filter(Client::has_keys) else {
+            return Ok(Err("must have as `iss` a client with registered keys".to_owned()));
         };
-        match jwt.verify(&keys) {
-            Ok(()) => Self::admit(server, client.ok_or_else(wrong)?, routes::TOKEN).await.map(Ok),
-            Err(problem) => Ok(Err(problem.to_string())),
+        match client.verify(server, jwt).await? {
+            Ok(()) => Self::admit(server, client, routes::TOKEN).await.map(Ok),
+            Err(problem) => Ok(Err(problem)),
         }
     }
 
@@ -72,6 +68,16 @@ impl AuthenticatedClient {
         }
         let turn = server.clients.wait(client.id.clone()).await?;
         Ok(Self { client, _turn: Some(turn) })
+    }
+
+    /// With no `person` to act for, a client acts as itself, which takes an operator's trust.
+    pub fn require_standing(&self, person: Option<&str>) -> Result<()> {
+        if person.is_none() && self.registration.self_registered {
+            return Err(unauthorized_client(
+                "a client that registered itself can act only for a person who has connected it",
+            ));
+        }
+        Ok(())
     }
 
     pub fn require_confidential(&self) -> Result<()> {
@@ -151,9 +157,8 @@ impl<'a> Presented<'a> {
             (StoredCredential::None, Proof::None) => {}
             (StoredCredential::SecretHash(hash), Proof::Secret(presented))
                 if secret::equal(hash, &secret::hash(presented)) => {}
-            (StoredCredential::Keys(keys), Proof::Assertion(assertion)) => {
-                let keys = KeySet::deserialize(keys).map_err(Error::internal)?;
-                assertion.0.verify(&keys).map_err(bad_assertion)?;
+            (_, Proof::Assertion(assertion)) if client.has_keys() => {
+                client.verify(server, &assertion.0).await?.map_err(bad_assertion)?;
             }
             _ => return Err(wrong()),
         }

@@ -13,7 +13,7 @@ use crate::error::AdminError;
 use crate::party::Party;
 use crate::{approvals, connections, endings, people, works};
 
-const MAX_NAME_CHARS: usize = 80;
+pub(super) const MAX_NAME_CHARS: usize = 80;
 
 pub struct NewClient {
     /// A user name.
@@ -30,10 +30,7 @@ pub async fn add_client(db: &Db, new: NewClient) -> Result<(String, Option<Strin
         Credential::Keys(text) => {
             (StoredCredential::Keys(public_keys(&text).map_err(AdminError::Refused)?), None)
         }
-        Credential::Secret => {
-            let client_secret = secret::generate();
-            (StoredCredential::SecretHash(secret::hash(&client_secret)), Some(client_secret))
-        }
+        Credential::Secret => StoredCredential::new_secret(),
     };
     let mut tx = db.write().await?;
     let owner = match &new.owner {
@@ -67,7 +64,7 @@ fn check(registration: &Registration) -> Result<(), String> {
     })
 }
 
-fn public_keys(text: &str) -> Result<Value, String> {
+pub(super) fn public_keys(text: &str) -> Result<Value, String> {
     let document: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| format!("the JWK Set is not JSON: {error}"))?;
     let mut keys = document.get("keys").and_then(Value::as_array).into_iter().flatten();
@@ -92,7 +89,8 @@ pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {
 pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
     let mut tx = db.write().await?;
     let now = tx.now();
-    let remove = "UPDATE clients SET removed_at = $2 WHERE id = $1 AND removed_at IS NULL";
+    let remove = "UPDATE clients SET removed_at = $2, unused_until = NULL
+                  WHERE id = $1 AND removed_at IS NULL";
     if tx.execute(remove, &[&id, &now]).await? == 0 {
         return Err(unknown(id));
     }
@@ -118,7 +116,7 @@ pub async fn set_delegate(
 ) -> Result<(), AdminError> {
     let mut tx = db.write().await?;
     tx.lock(id).await?;
-    let mut registration = super::find(&mut tx, id).await?.ok_or_else(|| unknown(id))?.registration;
+    let mut registration = added_by_operator(&mut tx, id).await?.registration;
     let count = registration.delegates.len();
     registration.delegates.retain(|listed| listed != delegate);
     if is_listed {
@@ -139,10 +137,20 @@ fn change(sql: &Sql, event: &str, id: &str) -> Entry {
 }
 
 async fn require_confidential(sql: &mut Sql, id: &str) -> Result<(), AdminError> {
-    if super::find(sql, id).await?.ok_or_else(|| unknown(id))?.is_public() {
+    if added_by_operator(sql, id).await?.is_public() {
         return Err(AdminError::Refused(format!("`{id}` is public, so it cannot be a delegate")));
     }
     Ok(())
+}
+
+/// Delegation passes a work on with no new consent, so it is only among clients that are known.
+async fn added_by_operator(sql: &mut Sql, id: &str) -> Result<Client, AdminError> {
+    let client = super::find(sql, id).await?.ok_or_else(|| unknown(id))?;
+    if client.registration.self_registered {
+        let problem = format!("`{id}` registered itself, so it can take no part in delegation");
+        return Err(AdminError::Refused(problem));
+    }
+    Ok(client)
 }
 
 fn unknown(id: &str) -> AdminError {

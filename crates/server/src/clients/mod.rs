@@ -1,15 +1,22 @@
 //! Clients: the agents that the server knows, and what each may ask for.
 
 mod authenticate;
+mod keys;
 mod manage;
+mod name;
 mod owned;
 mod redirect;
+mod self_registration;
 
 pub use authenticate::{AuthenticatedClient, Caller, Presented, check_assertion};
 pub use manage::{NewClient, add_client, list_clients, remove_client, set_delegate};
+pub use name::{Unverified, destination, name_of};
 pub use owned::{Owned, current_run, owned_by, resume, stop};
 use sayso_db::{FromRow, Json, Row, Sql};
-use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
+pub use self_registration::{
+    Registrar, SelfRegistration, keep, read_document, register, seeking_consent,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, invalid_scope};
@@ -43,6 +50,8 @@ pub struct Registration {
     pub actions: Option<Vec<String>>,
     /// The clients that may exchange its tokens for narrower ones of their own.
     pub delegates: Vec<String>,
+    /// No operator added it, so its name is its own claim.
+    pub self_registered: bool,
 }
 
 impl Registration {
@@ -57,6 +66,7 @@ impl Registration {
             types: None,
             actions: None,
             delegates: Vec::new(),
+            self_registered: false,
         }
     }
 }
@@ -75,6 +85,15 @@ enum StoredCredential {
     None,
     SecretHash(String),
     Keys(serde_json::Value),
+    KeysAt(url::Url),
+}
+
+impl StoredCredential {
+    /// With the secret itself, which is not kept.
+    fn new_secret() -> (Self, Option<String>) {
+        let client_secret = secret::generate();
+        (Self::SecretHash(secret::hash(&client_secret)), Some(client_secret))
+    }
 }
 
 impl FromRow for Client {
@@ -91,9 +110,10 @@ pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
 }
 
 /// Also for a client that has been removed.
-pub async fn name_of(sql: &mut Sql, id: &str) -> Result<String> {
+pub async fn is_self_registered(sql: &mut Sql, id: &str) -> Result<bool> {
     let query = "SELECT registration FROM clients WHERE id = $1";
-    Ok(sql.one::<Json<Registration>>(query, &[&id]).await?.0.name)
+    let found: Option<Json<Registration>> = sql.optional(query, &[&id]).await?;
+    Ok(found.is_some_and(|Json(registration)| registration.self_registered))
 }
 
 impl Client {

@@ -1,11 +1,13 @@
 //! Sending the browser back to the client.
 
+use axum::response::{IntoResponse, Redirect};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Server;
-use crate::clients::Client;
+use crate::clients::{self, Client};
 use crate::error::{Error, Result, invalid_request};
+use crate::pages::Page;
 use crate::params::Params;
 
 const MAX_STATE_BYTES: usize = 4096;
@@ -31,6 +33,23 @@ impl Callback {
 
     pub fn is(&self, uri: &str) -> bool {
         uri.parse().is_ok_and(|uri: Url| uri == self.uri)
+    }
+
+    pub fn destination(&self) -> String {
+        clients::destination(&self.uri)
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        matches!(self.uri.scheme(), "http" | "https") && sayso_protocol::is_loopback(&self.uri)
+    }
+
+    /// Answers a request that no person has seen. Anyone can register any site, so sending the
+    /// browser there would make this an open redirector (RFC 9700, section 4.11.2).
+    pub(super) fn refuse(&self, server: &Server, client: &Client, error: Error) -> Page {
+        if client.registration.self_registered && !self.is_loopback() {
+            return Err(error.into());
+        }
+        Ok(Redirect::to(&self.with_error(server, &error)).into_response())
     }
 
     /// Every response names the issuer (RFC 9207).

@@ -7,6 +7,7 @@ mod request;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
 use callback::Callback;
@@ -14,13 +15,14 @@ use http::{HeaderMap, Uri};
 pub use pushed::push;
 use request::AuthorizationRequest;
 use sayso_db::Tx;
+use sayso_net::Peer;
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::secret;
 use serde::{Deserialize, Serialize};
 
 use crate::approvals::{self, Approval, Kind, Request};
 use crate::clients::{self, Client};
-use crate::error::{Error, Result, invalid_request};
+use crate::error::{Error, Result};
 use crate::pages::{Page, PageError};
 use crate::params::Params;
 use crate::people::Session;
@@ -40,11 +42,15 @@ pub struct Consent {
     pub examples: Vec<ScopeDescription>,
 }
 
-pub async fn authorize(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
+pub async fn authorize(
+    State(server): Shared,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Page {
     let query = Params::from_query(&uri)?;
     // Until the callback is known to be the client's own, errors stay on our page.
-    let client = clients::find(&mut server.db.read(), query.require("client_id")?).await?;
-    let client = client.ok_or_else(|| invalid_request("`client_id` names no known client"))?;
+    let client = clients::seeking_consent(&server, query.require("client_id")?, peer).await?;
     let request_uri = query.get("request_uri");
     let pushed = match request_uri {
         Some(request_uri) => Some(pushed::find(&server, request_uri, &client.id).await?),
@@ -52,7 +58,7 @@ pub async fn authorize(State(server): Shared, headers: HeaderMap, uri: Uri) -> P
     };
     let params = pushed.as_ref().unwrap_or(&query);
     let callback = Callback::read(&client, params)?;
-    let refuse = |error| Ok(Redirect::to(&callback.with_error(&server, &error)).into_response());
+    let refuse = |error| callback.refuse(&server, &client, error);
     let session = Session::find(&server, &headers).await?;
     let subject = session.as_ref().map_or(Subject::Unknown, |it| Subject::Person(&it.person.sub));
     let request = match AuthorizationRequest::read(&server, &client, params, subject).await {
@@ -86,6 +92,7 @@ async fn begin(
     let (acts_for, standing) = (Some(sub.clone()), (sub.clone(), None));
     let approval = Approval::new(client, acts_for, standing, resource.id(), request, expires_at);
     let mut tx = server.db.write().await?;
+    clients::keep(&mut tx, client).await?;
     if let Some(request_uri) = request_uri {
         pushed::use_up(&mut tx, request_uri).await?;
     }

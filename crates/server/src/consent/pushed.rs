@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use http::{HeaderMap, StatusCode};
 use sayso_db::Tx;
+use sayso_net::Peer;
 use sayso_protocol::secret;
 use serde_json::{Value, json};
 
 use super::{AuthorizationRequest, Callback};
-use crate::clients::Presented;
+use crate::clients::{self, Presented};
 use crate::error::{Error, Result, invalid_request};
 use crate::params::Params;
 use crate::works::Subject;
@@ -21,7 +22,7 @@ const PREFIX: &str = "urn:ietf:params:oauth:request_uri:";
 /// Long enough to log in, since the request is used up only after that.
 const LIFETIME: Duration = Duration::from_secs(600);
 
-/// Anyone can push as a public client, and each push is stored.
+/// Anyone can push as a public client or register one of their own, and each push is stored.
 const PUBLIC_PUSHES_PER_MINUTE: u32 = 120;
 
 const KEPT: [&str; 8] = [
@@ -37,9 +38,11 @@ const KEPT: [&str; 8] = [
 
 pub async fn push(
     State(server): Shared,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     params: Params,
 ) -> Result<(StatusCode, Json<Value>)> {
+    clients::read_document(&server, params.get("client_id").unwrap_or_default(), peer).await?;
     let client = Presented::read(&headers, &params)?.client(&server, routes::PUSH).await?;
     if params.get("request_uri").is_some() {
         return Err(invalid_request("a pushed request cannot have a `request_uri`"));
@@ -48,8 +51,13 @@ pub async fn push(
     AuthorizationRequest::read(&server, &client, &params, Subject::Unknown).await?;
 
     let mut tx = server.db.write().await?;
-    let (name, minute) = (["push", &client.id], Duration::from_secs(60));
-    if client.is_public()
+    // Many registrations must not add up to many allowances.
+    let pusher = match client.registration.self_registered {
+        true => peer.network().to_string(),
+        false => client.id.clone(),
+    };
+    let (name, minute) = (["push", &pusher], Duration::from_secs(60));
+    if (client.is_public() || client.registration.self_registered)
         && let Some(wait) =
             attempts::count(&mut tx, &name, PUBLIC_PUSHES_PER_MINUTE, minute).await?
     {

@@ -53,6 +53,7 @@ pub async fn propose(
         Some(token) => tokens::person_of(&server, &client, token).await?,
         None => (None, server.issuer.clone()),
     };
+    client.require_standing(sub.as_deref())?;
     let written = params.require_json("guardrail")?;
     let asked = ["applies_to", "replaces"].map(|it| params.get(it).unwrap_or_default());
     let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), &written.to_string()];

@@ -17,6 +17,8 @@ pub(super) struct Notice {
     /// Holds nothing that an agent chose, so it can go in a header.
     pub title: String,
     pub agent: String,
+    /// `agent` is then a label, with the name already in quotes.
+    pub is_self_registered: bool,
     pub acts_for: String,
     pub reason: String,
     /// Grants nothing without a login.
@@ -31,7 +33,8 @@ impl Notice {
         let principal = people::get(&mut server.db.read(), &approval.principal).await?;
         Ok(Self {
             title: format!("Approval needed at {}", text::plain(&approval.place(), MAX_NAME_CHARS)),
-            agent: text::plain(&approval.request.client_name, MAX_NAME_CHARS),
+            agent: approval.request.client_name.clone(),
+            is_self_registered: approval.request.unverified.is_some(),
             acts_for: principal.username,
             reason: text::plain(&reason, MAX_REASON_CHARS),
             url: approval.url(server),
@@ -42,7 +45,8 @@ impl Notice {
 
     /// Apps turn a URL in plain text into a link, which a person could take for ours.
     pub fn sentence(&self) -> String {
-        let (agent, Self { acts_for, reason, .. }) = (text::quoted(&self.agent, usize::MAX), self);
+        let Self { agent, is_self_registered, acts_for, reason, .. } = self;
+        let agent = if *is_self_registered { agent } else { &text::quoted(agent, usize::MAX) };
         format!("{agent}, acting for {acts_for}, asks: {reason}").replace("://", "[:]//")
     }
 

@@ -109,6 +109,7 @@ async fn send(
     let notice = &Notice {
         title: "A test from Sayso".to_owned(),
         agent: "sayso notify test".to_owned(),
+        is_self_registered: false,
         acts_for: "an operator".to_owned(),
         reason: "Nothing. This message only shows that notifications arrive.".to_owned(),
         url: issuer.join("/"),

@@ -18,6 +18,7 @@ pub struct Sample {
     /// A client's id or name.
     #[serde(default)]
     client: String,
+    self_registered: Option<bool>,
     #[serde(default)]
     user: String,
     groups: Option<Vec<String>>,
@@ -50,7 +51,7 @@ pub async fn explain(db: &Db, settings: &Settings, sample: Sample) -> Result<Ver
 
     let mut sql = db.read();
     let client = clients::list_clients(db).await?.into_iter();
-    let mut client = client.map(|it| (it.id, it.registration.name));
+    let mut client = client.map(|it| (it.id.clone(), it.label()));
     let client = client.find(|(id, name)| [id, name].contains(&&sample.client));
     let (id, name) = client.unwrap_or((sample.client.clone(), sample.client));
     let sub = people::named(&mut sql, &sample.user).await?.map(|person| person.sub);
@@ -58,6 +59,7 @@ pub async fn explain(db: &Db, settings: &Settings, sample: Sample) -> Result<Ver
     if sub.is_none() {
         requester.username = sample.user;
     }
+    requester.is_self_registered = sample.self_registered.unwrap_or(requester.is_self_registered);
     requester.groups = sample.groups.unwrap_or(requester.groups);
     Ok(settings.policy.review(&requester, &questions))
 }

@@ -1,6 +1,6 @@
 //! A request, as the policy sees it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use cedar_policy::{
@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::schema;
 use crate::error::Result;
-use crate::people;
+use crate::{clients, people};
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -34,6 +34,7 @@ pub enum Action {
 pub struct Requester {
     pub client_id: String,
     pub client_name: String,
+    pub is_self_registered: bool,
     pub sub: String,
     pub username: String,
     pub groups: Vec<String>,
@@ -48,10 +49,19 @@ impl Requester {
         principal: Option<&str>,
     ) -> Result<Self> {
         let (client_id, client_name) = (client_id.to_owned(), client_name.to_owned());
-        let client = Self { client_id, client_name, ..Self::default() };
+        let is_self_registered = clients::is_self_registered(sql, &client_id).await?;
+        let client = Self { client_id, client_name, is_self_registered, ..Self::default() };
         let Some(sub) = principal else { return Ok(client) };
         let (person, groups) = (people::get(sql, sub).await?, people::groups(sql, sub).await?);
         Ok(Self { sub: person.sub, username: person.username, groups, ..client })
+    }
+
+    /// A name that a client gave itself is withheld, or it could claim another's rules.
+    fn client_attributes(&self) -> HashMap<String, RestrictedExpression> {
+        let name = if self.is_self_registered { "" } else { &self.client_name };
+        let is_self_registered = RestrictedExpression::new_bool(self.is_self_registered);
+        [("name".to_owned(), string(name)), ("self_registered".to_owned(), is_self_registered)]
+            .into()
     }
 }
 
@@ -126,7 +136,7 @@ impl Question {
         let (client, person) = (uid(clients, &requester.client_id), uid(people, &requester.sub));
         let groups = requester.groups.iter().map(|name| uid(groups, name)).collect();
         let entities = [
-            Entity::new(client.clone(), named(&requester.client_name), HashSet::new())?,
+            Entity::new(client.clone(), requester.client_attributes(), HashSet::new())?,
             Entity::new(person.clone(), named(&requester.username), groups)?,
         ];
         let action = match self.action {

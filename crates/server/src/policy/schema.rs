@@ -34,7 +34,7 @@ pub(super) fn document(types: &Types, resources: &[Identifier]) -> Value {
         "entityTypes": {
             "Group": {},
             "Person": {"memberOfTypes": ["Group"], "shape": record(json!({"name": string}))},
-            "Client": {"shape": record(json!({"name": string}))},
+            "Client": {"shape": record(json!({"name": string, "self_registered": {"type": "Boolean"}}))},
             "Resource": {"enum": resources.iter().map(Identifier::as_str).collect::<Vec<_>>()},
         },
         "actions": {"step": action, "work": action, "guardrail": action},

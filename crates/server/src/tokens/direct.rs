@@ -24,6 +24,7 @@ pub(super) async fn grant(
 ) -> Result<TokenResponse> {
     client.require_confidential()?;
     let (sub, assertion) = person.unzip();
+    client.require_standing(sub.as_deref())?;
     let details = params.details()?;
     let resource = works::target(server, client, params, &details)?;
     let scope = client.direct_scope(params.scope()?, &resource)?;

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::world::{Received, Scene, Setup, Upstream, World, eventually};
 
-const SECRET: &str = "whsec_c2F5c28gdGVzdHMgc2lnbiB3aXRoIHRoaXMga2V5IQ==";
+pub const SECRET: &str = "whsec_c2F5c28gdGVzdHMgc2lnbiB3aXRoIHRoaXMga2V5IQ==";
 
 /// Where webhooks and push messages go.
 struct Receiver {

@@ -5,7 +5,7 @@ mod cluster;
 mod keys;
 mod logs;
 mod monitoring;
-mod nodes;
+pub mod nodes;
 mod overload;
 mod proxies;
 mod pruning;
@@ -40,7 +40,7 @@ impl World {
 
     /// Changes `sayso.toml`, and tells the product nothing.
     #[track_caller]
-    fn edit(&self, old: &str, new: &str) {
+    pub fn edit(&self, old: &str, new: &str) {
         let text = self.read("sayso.toml");
         assert!(text.contains(old), "no {old:?} in {text}");
         self.write("sayso.toml", &text.replace(old, new));
@@ -52,11 +52,11 @@ impl World {
         config["database"].as_str().unwrap().to_owned()
     }
 
-    async fn reload(&self) -> Result<(), String> {
+    pub async fn reload(&self) -> Result<(), String> {
         self.app().reload(Config::load(self.config())).await.map_err(|it| format!("{it:#}"))
     }
 
-    async fn rows(&self, table: &str) -> i64 {
+    pub async fn rows(&self, table: &str) -> i64 {
         self.db().read().one(&format!("SELECT COUNT(*) FROM {table}"), &[]).await.unwrap()
     }
 

@@ -1,0 +1,78 @@
+//! The other places where MCP clients look for metadata, on an API's own host.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{Method, header};
+use sayso_protocol::Identifier;
+use sayso_protocol::metadata::{ResourceMetadata, ServerMetadata};
+
+use crate::serve::is_for_host;
+
+const RESOURCE: &str = "/.well-known/oauth-protected-resource";
+const SERVER: [&str; 2] =
+    ["/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"];
+
+pub struct Aliases {
+    resources: Vec<Identifier>,
+    server_metadata: String,
+}
+
+impl Aliases {
+    pub fn new(apis: &[crate::Api], issuer: &Identifier) -> Self {
+        let resources = apis.iter().map(|api| api.resource.clone()).collect();
+        Self { resources, server_metadata: ServerMetadata::url(issuer) }
+    }
+
+    pub fn around(self, gateway: Router) -> Router {
+        gateway.layer(from_fn_with_state(Arc::new(self), answer))
+    }
+
+    fn on_host(&self, request: &Request) -> Vec<&Identifier> {
+        let has_one_origin = self.resources.is_sorted_by(|a, b| a.origin() == b.origin());
+        self.resources.iter().filter(|it| has_one_origin || is_for_host(it, request)).collect()
+    }
+}
+
+async fn answer(State(aliases): State<Arc<Aliases>>, mut request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    if !path.contains("/.well-known/") || ![Method::GET, Method::HEAD].contains(request.method()) {
+        return next.run(request).await;
+    }
+    let here = aliases.on_host(&request);
+    // Clients of revision 2025-03-26 take the API's host for the authorization server.
+    let is_for_server = |resource: &&Identifier| {
+        SERVER.iter().any(|name| path == *name || is_beside(path, name, resource))
+    };
+    if here.iter().any(is_for_server) {
+        let anyone = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
+        return (anyone, Redirect::temporary(&aliases.server_metadata)).into_response();
+    }
+    let own = meant(&here, path).map(ResourceMetadata::path);
+    let own = own.map(|path| match request.uri().authority() {
+        Some(authority) => format!("https://{authority}{path}"),
+        None => path,
+    });
+    if let Some(uri) = own.and_then(|it| it.parse().ok()) {
+        *request.uri_mut() = uri;
+    }
+    next.run(request).await
+}
+
+/// The resource whose metadata `path` asks for, when it is not that resource's own path for it.
+fn meant<'a>(here: &[&'a Identifier], path: &str) -> Option<&'a Identifier> {
+    match here {
+        _ if here.iter().any(|it| ResourceMetadata::path(it) == path) => None,
+        [only] if path == RESOURCE => Some(only),
+        _ => here.iter().copied().find(|it| is_beside(path, RESOURCE, it)),
+    }
+}
+
+/// Whether `path` is the well-known `name` before or after the resource's path.
+fn is_beside(path: &str, name: &str, resource: &Identifier) -> bool {
+    let path = path.strip_suffix('/').unwrap_or(path);
+    [path.strip_prefix(name), path.strip_suffix(name)].contains(&Some(resource.path()))
+}
