@@ -9,7 +9,7 @@ import * as oauth from "openid-client";
 
 import { Person, stopAll } from "./support/browser.js";
 import { startDemo } from "./support/demo.js";
-import { beginCodeFlow, discover } from "./support/oauth.js";
+import { beginCodeFlow, discover, register } from "./support/oauth.js";
 import { Program, SAYSO, temporaryDirectory } from "./support/programs.js";
 
 let demo, client, person;
@@ -54,6 +54,14 @@ test("discovery finds an https issuer with PKCE and the iss parameter", () => {
 
 test("the code flow gives a token that the gateway accepts", async () => {
   await listProducts(await connect());
+});
+
+test("a client that registers itself gets a token once the person consents", async () => {
+  const flow = await beginCodeFlow(await register(demo), demo.resource);
+  await person.open(flow.url);
+  assert.match(await person.page.getByRole("main").innerText(), /Unverified 127\.0\.0\.1/);
+  await person.press("Approve");
+  await listProducts(await flow.finish(person.page.url()));
 });
 
 test("declining the consent reaches the client as access_denied", async () => {

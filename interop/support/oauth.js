@@ -7,12 +7,26 @@ import { createServer } from "node:http";
 import * as oauth from "openid-client";
 import { Agent, fetch } from "undici";
 
-export function discover({ issuer, ca }, clientId, authentication) {
+function trusting(ca) {
   const dispatcher = new Agent({ connect: { ca: readFileSync(ca) } });
-  return oauth.discovery(new URL(issuer), clientId, undefined, authentication, {
+  return {
     algorithm: "oauth2",
     [oauth.customFetch]: (url, options) => fetch(url, { ...options, dispatcher }),
-  });
+  };
+}
+
+export function discover({ issuer, ca }, clientId, authentication) {
+  return oauth.discovery(new URL(issuer), clientId, undefined, authentication, trusting(ca));
+}
+
+/** A public client on this machine, which registers itself. */
+export function register({ issuer, ca }) {
+  const metadata = {
+    client_name: "Code Editor",
+    redirect_uris: ["http://127.0.0.1/callback"],
+    token_endpoint_auth_method: "none",
+  };
+  return oauth.dynamicClientRegistration(new URL(issuer), metadata, oauth.None(), trusting(ca));
 }
 
 /** Starts a code flow. `finish` takes the URL at which the browser came back. */

@@ -5,7 +5,7 @@ import { None } from "openid-client";
 import { SHORTEST_TIMEOUT } from "./demo.js";
 import { HOME_SCENES } from "./home-scenes.js";
 import { LOGIN_SCENES } from "./login-scenes.js";
-import { beginCodeFlow, discover } from "./oauth.js";
+import { beginCodeFlow, discover, register } from "./oauth.js";
 import { WORK_SCENES } from "./work-scenes.js";
 
 async function askToBook(demo, person, fields, timeout) {
@@ -34,6 +34,9 @@ export const SCENES = {
   async consent(demo, person) {
     const client = await discover(demo, demo.agents[0].client_id, None());
     await person.open((await beginCodeFlow(client, demo.resource)).url);
+  },
+  async "consent-unverified"(demo, person) {
+    await person.open((await beginCodeFlow(await register(demo), demo.resource)).url);
   },
   step: (demo, person) => askToBook(demo, person),
   "step-long": (demo, person) =>
