@@ -144,6 +144,10 @@ describe("the server", () => {
     );
   }
 
+  limit("a registration", () =>
+    refusesBodyOver(16 * KiB, `${issuer}/register`, { "content-type": "application/json" }),
+  );
+
   limit("a challenge's length", async () => {
     refused(await agent.submit(long(CHALLENGE)), 400, "invalid_scope_challenge", /16384 bytes/);
   });

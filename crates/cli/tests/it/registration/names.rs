@@ -3,8 +3,10 @@
 use axum::Router;
 use serde_json::{Value, json};
 
+use super::publisher::{ALLOW_LOOPBACK, Publisher};
 use super::with_secret;
 use crate::works::shop::{DETAILS, Shop, budget, details};
+use crate::works::upstream::{setup, tip};
 use crate::world::{CALLBACK, Scene, Upstream, World, eventually};
 
 const LABEL: &str = "Unverified “Editor” (agent.example)";
@@ -61,6 +63,22 @@ async fn every_page_that_names_it_has_the_label() {
     }
     assert_eq!(home.text.matches(LABEL).count(), 2, "as an agent, and for its work");
     assert_eq!(world.evidence("work.approved").await["shown"]["client_name"], LABEL);
+}
+
+#[tokio::test]
+async fn a_client_with_a_url_as_its_id_spends_its_budget_and_has_the_label_on_renewal() {
+    let work = r#"default_work.type = "transaction_authority"
+        default_work.domain = "ecommerce"
+        default_work.boundary.total_amount_limit = { value = 50, currency = "USD" }"#;
+    let shop = Shop::on(setup(&format!("hold = 1\n{work}")).toml(ALLOW_LOOPBACK)).await;
+    let site = Publisher::start().await;
+    let client = shop.world.existing_client(&site.publish("/client.json", json!({})), None);
+    let tokens = client.connect(&shop.person, &[]).await;
+    let spend = async || shop.send_with(tokens.text("access_token"), &tip(30)).await;
+    assert_eq!(spend().await.status, 201);
+    let page = shop.person.open(spend().await.text("sayso_budget_uri")).await;
+    page.shows("Renew its budget");
+    page.shows("Unverified “Editor” (agent.example; published by 127.0.0.1)");
 }
 
 #[tokio::test]
