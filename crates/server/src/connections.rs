@@ -60,13 +60,17 @@ pub async fn live(sql: &mut Sql, id: &str) -> Result<Option<Connection>> {
 
 /// Ends a connection with its tokens, works and open approvals.
 pub async fn end(tx: &mut Tx, id: &str, by: &Party) -> Result<()> {
-    let now = tx.now();
-    let end = "UPDATE connections SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
-               RETURNING sub, client_id, resource";
-    let ended: Option<(String, String, Identifier)> = tx.optional(end, &[&id, &now]).await?;
-    if let Some((sub, client_id, resource)) = ended {
+    let live =
+        "SELECT sub, client_id, resource FROM connections WHERE id = $1 AND ended_at IS NULL";
+    let found: Option<(String, String, Identifier)> = tx.optional(live, &[&id]).await?;
+    let Some((sub, client_id, resource)) = found else { return Ok(()) };
+    // Approvals go first: one that is being redeemed holds this up, and what it made is then seen.
+    approvals::close_for_connection(tx, id).await?;
+    approvals::close_works_at(tx, &client_id, &sub, &resource).await?;
+    let (end, now) =
+        ("UPDATE connections SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL", tx.now());
+    if tx.execute(end, &[&id, &now]).await? == 1 {
         works::end_for_connection(tx, &client_id, id, by).await?;
-        approvals::close_for_connection(tx, id).await?;
         endings::announce(tx, id, Some(&resource), EndReason::Revoked);
         let entry =
             Entry::ending(tx, "connection.ended", by, id).about(Some(&sub), Some(&client_id));

@@ -25,6 +25,12 @@ pub const ENDORSED: Outcome = Outcome { word: "endorsed", is_final: false };
 /// Handed from a program to the person.
 pub const PASSED: Outcome = Outcome { word: "passed", is_final: false };
 
+/// Whether [`record`] is what writes this event of the audit log.
+pub fn is_decision(event: &str) -> bool {
+    let verb = event.rsplit('.').next();
+    [APPROVED, DENIED, REFUSED, ENDORSED, PASSED].iter().any(|it| verb == Some(it.word))
+}
+
 pub(super) async fn record(
     server: &Server,
     tx: &mut Tx,
@@ -99,6 +105,7 @@ impl Approval {
             "resource_name": self.place(),
             "reason": step.map(|step| &step.reason),
             "fields": step.map(|step| &step.fields),
+            "is_beyond_budget": step.map(|step| step.is_beyond_budget),
             "permissions": permissions,
             "bounds": bounds,
         })

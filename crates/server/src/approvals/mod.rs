@@ -24,7 +24,7 @@ use std::collections::BTreeMap;
 pub use assignment::{Role, people_for};
 pub use bounds::Bounds;
 pub use decision::{Decider, decide, pass};
-pub use evidence::PASSED;
+pub use evidence::{PASSED, is_decision};
 pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
 pub use page::{answer, show};
@@ -36,7 +36,7 @@ use serde_json::Value;
 pub use store::{
     TOPIC, attach_code, attach_connection, by_handle, by_id, close_for_client,
     close_for_client_itself, close_for_connection, close_for_instance, close_for_principal,
-    consume, pending_for, release_handle,
+    close_works_at, consume, pending_for, release_handle,
 };
 pub use submit::{Handle, principal_for, submit};
 use url::Url;

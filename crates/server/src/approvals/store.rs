@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use sayso_db::{Event, FromRow, Json, Row, Sql, Tx};
-use sayso_protocol::secret;
+use sayso_protocol::{Identifier, secret};
 
 use super::{Approval, Handle, Kind, State};
 use crate::error::Result;
@@ -59,8 +59,7 @@ pub async fn by_handle(sql: &mut Sql, handle: &str, client_id: &str) -> Result<O
 /// looking at in their own browser is left out.
 pub async fn pending_for(sql: &mut Sql, sub: &str) -> Result<Vec<Approval>> {
     let query = select!(
-        "state = 'pending' AND expires_at > $1
-         AND (fingerprint IS NOT NULL OR assignee <> 'person:' || principal)
+        "state = 'pending' AND expires_at > $1 AND fingerprint IS NOT NULL
          AND (principal = $2 OR assignee IN (
              SELECT 'person:' || $2
              UNION ALL
@@ -138,7 +137,8 @@ pub(super) async fn record_decision(
 
 /// False if it was no longer pending with the same assignee.
 pub(super) async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bool> {
-    let reassign = "UPDATE approvals SET assignee = $2, next_assignee = NULL
+    let reassign = "UPDATE approvals
+                    SET assignee = $2, next_assignee = NULL, fingerprint = COALESCE(fingerprint, id)
                     WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
     pages::wake(tx, &approval.assignee);
     pages::wake(tx, to);
@@ -209,6 +209,35 @@ pub async fn close_for_connection(tx: &mut Tx, connection_id: &str) -> Result<()
                  WHERE state IN ('pending', 'approved') AND expires_at > $2 AND connection_id = $1
                  RETURNING id, principal, assignee";
     close_all(tx, close, connection_id).await
+}
+
+/// The works that were asked for elsewhere and also name `resource`. Each would connect the agent
+/// there again, perhaps on somebody else's word.
+pub async fn close_works_at(
+    tx: &mut Tx,
+    client_id: &str,
+    sub: &str,
+    resource: &Identifier,
+) -> Result<()> {
+    let open = select!(
+        "state IN ('pending', 'approved') AND expires_at > $1 AND client_id = $2 AND sub = $3
+         ORDER BY id"
+    );
+    let close = "UPDATE approvals SET state = 'withdrawn'
+                 WHERE state IN ('pending', 'approved') AND expires_at > $2 AND id = $1
+                 RETURNING id, principal, assignee";
+    let now = tx.now();
+    for Approval { id, request, .. } in tx.all(open, &[&now, &client_id, &sub]).await? {
+        let lists = request.instances.iter().filter_map(|it| it.get("locations")?.as_array());
+        let is_named = lists
+            .flatten()
+            .filter_map(|it| it.as_str()?.parse().ok())
+            .any(|it: Identifier| it == *resource);
+        if is_named && matches!(request.kind, Kind::Work { .. }) {
+            close_all(tx, close, &id).await?;
+        }
+    }
+    Ok(())
 }
 
 pub async fn close_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {

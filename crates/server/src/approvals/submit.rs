@@ -1,6 +1,6 @@
 //! The one way in for every request: review policy, and then a refusal, an approval or a prompt.
 
-use sayso_db::{Sql, Tx};
+use sayso_db::Tx;
 use sayso_protocol::Identifier;
 
 use super::decision::Decider;
@@ -20,19 +20,21 @@ pub struct Handle<'a> {
 }
 
 /// Whose authority is asked for, and through which connection: the person acted for, or else the
-/// client's owner.
+/// client's owner. Whoever stops the agent takes the same lock, and so sees what `tx` goes on to make.
 pub async fn principal_for(
-    sql: &mut Sql,
+    tx: &mut Tx,
     client: &Client,
     sub: Option<&str>,
     resource: &Identifier,
 ) -> Result<(String, Option<String>)> {
     match (sub, &client.owner) {
         (Some(sub), _) => {
-            Ok((sub.to_owned(), Some(connections::require(sql, sub, &client.id, resource).await?)))
+            tx.lock(sub).await?;
+            Ok((sub.to_owned(), Some(connections::require(tx, sub, &client.id, resource).await?)))
         }
         (None, Some(owner)) => {
-            clients::current_run(sql, &client.id).await?;
+            tx.lock(owner).await?;
+            clients::current_run(tx, &client.id).await?;
             Ok((owner.clone(), None))
         }
         (None, None) => Err(invalid_scope("this client has no owner who could approve for it")),

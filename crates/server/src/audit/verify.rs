@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Entry, EntryKind};
+use crate::approvals::is_decision;
 use crate::error::AdminError;
 
 pub const KEY_PURPOSE: &str = "evidence";
@@ -49,10 +50,12 @@ impl EvidenceKeys {
 
     /// Whether the entry is a signed one. The error says why it cannot be believed.
     pub fn verify(&self, entry: &Entry) -> Result<bool, String> {
-        let compact = match (&entry.evidence, entry.kind) {
-            (Some(compact), _) => compact,
-            (None, EntryKind::Decision) => return Err("the record is missing".to_owned()),
-            (None, _) => return Ok(false),
+        // Calling a decision something else must not excuse it from having a record.
+        let is_decision = entry.kind == EntryKind::Decision || is_decision(&entry.event);
+        let compact = match &entry.evidence {
+            Some(compact) => compact,
+            None if is_decision => return Err("the record is missing".to_owned()),
+            None => return Ok(false),
         };
         let problem = |error| format!("the record {error}");
         let jwt = Jwt::parse_within(compact, usize::MAX).map_err(problem)?;

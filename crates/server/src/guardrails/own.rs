@@ -48,7 +48,7 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
     let session = pages::sender_of(&server, &headers, &form).await?;
     let mut page = LimitPage::new(&server, &session, &form).await?;
     page.fields.submit(&form);
-    let (mut tx, sub) = (server.db.write().await?, &session.person.sub);
+    let (mut tx, sub) = (session.write(&server).await?, &session.person.sub);
     super::hold_still(&mut tx).await?;
     let Some(guardrail) = page.judge(&server, &mut tx, sub).await? else {
         page.problem.get_or_insert_with(|| "Nothing was saved. See the marked fields.".to_owned());

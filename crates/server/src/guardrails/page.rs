@@ -18,7 +18,7 @@ pub async fn remove(
     form: Result<Params>,
 ) -> Page {
     let session = pages::sender_of(&server, &headers, &form?).await?;
-    let mut tx = server.db.write().await?;
+    let mut tx = session.write(&server).await?;
     let own = store::of_person(&mut tx, &session.person.sub).await?;
     if let Some(standing) = own.iter().find(|it| it.id == id) {
         standing.remove(&mut tx, &Party::Person(session.person.sub)).await?;

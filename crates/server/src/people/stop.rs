@@ -10,6 +10,8 @@ use crate::{approvals, clients, connections, works};
 
 /// Ends the person's open approvals, works and connections, and stops the clients that they own.
 pub async fn stop_agents(tx: &mut Tx, sub: &str, by: &Party) -> Result<()> {
+    // A request that is on its way in comes wholly before or after this.
+    tx.lock(sub).await?;
     // Approvals go first: one that is being redeemed holds this up, and what it made is then seen.
     approvals::close_for_principal(tx, sub).await?;
     for work in works::open_works_of(tx, sub).await? {

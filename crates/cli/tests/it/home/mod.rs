@@ -4,6 +4,7 @@ mod agents;
 mod history;
 mod limits;
 mod live;
+mod races;
 
 use crate::works::shop::Shop;
 use crate::world::{Form, Page};

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Receiver, setup};
+use crate::works::shop::{DETAILS, budget, details};
 use crate::world::{Asked, REASON, Reply, Scene, eventually};
 
 const CREDENTIAL: &str = "the-credential-of-the-reviewing-program";
@@ -185,4 +186,14 @@ async fn a_program_hears_of_a_consent_only_once_the_person_has_given_it() {
     review.scene.alice.approve(&url).await.shows("Waiting for the program reviewer");
     eventually(async || review.program.count() == 1).await;
     assert_eq!(review.program.json(0).await["data"]["kind"], "work");
+}
+
+#[tokio::test]
+async fn a_consent_that_a_program_passes_back_is_on_the_home_page() {
+    let review = Review::with_webhook_answering(204).await;
+    let Scene { world, alice, client } = &review.scene;
+    let url = client.authorize_url(&[(DETAILS, &details(&budget(55)))]);
+    let asked = Asked { code: String::new(), page: alice.approve(&url).await.url.into() };
+    review.answer(&asked, CREDENTIAL, json!({"decision": "pass"})).await.ok();
+    alice.open(&world.url("/")).await.shows("55.00 USD");
 }

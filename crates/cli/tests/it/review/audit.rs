@@ -16,6 +16,7 @@ async fn a_record_holds_what_was_shown_what_was_approved_and_who_decided_how() {
     let record = scene.world.evidence("step.approved").await;
     assert_eq!(record["entry"]["actor"], format!("person:{}", scene.alice.sub));
     assert_eq!(record["shown"]["reason"], REASON);
+    assert_eq!(record["shown"]["is_beyond_budget"], false);
     assert_eq!(record["shown"]["permissions"][0]["title"], "Delete notes");
     assert_eq!(record["request"]["scope"], "notes.delete");
     assert_eq!(record["digest"], secret::hash(record["request"].to_string()));
@@ -114,5 +115,8 @@ async fn an_export_verifies_on_its_own_until_it_is_altered() {
     assert!(altered.code == Some(1) && altered.stdout.contains("differs"), "{altered:?}");
     let stripped = verify(exported.replace("\"evidence\"", "\"other\"")).await;
     assert!(stripped.stdout.contains("missing"), "{stripped:?}");
+    let relabelled =
+        exported.replace("\"evidence\"", "\"other\"").replace("\"decision\"", "\"change\"");
+    assert!(verify(relabelled).await.stdout.contains("missing"));
     assert!(verify("\nnonsense".to_owned()).await.stderr.contains("line 2"));
 }

@@ -56,8 +56,11 @@ pub async fn change(
     form: Result<Params>,
 ) -> Page {
     let form = form?;
-    let sub = pages::sender_of(&server, &headers, &form).await?.person.sub;
-    let (mut tx, by) = (server.db.write().await?, Party::Person(sub.clone()));
+    let session = pages::sender_of(&server, &headers, &form).await?;
+    let (mut tx, sub) = (session.write(&server).await?, session.person.sub);
+    let by = Party::Person(sub.clone());
+    // A request that is on its way in comes wholly before or after this.
+    tx.lock(&sub).await?;
     let agents = Agents::of(&mut tx, &sub).await?;
     let is_connected = agents.connected.iter().any(|it| it.id == id);
     let is_owned = agents.owned.iter().any(|it| it.id == id);

@@ -1,0 +1,77 @@
+//! Requests that are under way as the person ends what they rest on.
+
+use std::cell::Cell;
+
+use sayso_protocol::secret;
+use serde_json::json;
+
+use crate::review::{EXAMPLE, shop_under};
+use crate::works::shop::*;
+use crate::world::{Client, Reply, World, eventually};
+
+/// Asks for a work in a connected person's name, by the JWT bearer grant.
+async fn ask(shop: &Shop, client: &Client, work: &serde_json::Value) -> Reply {
+    let (world, key) = (&shop.world, client.key.as_ref().unwrap());
+    let claims = json!({
+        "iss": client.id, "sub": shop.person.sub, "aud": world.issuer, "jti": secret::id(),
+        "exp": world.now() + 300,
+    });
+    let assertion = key.sign("JWT", &claims).unwrap();
+    let grant = ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
+    let (resource, work) = (("resource", &*world.gateway), details(work));
+    client.post("/token", &[grant, resource, ("assertion", &assertion), (DETAILS, &work)]).await
+}
+
+async fn waiting_on_locks(world: &World) -> i64 {
+    let query = "SELECT COUNT(*) FROM pg_stat_activity
+                 WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    world.db().read().one(query, &[]).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_managers_approval_does_not_undo_a_disconnection() {
+    let shop = shop_under(EXAMPLE).await;
+    let boss = shop.world.member("bob", "managers").await;
+    let client = shop.world.client_with_key(&shop.person).await;
+    client.connect(&shop.person, &[]).await;
+    client.connect(&shop.person, &[("resource", &shop.outlet())]).await;
+    let both = ask(&shop, &client, &shop.budget_at_both(2000)).await;
+    let one = ask(&shop, &client, &budget(2000)).await;
+
+    let home = shop.home().await;
+    let connections = home.forms.iter().filter(|form| form.has("change"));
+    let mut ids =
+        connections.filter_map(|form| Some((form, form.action.path().rsplit('/').next()?)));
+    let about = |id: &str| home.html.split(&format!("about-{id}")).nth(1).unwrap_or_default();
+    let (outlet, _) = ids.find(|(_, id)| about(id).contains("/outlet since")).unwrap();
+    shop.person.submit(outlet, &[("change", "disconnect")]).await;
+
+    boss.open(prompt(&both)).await.shows("Withdrawn");
+    boss.approve(prompt(&one)).await.shows("Approved");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_work_that_policy_is_approving_does_not_outlive_the_stop_button() {
+    let shop = shop_under(r#"@id("all") @approve permit (principal, action, resource);"#).await;
+    let (world, client) = (&shop.world, shop.world.client_with_key(&shop.person).await);
+    client.connect(&shop.person, &[]).await;
+    // The request halts here, having found its connection live.
+    let mut gate = world.db().write().await.unwrap();
+    gate.lock("guardrails").await.unwrap();
+
+    let (work, is_stopped) = (budget(5), Cell::new(false));
+    let stop = async {
+        eventually(async || waiting_on_locks(world).await > 0).await;
+        shop.stop_all().await;
+        is_stopped.set(true);
+    };
+    let release = async {
+        eventually(async || is_stopped.get() || waiting_on_locks(world).await > 1).await;
+        gate.commit().await.unwrap();
+    };
+    let (granted, (), ()) = tokio::join!(ask(&shop, &client, &work), stop, release);
+    granted.ok();
+    let home = shop.home().await;
+    assert!(home.form_with("stop").is_none(), "{}", home.text);
+}
