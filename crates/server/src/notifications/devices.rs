@@ -20,6 +20,7 @@ use crate::{Server, Shared};
 
 const MAX_DEVICES: usize = 10;
 const MAX_ENDPOINT_BYTES: usize = 2048;
+const OUT_OF_DATE: &str = "this page is out of date; reload it and try again";
 
 pub(super) struct Device {
     /// The hash of its endpoint, by which a browser finds itself in the list.
@@ -86,10 +87,10 @@ pub async fn subscribe(
     headers: HeaderMap,
     form: Params,
 ) -> Result<StatusCode> {
-    let sub = sender(&server, &headers, &form).await?;
+    let session = sender(&server, &headers, &form).await?;
     let device = offered(&server, &form)?;
-    let mut tx = server.db.write().await?;
-    tx.lock(&sub).await?;
+    let mut tx = session.try_write(&server).await?.ok_or(Error::Denied(OUT_OF_DATE))?;
+    let sub = session.person.sub;
     if ids_of(&mut tx, &sub).await?.iter().filter(|id| **id != device.id).count() >= MAX_DEVICES {
         return Err(invalid_request(format!(
             "notifications are on for {MAX_DEVICES} devices already; turn some off first"
@@ -114,19 +115,17 @@ pub async fn unsubscribe(
     headers: HeaderMap,
     form: Params,
 ) -> Result<StatusCode> {
-    let (sub, id) = (sender(&server, &headers, &form).await?, form.require("id")?);
+    let (sub, id) = (sender(&server, &headers, &form).await?.person.sub, form.require("id")?);
     let mut tx = server.db.write().await?;
     tx.execute("DELETE FROM devices WHERE sub = $1 AND $2 IN (id, 'all')", &[&sub, &id]).await?;
     tx.commit().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn sender(server: &Server, headers: &HeaderMap, form: &Params) -> Result<String> {
+async fn sender(server: &Server, headers: &HeaderMap, form: &Params) -> Result<Session> {
     match Session::find(server, headers).await? {
-        Some(session) if session.check_form(server, headers, form).is_ok() => {
-            Ok(session.person.sub)
-        }
-        _ => Err(Error::Denied("this page is out of date; reload it and try again")),
+        Some(session) if session.check_form(server, headers, form).is_ok() => Ok(session),
+        _ => Err(Error::Denied(OUT_OF_DATE)),
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sayso_protocol::text;
 
-use crate::approvals::{Approval, Bounds};
+use crate::approvals::{Approval, Bounds, Kind};
 use crate::error::Result;
 use crate::{Server, pages, people};
 
@@ -29,7 +29,16 @@ pub(super) struct Notice {
 
 impl Notice {
     pub async fn of(server: &Server, approval: &Approval, zone: TimeZone) -> Result<Self> {
-        let reason = approval.summary(&Bounds::of(server, approval, &zone)?);
+        let mut reason = approval.summary(&Bounds::of(server, approval, &zone)?);
+        // The headline alone does not say that a limit is at stake, or which way it would move.
+        if let Kind::Guardrail(proposed) = &approval.request.kind {
+            let change = match &proposed.replaces {
+                Some(old) if old.is_relaxed => "Loosen a limit to",
+                Some(_) => "Change a limit to",
+                None => "Set a limit",
+            };
+            reason = format!("{change}: {reason}");
+        }
         let principal = people::get(&mut server.db.read(), &approval.principal).await?;
         Ok(Self {
             title: format!("Approval needed at {}", text::plain(&approval.place(), MAX_NAME_CHARS)),

@@ -114,7 +114,9 @@ pub(super) async fn log_in(
     let arrival = Arrival::at(next_page(&params), &headers, &params);
     let checked = match params.get("way").and_then(Method::named) {
         Some(Method::Company) => return company::begin(&server, &key, peer, arrival, None).await,
-        Some(Method::Passkey) => passkeys::check(&server, &key, &arrival.page, &params).await?,
+        Some(Method::Passkey) => {
+            passkeys::check(&server, &key, &arrival.page, None, &params).await?
+        }
         _ => by_password(&server, peer, &params).await?,
     };
     match checked {

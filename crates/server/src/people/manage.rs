@@ -110,6 +110,7 @@ pub async fn reset_person(db: &Db, username: &str, inviter: &Inviter) -> Result<
     Session::close_all(&mut tx, &sub, None).await?;
     tx.execute("UPDATE people SET password_hash = NULL WHERE sub = $1", &[&sub]).await?;
     tx.execute("DELETE FROM passkeys WHERE sub = $1", &[&sub]).await?;
+    tx.execute("DELETE FROM devices WHERE sub = $1", &[&sub]).await?;
     password::forgive(&mut tx, &username).await?;
     record(&mut tx, "user.reset", &Operator, &sub, username.clone()).await?;
     stop_agents(&mut tx, &sub, &Operator).await?;

@@ -63,7 +63,7 @@ impl Session {
         let is_allowed = match method {
             Method::Password => logins.passwords,
             Method::Passkey => logins.passkeys.is_some(),
-            Method::Company => logins.company.is_some(),
+            Method::Company => logins.ways_of(&mut sql, &sub).await?.company.is_some(),
         };
         if !is_allowed || (must_enrol && Credentials::of(&mut sql, &sub).await?.passkeys > 0) {
             return Ok(None);
@@ -114,12 +114,15 @@ impl Session {
 
     /// A transaction that locks the account, so that a reset comes wholly before or after it.
     pub async fn write(&self, server: &Server) -> Result<Tx, PageError> {
+        self.try_write(server).await?.ok_or(PageError::Forged)
+    }
+
+    /// `None` if the session has just ended.
+    pub async fn try_write(&self, server: &Server) -> Result<Option<Tx>> {
         let mut tx = server.db.write().await?;
         let hold = "UPDATE people SET epoch = epoch WHERE sub = $1 AND epoch = $2";
-        match tx.execute(hold, &[&self.person.sub, &self.epoch]).await? {
-            0 => Err(PageError::Forged),
-            _ => Ok(tx),
-        }
+        let is_held = tx.execute(hold, &[&self.person.sub, &self.epoch]).await? == 1;
+        Ok(is_held.then_some(tx))
     }
 
     /// What the login proves, for a decision on `page`.

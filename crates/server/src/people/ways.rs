@@ -61,10 +61,12 @@ impl Logins {
     /// Those of a person's credentials that can prove who they are here.
     pub async fn ways_of(&self, sql: &mut Sql, sub: &str) -> Result<Ways> {
         let held = Credentials::of(sql, sub).await?;
+        let company = self.company.as_ref().map(|provider| &provider.settings);
+        let company = company.filter(|it| held.company.as_deref() == Some(it.issuer.as_str()));
         Ok(Ways {
             password: held.password && self.passwords_suffice(),
             passkey: held.passkeys > 0 && self.passkeys.is_some(),
-            company: held.company.and(self.company_name()).map(str::to_owned),
+            company: company.map(|it| it.name.clone()),
         })
     }
 }

@@ -16,7 +16,7 @@ const HAS_KEY: u8 = 0x40;
 pub struct Authenticator {
     key: KeyPair,
     id: String,
-    user_handle: Value,
+    pub user_handle: Value,
     pub origin: String,
     pub counter: u32,
     pub verifies_user: bool,

@@ -125,6 +125,9 @@ async fn high_risk_needs_a_new_login_at_the_provider_by_the_same_person_for_that
     };
     confirm(json!({})).await.shows("just logged in");
     confirm(json!({"auth_time": world.now() - 60})).await.shows("just logged in");
+    let ahead = world.now() + 600;
+    let by_fast_clock = json!({"auth_time": ahead - 300, "iat": ahead, "exp": ahead + 60});
+    confirm(by_fast_clock).await.shows("just logged in");
     let other = json!({"auth_time": world.now() + 60, "sub": "u-2", "groups": [], "email": "a@example.com"});
     confirm(other).await.shows("somebody else");
     assert_eq!(carol.approve(&first.page).await.status, 403);
@@ -174,4 +177,15 @@ async fn metadata_for_another_issuer_is_refused() {
     provider
         .change(json!({".well-known/openid-configuration": {"issuer": "https://other.example"}}));
     assert_eq!(set_out(&world, &carol).await.shows("cannot be used").status, 502);
+}
+
+#[tokio::test]
+async fn a_change_of_provider_logs_out_those_who_came_by_the_old_one() {
+    let (old, mut world, carol) = start("").await;
+    old.log_in(&world, &carol, json!({})).await;
+    assert!(is_logged_in(&world, &carol).await);
+    let (new, config) = (Provider::start().await, fs::read_to_string(world.config()).unwrap());
+    fs::write(world.config(), config.replace(&old.server.url, &new.server.url)).unwrap();
+    world.restart().await;
+    assert!(!is_logged_in(&world, &carol).await);
 }

@@ -207,3 +207,13 @@ async fn an_issuer_on_an_ip_address_says_that_passkeys_are_off() {
         assert!(checked.code == Some(1) && checked.stderr.contains("no way in"), "{checked:?}");
     }
 }
+
+#[tokio::test]
+async fn an_answer_with_no_user_handle_confirms_but_logs_nobody_in() {
+    let (Scene { world, alice, client }, mut key) = scene().await;
+    key.user_handle = Value::Null;
+    key.log_in(&world, &world.browser_for("alice", &alice.sub)).await.shows("not accepted");
+    let page = alice.open(&high_risk(&world, &client).await.page).await;
+    let form = form(&page, "credential");
+    key.assert(&world, &alice, form).await.send(&alice, form, &APPROVE).await.shows("Approved");
+}

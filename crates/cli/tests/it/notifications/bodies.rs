@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::{Receiver, setup};
+use crate::works::shop::{cap, prompt};
 
 const MARKUP: &str = "<!channel> *pay* <https://shop.example|here> & @everyone\r\nBcc: eve";
 
@@ -99,4 +100,20 @@ async fn the_approval_url_can_be_kept_from_agents() {
     proposal.refused(400, "interaction_required");
     assert!(!proposal.body.contains(&id(&page(1).await)));
     scene.alice.open(proposal.text("interaction_uri")).await.shows("maps");
+}
+
+#[tokio::test]
+async fn a_message_says_when_an_agent_would_loosen_a_limit() {
+    let hook = Receiver::answering(200).await;
+    let scene = setup(&hook.webhook("hook", "")).scene().await;
+    let (small, large) = (cap(10).to_string(), cap(900).to_string());
+    let params = [("guardrail", small.as_str()), ("applies_to", "person")];
+    scene.alice.approve(prompt(&scene.client.post("/guardrails", &params).await)).await;
+    scene.world.until_outbox_is_empty().await;
+    let (adopted, sent) = (scene.client.post("/guardrails", &params).await, hook.count());
+
+    let looser = [("guardrail", &*large), params[1], ("replaces", adopted.text("guardrail_id"))];
+    prompt(&scene.client.post("/guardrails", &looser).await);
+    let reason = hook.json(sent).await["data"]["reason"].to_string();
+    assert!(reason.contains("Loosen a limit to: ") && reason.contains("900.00 USD"), "{reason}");
 }

@@ -128,3 +128,14 @@ async fn a_subscription_outlasts_a_rotation_but_not_a_leak() {
     assert!(tried.stderr.contains("has leaked"), "{tried:?}");
     assert_eq!(service.count(), 1);
 }
+
+#[tokio::test]
+async fn a_reset_account_tells_none_of_its_old_devices() {
+    let service = Receiver::answering(201).await;
+    let Scene { world, alice, .. } = &scene_for(&service).await;
+    assert_eq!(world.subscribe(alice, &service.server.url, &[]).await.status, 204);
+    assert_eq!(world.sayso(&["user", "reset", "alice"]).await.code, Some(0));
+    let tried = world.sayso(&["notify", "test", "push", "--user", "alice"]).await;
+    assert!(tried.stderr.contains("on any device"), "{tried:?}");
+    assert_eq!(service.count(), 0);
+}

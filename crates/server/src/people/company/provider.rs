@@ -155,11 +155,13 @@ impl Provider {
         if verified.authorized_party().is_some_and(|it| **it != self.settings.client_id) {
             return Err(unusable("its ID token was issued to another client"));
         }
+        // A clock that is ahead would make an old login look new.
+        let ahead = verified.issue_time().timestamp().saturating_sub(now.as_second()).max(0);
         let mut claims = Claims {
             subject: verified.subject().to_string(),
             auth_time: verified
                 .auth_time()
-                .and_then(|it| Timestamp::from_second(it.timestamp()).ok()),
+                .and_then(|it| Timestamp::from_second(it.timestamp().saturating_sub(ahead)).ok()),
             sources: vec![json!(verified)],
         };
         if let Some(url) = userinfo.filter(|_| !claims.are_complete(&self.settings)) {

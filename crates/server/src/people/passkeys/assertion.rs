@@ -42,11 +42,13 @@ pub(in crate::people) async fn challenge(
     options(&handle, json!(request.public_key), json!({"allowCredentials": own}))
 }
 
-/// Whose passkey answered the challenge that this browser got for `page`.
+/// Whose passkey answered the challenge that this browser got for `page`. `expected` is the
+/// person who is logged in already, if they are only confirming.
 pub(in crate::people) async fn check(
     server: &Server,
     browser: &BrowserKey,
     page: &str,
+    expected: Option<&str>,
     form: &Params,
 ) -> Checked<Login> {
     let party = relying_party(server)?;
@@ -64,7 +66,9 @@ pub(in crate::people) async fn check(
         return refused();
     };
     let owner = Uuid::parse_str(&sub).map_err(Error::internal)?;
-    if answer.get_user_unique_id().is_some_and(|claimed| claimed != owner.as_bytes()) {
+    // Only where the person was named beforehand may it be absent (WebAuthn, section 7.2).
+    let handle = answer.get_user_unique_id().filter(|it| !it.is_empty());
+    if handle.map_or(expected.is_none(), |claimed| claimed != owner.as_bytes()) {
         return refused();
     }
     match party.finish_discoverable_authentication_v2(&answer, state, &passkey.key) {
