@@ -54,7 +54,7 @@ pub(super) async fn review(
 }
 
 async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Result<Verdict> {
-    let Request { client_name, scope, instances, kind, .. } = &approval.request;
+    let Request { client_name, scope, descriptions, instances, kind, .. } = &approval.request;
     let is_bare_consent = matches!(kind, Kind::Consent(_)) && instances.is_empty();
     if server.policy.is_empty() || is_bare_consent {
         return Ok(server.policy.review(&Requester::default(), &[]));
@@ -67,11 +67,17 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
         Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (&[Action::Work], instances),
         Kind::Guardrail(proposed) => (&[Action::Guardrail], slice::from_ref(&proposed.guardrail)),
     };
+    // A scope with no stated risk must not pass under cover of one that is low.
+    let mut risks = vec![approval.risk()];
+    risks.extend(descriptions.values().map(|it| it.risk).find(Option::is_none));
+    risks.dedup();
     let mut questions = Vec::new();
     for &action in actions {
-        let question = Question::new(action, &approval.resource, server.now());
-        let question = question.for_scope(scope, approval.risk());
-        questions.extend(question.about(&server.types, &server.policy_resources, bounds)?);
+        for &risk in &risks {
+            let question = Question::new(action, &approval.resource, server.now());
+            let question = question.for_scope(scope, risk);
+            questions.extend(question.about(&server.types, &server.policy_resources, bounds)?);
+        }
     }
     let principal = Some(approval.principal.as_str());
     let requester = Requester::find(sql, &approval.client_id, client_name, principal).await?;

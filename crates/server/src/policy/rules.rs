@@ -41,7 +41,10 @@ pub(super) fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>)
         let (id, outcome) = annotated(policy).map_err(|message| PolicyError { line, message })?;
         rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome });
     }
-    rules.sort_by_key(|rule| rule.line);
+    // Cedar numbers them in the order of the file. A line can be that of a copy in a comment.
+    rules.sort_by_cached_key(|rule| {
+        rule.cedar_id.to_string().trim_start_matches("policy").parse::<usize>().ok()
+    });
     for (index, rule) in rules.iter().enumerate() {
         if rules.iter().take(index).any(|earlier| earlier.id == rule.id) {
             let message = format!("two rules have the @id `{}`; rename one", rule.id);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{EXAMPLE, shop_under};
 use crate::works::shop::*;
-use crate::world::{Reply, World, patched};
+use crate::world::{DESCRIPTIONS, Reply, World, patched};
 
 const ANYTHING: &str = r#"@id("all") @approve permit (principal, action, resource);"#;
 
@@ -117,4 +117,13 @@ async fn policy_can_refuse_a_limit_that_a_client_sets_on_itself() {
     let shop = shop_under(rules).await;
     propose(&shop, 100, &[("applies_to", "client")]).await.refused(400, "access_denied");
     prompt(&shop.request(&budget(101)).await);
+}
+
+#[tokio::test]
+async fn a_scope_of_unknown_risk_does_not_pass_beside_a_low_one() {
+    let scene = World::setup().policy(EXAMPLE).scene().await;
+    let unrated = json!({"scope_descriptions": {"notes.delete": {"risk": null}}});
+    scene.world.foreign.publish(DESCRIPTIONS, unrated);
+    let both = scene.submit(json!({"scope": "notes.read notes.delete"})).await.ok();
+    assert_eq!(scene.client.poll(both.text("request_code")).await.status, 202);
 }
