@@ -118,7 +118,7 @@ CREATE TABLE approvals (
     -- The instance that a step is inside.
     instance_id TEXT,
     resource TEXT NOT NULL,
-    -- Equal for requests that ask the same. Null when the person started it in their browser.
+    -- Equal for requests that ask the same. Null until one begun in a browser is handed on.
     fingerprint TEXT,
     request TEXT NOT NULL,
     state TEXT NOT NULL,
@@ -201,6 +201,7 @@ CREATE INDEX instances_by_work ON instances (work_id);
 CREATE INDEX instances_by_client ON instances (client_id);
 CREATE INDEX instances_by_parent ON instances (parent_id);
 CREATE INDEX works_by_principal ON instances (principal, created_at) WHERE parent_id IS NULL;
+CREATE INDEX works_by_approver ON instances (approver, created_at) WHERE parent_id IS NULL;
 CREATE INDEX works_by_evidence ON instances (evidence_ref) WHERE parent_id IS NULL;
 CREATE INDEX works_by_end ON instances ((COALESCE(ended_at, expires_at))) WHERE parent_id IS NULL;
 CREATE INDEX open_instances ON instances (client_id, expires_at) WHERE ended_at IS NULL;

@@ -9,7 +9,7 @@ use crate::audit::{self, Entry};
 use crate::error::{AdminError, Result};
 use crate::guardrails::Reach;
 use crate::party::Party;
-use crate::{approvals, endings};
+use crate::{approvals, endings, pages};
 
 /// Does nothing to an instance that has ended already.
 pub async fn end(tx: &mut Tx, record: &Record, reason: EndReason, by: &Party) -> Result<()> {
@@ -29,6 +29,7 @@ async fn end_as(
                WHERE id = $1 AND ended_at IS NULL AND expires_at > $2";
     if tx.execute(end, &[&record.id, &now, &recorded.to_string()]).await? == 1 {
         approvals::close_for_instance(tx, &record.id).await?;
+        record.wake_other_approver(tx);
         for place in &record.places {
             endings::announce(tx, &place.reference, Some(&place.resource), announced);
         }
@@ -42,6 +43,12 @@ async fn end_as(
 }
 
 impl Record {
+    pub(super) fn wake_other_approver(&self, tx: &mut Tx) {
+        if self.parent_id.is_none() && !self.approver.is_person(&self.principal) {
+            pages::wake(tx, &self.approver);
+        }
+    }
+
     /// Ends it because the credential that held it was revoked.
     pub async fn revoke(&self, tx: &mut Tx, by: &Party) -> Result<()> {
         end_as(tx, self, EndReason::Withdrawn, EndReason::Revoked, by).await

@@ -156,16 +156,16 @@ async fn spending(
     Ok(spending)
 }
 
-/// The active works that use this person's authority, the newest first.
+/// The active works that use this person's authority or that they approved, the newest first.
 pub async fn open_works(
     sql: &mut Sql,
     types: &Types,
-    principal: &str,
+    sub: &str,
     zone: &TimeZone,
     most_tasks: usize,
 ) -> Result<Vec<Overview>> {
     let mut overviews = Vec::new();
-    for work in store::open_works_of(sql, principal).await? {
+    for work in store::open_works_for(sql, sub).await? {
         overviews.push(Overview::of_work(sql, types, work, zone, most_tasks).await?);
     }
     Ok(overviews)

@@ -1,4 +1,4 @@
-//! The page of one work, where its principal sees what it has spent and can withdraw it.
+//! The page of one work, where its principal and its approver see its spending and can withdraw it.
 
 use askama::Template;
 use axum::extract::{Path, State};
@@ -23,6 +23,7 @@ struct WorkPage {
     csrf: String,
     work: Overview,
     ends: String,
+    is_own: bool,
 }
 
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
@@ -32,7 +33,8 @@ pub async fn show(State(server): Shared, Path(id): Path<String>, headers: Header
     let mut sql = server.db.read();
     let work = Overview::of_work(&mut sql, &server.types, work, &zone, SHOWN_TASKS).await?;
     let frame = Frame::of(&server, &session, &path(&id));
-    pages::render(&WorkPage { frame, csrf: session.csrf_token(), work, ends })
+    let is_own = work.principal == session.person.sub;
+    pages::render(&WorkPage { frame, csrf: session.csrf_token(), work, ends, is_own })
 }
 
 pub async fn withdraw(
@@ -64,10 +66,10 @@ async fn open(
     headers: &HeaderMap,
 ) -> Result<(Session, Record), PageError> {
     let session = pages::session_for(server, headers, routes::WORKS, id).await?;
+    let sub = &session.person.sub;
+    let may_see = |work: &Record| work.principal == *sub || work.approver.is_person(sub);
     match Line::find(&mut server.db.read(), id).await? {
-        Some(line) if line.depth() == 0 && line.own.principal == session.person.sub => {
-            Ok((session, line.own))
-        }
+        Some(line) if line.depth() == 0 && may_see(&line.own) => Ok((session, line.own)),
         _ => Err(PageError::NotYours(Frame::of(server, &session, &path(id)))),
     }
 }

@@ -67,6 +67,7 @@ pub async fn insert(tx: &mut Tx, record: &Record, type_id: &str) -> Result<()> {
     .await?;
     if record.parent_id.is_none() {
         pages::wake(tx, &Party::Person(record.principal.clone()));
+        record.wake_other_approver(tx);
     }
     for place in &record.places {
         let insert = "INSERT INTO instance_references (reference, resource, instance_id)
@@ -131,6 +132,16 @@ pub async fn open_works_of(sql: &mut Sql, principal: &str) -> Result<Vec<Record>
          ORDER BY created_at DESC, id"
     );
     Ok(sql.all(query, &[&sql.now(), &principal]).await?)
+}
+
+/// A person's own, and those that they approved for others. The newest first.
+pub async fn open_works_for(sql: &mut Sql, sub: &str) -> Result<Vec<Record>> {
+    let query = select!(
+        "WHERE parent_id IS NULL AND (principal = $2 OR approver = 'person:' || $2)
+             AND ended_at IS NULL AND expires_at > $1
+         ORDER BY created_at DESC, id"
+    );
+    Ok(sql.all(query, &[&sql.now(), &sub]).await?)
 }
 
 /// What a client holds that has not itself ended, though something above it may have.

@@ -109,3 +109,35 @@ async fn an_agent_cannot_choose_its_approver_by_bundling() {
     prompt(&shop.request(&budget(5)).await);
     shop.request(&shop.budget_at_both(5)).await.refused(400, "access_denied");
 }
+
+#[tokio::test]
+async fn the_manager_who_approved_a_work_sees_and_withdraws_that_one_alone() {
+    let shop = shop_under(EXAMPLE).await;
+    let boss = shop.world.member("bob", "managers").await;
+    let peer = shop.world.member("eve", "managers").await;
+    let small = shop.work(&budget(77)).await;
+    boss.approve(prompt(&shop.request(&budget(2000)).await)).await;
+    let large: Held = shop.request(&budget(2000)).await.into();
+    let url = |work: &Held| shop.world.url(&format!("/works/{}", work.work_id));
+    assert_eq!(boss.open(&url(&small)).await.status, 404);
+    assert_eq!(peer.open(&url(&large)).await.status, 404);
+
+    let home = boss.open(&shop.world.url("/")).await;
+    home.shows("Errand Runner, for alice").shows("2,000.00 USD");
+    assert!(!home.text.contains("77.00") && home.form_with("stop").is_none(), "{}", home.text);
+    let withdrawn = boss.submit(home.form_with("decision").unwrap(), &[("decision", "withdraw")]);
+    withdrawn.await.shows("Withdrawn").shows("acting for alice");
+    assert_eq!(shop.until_refused(&large).await.json["sayso_ended"], "withdrawn");
+    shop.person.open(&shop.world.url("/history")).await.shows("bob withdrew a work");
+}
+
+#[tokio::test]
+async fn of_two_approvers_the_first_in_the_file_decides_whatever_a_comment_repeats() {
+    let rule = |name| {
+        format!(r#"@id("{name}") @ask_person("{name}") permit (principal, action, resource);"#)
+    };
+    let rules = format!("{}\n{}\n// {0}", rule("bob"), rule("eve"));
+    let scene = World::setup().policy(&rules).scene().await;
+    let _ = (scene.world.person("bob").await, scene.world.person("eve").await);
+    scene.alice.open(&scene.ask().await.page).await.shows("Waiting for bob");
+}

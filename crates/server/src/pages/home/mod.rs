@@ -24,6 +24,7 @@ const SHOWN_TASKS: usize = 3;
 struct HomePage<'a> {
     frame: Frame,
     csrf: String,
+    sub: &'a str,
     now: Timestamp,
     zone: TimeZone,
     has_just_stopped: bool,
@@ -47,6 +48,7 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
     let mut page = HomePage {
         frame: Frame::of(&server, &session, "/"),
         csrf: session.csrf_token(),
+        sub,
         has_just_stopped: false,
         limits: limits.collect(),
         requests: Requests::of(&server, &mut sql, &session.person).await?,
@@ -62,8 +64,12 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
 }
 
 impl HomePage<'_> {
+    fn is_own(&self, work: &Overview) -> bool {
+        work.principal == self.sub
+    }
+
     fn has_running_agents(&self) -> bool {
-        !self.works.is_empty()
+        self.works.iter().any(|work| self.is_own(work))
             || !self.agents.connected.is_empty()
             || self.agents.owned.iter().any(|it| it.stopped_at.is_none())
     }
