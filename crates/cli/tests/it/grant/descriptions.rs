@@ -19,7 +19,7 @@ async fn nobody_is_asked_about_a_scope_with_no_description() {
     scene.world.foreign.answer_with(DESCRIPTIONS, 404);
     scene.world.advance(300);
     scene.submit(json!({})).await.refused(400, "invalid_scope");
-    scene.alice.open(&scene.world.url("/")).await.shows("No agent is asking");
+    scene.alice.open(&scene.world.url("/")).await.shows("Nothing needs your say-so");
 }
 
 #[tokio::test]

@@ -62,7 +62,7 @@ async fn only_the_right_person_can_see_or_decide() {
     // His own logout form holds a token that is valid for his session.
     form.values = page.forms[0].values.clone();
     assert_eq!(bob.submit(&form, &[("decision", "approve")]).await.status, 404);
-    bob.open(&scene.world.url("/")).await.shows("No agent is asking");
+    bob.open(&scene.world.url("/")).await.shows("Nothing needs your say-so");
     assert!(is_pending(&scene, &asked).await);
     scene.alice.open(&scene.world.url("/")).await.shows(REASON);
 }

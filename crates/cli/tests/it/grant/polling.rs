@@ -66,7 +66,7 @@ async fn expiry_withdraws_the_prompt() {
     scene.world.advance(300);
     let page = scene.alice.submit(&stale.forms[0], &[("decision", "approve")]).await;
     assert!(page.shows("Expired").form_with("decision").is_none());
-    scene.alice.open(&scene.world.url("/")).await.shows("No agent is asking");
+    scene.alice.open(&scene.world.url("/")).await.shows("Nothing needs your say-so");
     all_refuse(&scene.client, &asked.code, 410, "expired_token").await;
 }
 

@@ -79,7 +79,7 @@ async fn a_denied_request_does_not_prompt_again_for_a_while() {
     let scene = Scene::start().await;
     scene.alice.deny(&scene.ask().await.page).await;
     scene.submit(json!({"sayso_digest": "another"})).await.refused(403, "access_denied");
-    scene.alice.open(&scene.world.url("/")).await.shows("No agent is asking");
+    scene.alice.open(&scene.world.url("/")).await.shows("Nothing needs your say-so");
     scene.submit(json!({"reason": "Add the note Buy bread"})).await.ok();
     scene.world.advance(300);
     scene.submit(json!({})).await.ok();

@@ -4,7 +4,7 @@ use url::Url;
 
 use crate::world::{PASSWORD, Page, Person, Scene, World};
 
-const LOGGED_IN: &str = "No agent is asking";
+const LOGGED_IN: &str = "Nothing needs your say-so";
 
 async fn log_in(world: &World, person: &Person, username: &str, password: &str) -> Page {
     let page = person.visit(&world.url("/login")).await;

@@ -31,7 +31,7 @@ async fn a_bad_instance_is_refused_with_the_path_of_its_fault() {
     }
     let second = json!([budget(5), budget(-5)]);
     assert_invalid(&shop.request(&second).await, "`authorization_details[1]`");
-    shop.person.open(&shop.world.url("/")).await.shows("No agent is asking");
+    shop.person.open(&shop.world.url("/")).await.shows("Nothing needs your say-so");
 }
 
 #[tokio::test]
