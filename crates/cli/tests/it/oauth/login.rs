@@ -86,7 +86,10 @@ async fn a_login_never_leads_to_another_site() {
 #[tokio::test]
 async fn a_session_ends_by_logout_by_time_and_by_a_new_password() {
     let Scene { world, alice, .. } = Scene::start().await;
-    let home = async || alice.open(&world.url("/")).await.shows(LOGGED_IN).forms[0].clone();
+    let home = async || {
+        let page = alice.open(&world.url("/")).await;
+        page.shows(LOGGED_IN).form_with("next").unwrap().clone()
+    };
     alice.submit(&home().await, &[]).await;
     assert!(!is_logged_in(&world, &alice).await);
     home().await;
