@@ -69,7 +69,7 @@ test("the subject decides whose account it is, and not the name", async () => {
 test("policy sees the groups of the latest login", async () => {
   const { person, account } = await hire("1004", { groups: ["interns"] });
   const erase = await notes.eraserFor(account.username);
-  await assert.rejects(erase("as-intern").output(), /policy/);
+  await assert.rejects(erase("as-intern").output(), /the request was denied/);
 
   company.staff["1004"].groups = ["sales"];
   await logInAnew(person);

@@ -32,7 +32,7 @@ test("a request appears and goes by itself, is announced, and takes no focus", a
   await person.button("Stop all my agents").focus();
   const request = await shop.askForWork(computers(111));
   await listed(person, "111.00 USD").waitFor();
-  const announced = await person.page.locator("[aria-live=polite]").textContent();
+  const announced = await person.page.locator("#announcer[aria-live=polite]").textContent();
   assert.match(announced, /^Shopper is asking: May spend up to 111/);
   assert.equal(await person.page.title(), "(1) Home · Sayso");
   await purist.decide(request, "Deny");

@@ -33,7 +33,9 @@ pub(crate) async fn resource_of(
     let origin = url.origin().ascii_serialization();
     let location = server.transport.endpoint("resource_metadata", Some(resource_metadata))?;
     if location.origin() != url.origin() {
-        return Err(Error::Untrusted(format!("{origin} names metadata on another origin")));
+        let other = location.origin().ascii_serialization();
+        let why = format!("{origin} names metadata on another origin, {other}");
+        return Err(Error::Untrusted(why));
     }
     let metadata: ResourceMetadata =
         server.transport.fetch("the resource's metadata", location).await?;

@@ -19,7 +19,7 @@ pub enum Error {
     BackupExists(std::path::PathBuf),
     #[error("only SQLite is backed up this way; for PostgreSQL use pg_dump")]
     BackupOfPostgres,
-    #[error("there are no keys for {0:?}")]
+    #[error("there are no keys for {0:?}; `sayso key list` shows each purpose")]
     NoSuchKeys(String),
     #[error("{0}")]
     File(#[from] std::io::Error),

@@ -62,6 +62,11 @@ impl Db {
         location.starts_with("postgres://") || location.starts_with("postgresql://")
     }
 
+    /// Reads a PostgreSQL URL without connecting.
+    pub fn check_url(url: &str) -> Result<()> {
+        postgres::url::parse(url).map(drop)
+    }
+
     /// Succeeds if the database answers a query.
     pub async fn ping(&self) -> Result<()> {
         self.read().one::<i64>("SELECT last_seq FROM event_counter", &[]).await.map(drop)

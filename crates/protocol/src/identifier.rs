@@ -85,7 +85,7 @@ impl FromStr for Identifier {
         }
         let url = Url::parse(written).map_err(|_| invalid("is not an absolute URL"))?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(invalid("is not an https URL"));
+            return Err(invalid("does not start with https:// or http://"));
         }
         // The URL parser decodes escapes in a host.
         if !url.as_str().bytes().all(is_plain) {

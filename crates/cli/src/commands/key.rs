@@ -32,7 +32,8 @@ enum Action {
         /// Only the key with this purpose, as `list` shows it
         #[arg(long)]
         purpose: Option<String>,
-        /// For a leak: void the old keys at once, and all that they signed
+        /// For a leak: void the old keys at once, and all that they signed. Without --purpose,
+        /// that includes every record of evidence
         #[arg(long)]
         leaked: bool,
     },

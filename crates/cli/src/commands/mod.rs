@@ -100,6 +100,11 @@ impl ConfigFile {
         let (database, role) = Database::named_in(&self.path)?;
         let file = self.path.display();
         ensure!(runs_part(role), "the `role` in {file} has no {part}; use the {part}'s own file");
+        if let Database::Sqlite(path) = &database
+            && !std::fs::exists(path)?
+        {
+            tracing::warn!("there was no database at {path}, so this makes an empty one");
+        }
         database.open(role, Clock::default()).await
     }
 }

@@ -34,12 +34,14 @@ impl Database {
                 .map_err(|problem| source.error(setting.span(), problem))?,
         };
         if Db::is_postgres_url(&location) {
+            Db::check_url(&location).map_err(|error| source.error(setting.span(), error))?;
             return Ok(Self::Postgres(location));
         }
         let path = source.directory().join(&location);
         let directory = path.parent().filter(|it| *it != Path::new(""));
-        let problem = if location.contains("://") {
-            "this kind of URL is not supported; give a path or a postgres:// URL".to_owned()
+        // Taken for a path, such a value would be shown, with any password in it.
+        let problem = if location.contains(['=', '@']) || location.contains(":/") {
+            "this is neither a plain path nor a postgres:// URL; give one of those".to_owned()
         } else if location.is_empty() || path.is_dir() {
             r#"`database` must name a file, such as "sayso.db""#.to_owned()
         } else if let Some(missing) = directory.filter(|it| !it.is_dir()) {

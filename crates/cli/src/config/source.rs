@@ -38,6 +38,12 @@ impl Source {
             let line = text.split('\n').nth(self.lines_before(span.start)).unwrap_or_default();
             let fix = if message.starts_with("missing field") {
                 "; add that key"
+            } else if message.starts_with("duplicate key") {
+                "; it is in the file already, so put these settings there"
+            } else if message.ends_with("map, expected a sequence") {
+                "; this is a list, so write a table's name in double brackets, as in [[api]]"
+            } else if message.starts_with("unknown field `types`") {
+                "; move `types` to the top of the file, above every table"
             } else if line.contains(PASTED) && text.parse::<toml::Table>().is_err() {
                 "; this line has a no-break space or a curly quote, so type it again"
             } else {

@@ -3,7 +3,7 @@
 mod lease;
 mod listen;
 mod tls;
-mod url;
+pub(crate) mod url;
 mod value;
 
 use std::sync::Arc;

@@ -18,13 +18,13 @@ const POOL_SIZES: RangeInclusive<usize> = 2..=1000;
 const DEFAULTS: &str = "application_name=sayso&connect_timeout=3\
                         &keepalives_idle=5&keepalives_interval=2&keepalives_retries=3";
 
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     pub pool_size: usize,
 }
 
-pub(super) fn parse(url: &str) -> Result<Settings> {
+pub(crate) fn parse(url: &str) -> Result<Settings> {
     let (address, query) = url.split_once('?').unwrap_or((url, ""));
     // Otherwise part of a password could be taken for a host or a user, and be sent or shown.
     if query.contains('@') || address.matches('@').count() > 1 {

@@ -25,12 +25,7 @@ impl Bounds {
         let (mut bounds, now) = (Self::default(), server.now());
         for json in &approval.request.instances {
             let instance = server.types.instance(json)?;
-            let mut description = works::describe(&instance, now, zone);
-            if instance.ends_at().is_none() && instance.work_id().is_none() {
-                let end = pages::moment(now + server.lifetimes.work.get(), zone);
-                description.open.push(format!("Unless you withdraw it, it lasts until {end}."));
-            }
-            bounds.instances.push(description);
+            bounds.instances.push(works::describe_new(server, &instance, zone));
             let others = instance.locations().unwrap_or_default().iter();
             let others = others.filter(|it| **it != approval.resource && approval.sub.is_some());
             bounds.also_connects.extend(others.map(pages::address));

@@ -10,6 +10,7 @@ use super::assignment::Role;
 use super::decision::{self, Decider};
 use super::view::{ApprovalPage, Visit};
 use super::{Kind, store};
+use crate::audit::{self, Entry};
 use crate::budgets::{self, Connect};
 use crate::error::{Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
@@ -45,6 +46,7 @@ pub async fn answer(
                 .confirm_at_company(&server, peer, &approval.page(), &headers, &form)
                 .await;
         }
+        (Some("withdraw"), _) => return take_back(&server, &visit).await,
         (Some("continue"), _) => return go_on(&server, &visit).await,
         _ => return Err(invalid_request("`decision` must be approve or deny").into()),
     };
@@ -81,6 +83,21 @@ pub async fn answer(
     };
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())
+}
+
+/// Once the agent has collected a work, the person goes on to where works are withdrawn.
+async fn take_back(server: &Server, visit: &Visit) -> Page {
+    let Visit { session, approval, .. } = visit;
+    let mut tx = session.write(server).await?;
+    if visit.can_take_back() && store::take_back(&mut tx, &approval.id).await? {
+        let by = Party::Person(session.person.sub.clone());
+        let summary = audit::summary_of(&mut tx, &approval.id).await?;
+        let entry = Entry::ending(&tx, "work.withdrawn", &by, &approval.id).saying(summary);
+        entry.about(Some(&approval.principal), Some(&approval.client_id)).record(&mut tx).await?;
+        tx.commit().await?;
+        return Ok(Redirect::to(&approval.url(server)).into_response());
+    }
+    Ok(Redirect::to(&server.issuer.join("/#works")).into_response())
 }
 
 /// Takes the principal back to the client, once somebody else has decided.

@@ -263,6 +263,15 @@ pub async fn close_for_principal(tx: &mut Tx, sub: &str) -> Result<()> {
     close_all(tx, close, sub).await
 }
 
+/// Takes back an approval that the agent has not collected. False if that is too late.
+pub(super) async fn take_back(tx: &mut Tx, id: &str) -> Result<bool> {
+    let close = "UPDATE approvals SET state = 'withdrawn'
+                 WHERE id = $1 AND state = 'approved' AND expires_at > $2";
+    let now = tx.now();
+    let changed = tx.execute(close, &[&id, &now]).await?;
+    Ok(announce(tx, id, changed))
+}
+
 async fn close_all(tx: &mut Tx, update: &str, owner: &str) -> Result<()> {
     let now = tx.now();
     let closed: Vec<(String, String, Party)> = tx.all(update, &[&owner, &now]).await?;

@@ -28,6 +28,12 @@ impl Visit {
         self.approval.principal == self.session.person.sub
     }
 
+    /// Until the agent collects it, an approved work is no work yet, and has no page of its own.
+    pub fn can_take_back(&self) -> bool {
+        let Approval { request, state, .. } = &self.approval;
+        self.is_own() && *state == State::Approved && matches!(request.kind, Kind::Work { .. })
+    }
+
     /// Whether a client is still waiting for this browser, after another's decision.
     pub fn can_continue(&self) -> bool {
         let Approval { request, state, connection_id, approver, principal, .. } = &self.approval;

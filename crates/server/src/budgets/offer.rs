@@ -57,7 +57,7 @@ impl Offer {
             };
             let zone = person.zone();
             return Ok(Some(Self {
-                suggestion: works::describe(&instance, server.now(), &zone),
+                suggestion: works::describe_new(server, &instance, &zone),
                 fields: form_showing(&instance, zone),
                 sub: person.sub.clone(),
                 problem: None,

@@ -3,9 +3,11 @@
 use cedar_policy::{Effect, PolicyId, PolicySet, Schema, ValidationMode, Validator};
 use miette::Diagnostic;
 use sayso_protocol::text;
+use serde_json::Value;
 
 use super::Outcome;
 
+const RISKS: [&str; 4] = ["low", "medium", "high", "unknown"];
 const OUTCOMES: &str =
     r#"@approve, @ask, @ask_person("NAME"), @ask_group("NAME") or @ask_program("NAME")"#;
 
@@ -39,6 +41,10 @@ pub(super) fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>)
         // A parsed policy prints as it was written.
         let line = line_at(file, file.rfind(&policy.to_string()).unwrap_or_default());
         let (id, outcome) = annotated(policy).map_err(|message| PolicyError { line, message })?;
+        if let Some(word) = policy.to_json().ok().as_ref().and_then(unknown_risk) {
+            let message = format!("the risk is never {word}; it is one of {}", RISKS.join(", "));
+            return Err(PolicyError { line, message });
+        }
         rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome });
     }
     // Cedar numbers them in the order of the file. A line can be that of a copy in a comment.
@@ -74,6 +80,24 @@ fn annotated(policy: &cedar_policy::Policy) -> Result<(String, Outcome), String>
         (Effect::Forbid, _) => Err(format!("the rule `{id}` forbids, so it takes only an @id")),
         (Effect::Permit, [outcome]) => Ok((id.to_owned(), outcome.clone())),
         (Effect::Permit, _) => Err(format!("the rule `{id}` needs exactly one of {OUTCOMES}")),
+    }
+}
+
+/// A word that `risk` is compared with and can never be. In a `forbid`, it would forbid nothing.
+fn unknown_risk(expression: &Value) -> Option<String> {
+    let is_risk = |side: &Value| side.pointer("/./attr").is_some_and(|name| name == "risk");
+    let sides = ["left", "right"].map(|side| expression.get(side));
+    if let [Some(one), Some(other)] = sides
+        && (is_risk(one) || is_risk(other))
+    {
+        let items = one.get("Set").and_then(Value::as_array).into_iter().flatten();
+        let mut words = items.chain([one, other]).filter_map(|it| it.get("Value")?.as_str());
+        return words.find(|word| !RISKS.contains(word)).map(|word| text::quoted(word, 40));
+    }
+    match expression {
+        Value::Array(items) => items.iter().find_map(unknown_risk),
+        Value::Object(members) => members.values().find_map(unknown_risk),
+        _ => None,
     }
 }
 

@@ -15,7 +15,7 @@ pub use create::{Decision, create, create_approved};
 pub use end::{end, end_exceeding, end_for_client, end_for_connection, terminate};
 use jiff::Timestamp;
 pub use line::Line;
-pub use overview::{Overview, Spending, describe, find_works, list_works, open_works};
+pub use overview::{Overview, Spending, describe_new, find_works, list_works, open_works};
 pub use page::{show, withdraw};
 pub use review::{Applicant, Proposal, Subject, target};
 use sayso_protocol::ending::EndReason;

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{Line, Record, store};
 use crate::error::{AdminError, Result};
 use crate::party::Party;
+use crate::{Server, pages};
 use crate::{clients, people};
 
 #[derive(Serialize)]
@@ -53,10 +54,20 @@ pub struct Spending {
 }
 
 /// An instance in words, less the fields that mean nothing to a person.
-pub fn describe(instance: &Instance, now: Timestamp, zone: &TimeZone) -> Description {
+fn describe(instance: &Instance, now: Timestamp, zone: &TimeZone) -> Description {
     let mut description = instance.describe(now, zone);
     let unshown = ["work_id", "work_ref", "evidence_ref"];
     description.rows.retain(|row| !unshown.contains(&row.path.as_str()));
+    description
+}
+
+/// The same before it is approved, with the end that the server will give it.
+pub fn describe_new(server: &Server, instance: &Instance, zone: &TimeZone) -> Description {
+    let mut description = describe(instance, server.now(), zone);
+    if instance.ends_at().is_none() && instance.work_id().is_none() {
+        let end = pages::moment(server.now() + server.lifetimes.work.get(), zone);
+        description.open.push(format!("Unless you withdraw it, it lasts until {end}."));
+    }
     description
 }
 

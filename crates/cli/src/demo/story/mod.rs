@@ -26,6 +26,8 @@ use crate::{output, signals};
 
 /// So that a broken run fails, and does not hang a script.
 const SCRIPTED_PATIENCE: Duration = Duration::from_secs(120);
+/// The story learns of a decision before the person's browser has loaded the page that follows it.
+const LAST_PAGE: Duration = Duration::from_secs(2);
 
 pub async fn tell_story(interactive: bool) -> Result<()> {
     let stop_requested = signals::stop_requested()?;
@@ -45,6 +47,9 @@ pub async fn tell_story(interactive: bool) -> Result<()> {
         () = stop_requested => Err(anyhow!("it was interrupted")),
         () = tokio::time::sleep(SCRIPTED_PATIENCE), if !interactive => Err(anyhow!("it took too long")),
     };
+    if interactive {
+        tokio::time::sleep(LAST_PAGE).await;
+    }
     stage.stop().await;
 
     let Err(error) = outcome else { return Ok(()) };

@@ -63,6 +63,9 @@ fn an_error_names_the_file_the_line_and_the_fix() {
         ("[server]\nlisten = \"8400\"", "write listen = "),
         ("[server]\nlisten = \"0.0.0.0:8400\"", "listen on 127.0.0.1"),
         ("[server.lifetimes]\napproved_token = 600", "60"),
+        ("[server]\n[server]", "put these settings there"),
+        ("[api]", "double brackets"),
+        ("[server]\ntypes = []", "top of the file"),
         ("extra_ca = \"none.pem\"", "correct the path"),
         ("extra_ca =\u{a0}\"ca.pem\"", "no-break space"),
         ("[[resource]]\nscopes = []\nid = \"http://api.example\"", "use https"),
@@ -137,4 +140,14 @@ fn the_example_in_the_gateways_manual_is_valid() {
     folder.write("sayso.toml", format!("{TOP}{example}"));
     folder.write("shop.key", "a key");
     assert!(printed(folder.sayso("check")).contains("(Corner Shop), routes: 3"));
+}
+
+#[test]
+fn a_mistyped_connection_string_is_refused_and_not_shown() {
+    let cases = [
+        (r#"database = "host=db password=hunter2""#, "neither a plain path nor"),
+        (r#"database = "postgres:/sayso:hunter2@db/sayso""#, "neither a plain path nor"),
+        (r#"database = "postgres://sayso:hunter2@db/sayso?sslmod=disable""#, "sslmod"),
+    ];
+    assert_errors(&TOP.replace("database = \"sayso.db\"\n", ""), &cases);
 }

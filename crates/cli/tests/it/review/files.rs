@@ -26,6 +26,14 @@ async fn a_wrong_rule_stops_check_with_its_line() {
             r#"@id("a") @ask permit (principal, action, resource) when { context.actions == ["a"] };"#,
             "has",
         ),
+        (
+            r#"@id("a") forbid (principal, action, resource) when { context.risk == "High" };"#,
+            "never “High”",
+        ),
+        (
+            r#"@id("a") forbid (principal, action, resource) when { ["low", "hi"].contains(context.risk) };"#,
+            "never “hi”",
+        ),
         (r#"@id("a") permit (principal, action, resource);"#, "needs exactly one"),
         (r#"@id("a") @aprove permit (principal, action, resource);"#, "@aprove"),
         (r#"@id("a") @approve forbid (principal, action, resource);"#, "only an @id"),

@@ -85,3 +85,18 @@ async fn only_the_approver_sees_a_work_and_withdraws_it_from_its_own_page() {
     assert_eq!(shop.person.submit(form, &[withdraw]).await.status, 403);
     assert!(shop.client.is_active(&work.token).await);
 }
+
+#[tokio::test]
+async fn a_work_can_be_withdrawn_before_the_agent_collects_it() {
+    let shop = Shop::start().await;
+    let approved = shop.person.approve(prompt(&shop.request(&budget(10)).await)).await;
+    let withdraw = approved.form_with("decision").unwrap();
+    shop.person.submit(withdraw, &[("decision", "withdraw")]).await.shows("Withdrawn");
+    assert_eq!(shop.request(&budget(10)).await.json["access_token"], json!(null));
+    assert_eq!(shop.world.audit(&["--event", "work.withdrawn"]).await.len(), 1);
+
+    let approved = shop.person.approve(prompt(&shop.request(&budget(20)).await)).await;
+    shop.request(&budget(20)).await.ok();
+    let too_late = approved.form_with("decision").unwrap();
+    shop.person.submit(too_late, &[("decision", "withdraw")]).await.shows("Work in progress");
+}
