@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use http::uri::PathAndQuery;
-use sayso_gateway::fuzzing::{Inspected, Inspection, Need, Rehearsal, Template};
+use sayso_gateway::fuzzing::{Inspected, Inspection, Lookup, Need, Rehearsal, Template};
 use sayso_guard::fuzzing::{reason_and_fields, unchecked_caller};
 use sayso_guard::{Caller, Step, quote};
 use sayso_protocol::json;
@@ -42,7 +42,9 @@ pub fn check(input: &str) {
     let elsewhere = answer.to_string();
     let Rehearsal { lookups, step } = Rehearsal::of(route, &request, &CALLER, answer);
     for (name, target) in lookups {
-        check_lookup(&route.lookups[&name], &target);
+        if let Lookup::Path(template) = &route.lookups[&name] {
+            check_lookup(template, &target);
+        }
     }
     if let Some(step) = step {
         check_step(route, &request, &step, &elsewhere);

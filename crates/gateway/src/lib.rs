@@ -1,4 +1,5 @@
-//! Sayso's gateway: the guard in front of an unmodified HTTP API, from configuration alone.
+//! Sayso's gateway: the guard in front of an unmodified HTTP API or MCP server, from
+//! configuration alone.
 //!
 //! This crate is internal. Its items can change in any release.
 //!
@@ -8,16 +9,19 @@
 mod aliases;
 mod config;
 mod facts;
+mod mcp;
 mod proxy;
 mod request;
 mod route;
 mod serve;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use aliases::Aliases;
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
+pub use mcp::{SCHEMA as MCP_SCHEMA, starter_rules};
 use sayso_bounds::{Guardrail, Instance, Types};
 pub use sayso_guard::Outcome;
 pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
@@ -29,8 +33,8 @@ pub use serve::Gateway;
 /// For the targets in `fuzz/`.
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
-    pub use crate::facts::Template;
     pub use crate::facts::rehearsal::Rehearsal;
+    pub use crate::facts::{Lookup, Template};
     pub use crate::request::{
         BodyFormat, Inspected, below, find_route, refuse_overrides, safe_body,
     };
@@ -45,6 +49,7 @@ pub struct Api {
     upstream: proxy::Upstream,
     scopes: BTreeMap<String, ScopeDescription>,
     routes: Vec<route::Route>,
+    mcp: Option<Arc<mcp::Settings>>,
     types: Types,
     guardrails: Vec<Guardrail>,
     denied_actions: Vec<String>,
@@ -75,8 +80,23 @@ impl Api {
             .filter(|_| !preferences.any(|it| it.trim().eq_ignore_ascii_case(PREFER_CHALLENGE)))
     }
 
+    pub fn is_mcp(&self) -> bool {
+        self.mcp.is_some()
+    }
+
+    /// For an MCP server, its rules.
     pub fn route_count(&self) -> usize {
-        self.routes.len()
+        self.routes.len() + self.mcp_rules().len()
+    }
+
+    fn mcp_rules(&self) -> &[mcp::Rule] {
+        self.mcp.as_ref().map_or(&[], |mcp| mcp.rules.all())
+    }
+
+    fn bounds(&self) -> impl Iterator<Item = &route::Bounds> {
+        let of_routes = self.routes.iter().filter_map(|route| route.inspection.as_ref());
+        let of_rules = self.mcp_rules().iter().filter_map(mcp::Rule::inspection);
+        of_routes.chain(of_rules).filter_map(route::Inspection::bounds)
     }
 }
 

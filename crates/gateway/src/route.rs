@@ -6,7 +6,7 @@ use http::HeaderName;
 use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
 use sayso_protocol::Identifier;
 
-use crate::facts::{Selector, Template};
+use crate::facts::{Lookup, Selector, Template};
 use crate::request::{BodyFormat, Pattern};
 
 #[derive(Clone)]
@@ -21,11 +21,13 @@ pub struct Inspection {
     pub body: BodyFormat,
     /// Forwarded beside the harmless ones, and so shown and bound like any other field.
     pub headers: Vec<HeaderName>,
-    pub lookups: BTreeMap<String, Template>,
+    pub lookups: BTreeMap<String, Lookup>,
     /// Selects the lines of a cart.
     pub lines: Option<Selector>,
     pub hide: Vec<Selector>,
     pub only: Option<Vec<Selector>>,
+    /// Of a route that only asks. A bounded one has it in its bounds.
+    pub amount: Option<Amount>,
     pub need: Need,
 }
 
@@ -67,9 +69,9 @@ pub struct Amount {
     pub currency: Template,
 }
 
-impl Route {
+impl Inspection {
     pub fn bounds(&self) -> Option<&Bounds> {
-        match &self.inspection.as_ref()?.need {
+        match &self.need {
             Need::Bounds(bounds, _) => Some(bounds),
             Need::Approval(_) => None,
         }

@@ -10,19 +10,27 @@ use http::{StatusCode, header};
 use sayso_guard::internal::Parts;
 use sayso_guard::{Guard, Refusal, StartError};
 use sayso_net::{Outbound, RouteName, Turns};
+use tokio_util::sync::DropGuard;
 
 use crate::proxy::{self, Link};
 use crate::request::{self, Inspected};
-use crate::route::Route;
-use crate::{Api, facts};
+use crate::{Api, facts, mcp};
 
 pub struct Gateway {
     /// The longest resource path first, so that the nearest one takes a request.
-    apis: Vec<(Arc<Api>, Guard)>,
+    apis: Vec<Served>,
     has_one_origin: bool,
     outbound: Outbound,
     /// By client and subject, so that the people who share a public client do not share its turns.
     agents: Turns<(String, String)>,
+    /// Ends the streams and processes of MCP servers when a reload replaces this gateway.
+    _open: DropGuard,
+}
+
+struct Served {
+    api: Arc<Api>,
+    guard: Guard,
+    mcp: Option<Arc<mcp::Endpoint>>,
 }
 
 impl Gateway {
@@ -34,13 +42,16 @@ impl Gateway {
     ) -> Result<Arc<Self>, StartError> {
         apis.sort_by_key(|api| std::cmp::Reverse(api.resource.path().len()));
         let has_one_origin = apis.is_sorted_by(|a, b| a.resource.origin() == b.resource.origin());
-        let mut guarded = Vec::new();
-        for api in apis {
+        let closing = parts.shutdown.begun.child_token();
+        let mut served = Vec::new();
+        for api in apis.into_iter().map(Arc::new) {
             let guard = guard(&api, parts).await?;
-            guarded.push((Arc::new(api), guard));
+            let mcp = mcp::Endpoint::of(&api, &guard, parts, &closing);
+            served.push(Served { api, guard, mcp });
         }
         let (outbound, agents) = (parts.outbound.clone(), Turns::new(share));
-        Ok(Arc::new(Self { apis: guarded, has_one_origin, outbound, agents }))
+        let _open = closing.drop_guard();
+        Ok(Arc::new(Self { apis: served, has_one_origin, outbound, agents, _open }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -49,16 +60,16 @@ impl Gateway {
 
     /// Starts calling the server, which will ask the router for each API's keys.
     pub fn connect(&self) {
-        self.apis.iter().for_each(|(_, guard)| guard.connect());
+        self.apis.iter().for_each(|it| it.guard.connect());
     }
 
     pub fn can_sign(&self) -> bool {
-        self.apis.iter().all(|(_, guard)| guard.can_sign())
+        self.apis.iter().all(|it| it.guard.can_sign())
     }
 
     /// How many APIs lack the stream of endings.
     pub fn introspecting(&self) -> usize {
-        self.apis.iter().filter(|(_, guard)| !guard.is_following_endings()).count()
+        self.apis.iter().filter(|it| !it.guard.is_following_endings()).count()
     }
 }
 
@@ -70,7 +81,7 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
     for (name, description) in &api.scopes {
         builder = builder.scope(name, description.clone());
     }
-    for bounds in api.routes.iter().filter_map(Route::bounds) {
+    for bounds in api.bounds() {
         builder = builder.profile(&bounds.profile_name, bounds.profile(&parts.issuer));
     }
     builder = api.guardrails.iter().cloned().fold(builder, |builder, it| builder.guardrail(it));
@@ -91,23 +102,23 @@ async fn handle(
     name: &mut Option<String>,
 ) -> Result<Response, Refusal> {
     let here = Vec::from_iter(
-        gateway
-            .apis
-            .iter()
-            .filter(|(api, _)| gateway.has_one_origin || is_for_host(&api.resource, &request)),
+        gateway.apis.iter().filter(|it| gateway.has_one_origin || is_for_host(&it.api.resource, &request)),
     );
     let on_host = || here.iter().copied();
-    if let Some(document) = on_host().find_map(|(_, guard)| guard.document(&request)) {
+    if let Some(document) = on_host().find_map(|it| it.guard.document(&request)) {
         return Ok(document);
     }
     let path = request.uri().path();
-    let (api, guard) = on_host()
-        .find(|(api, _)| request::below(&api.resource, path).is_some())
+    let Served { api, guard, mcp } = on_host()
+        .find(|it| request::below(&it.api.resource, path).is_some())
         .filter(|_| !path.starts_with("/.well-known/"))
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
 
-    let (head, body) = request.into_parts();
     *name = Some(api.name.clone());
+    if let Some(endpoint) = mcp {
+        return endpoint.answer(request, &gateway.agents).await;
+    }
+    let (head, body) = request.into_parts();
     let caller = guard.authenticate(&head.headers).await?;
     tracing::Span::current().record("client_id", caller.client_id());
     let (route, path_values) = request::find_route(api, &head)?;

@@ -17,6 +17,10 @@ use crate::{Caller, Core, Guard, Refusal, Rule};
 /// Proof that a request may be forwarded, and that what it costs is durably recorded.
 pub(crate) struct Permit(pub Option<Reservation>);
 
+/// In the extensions of a request that was charged, for one whose outcome is learned later.
+#[derive(Clone)]
+pub struct ChargeId(pub String);
+
 impl Guard {
     /// Checks a harmless request, whose body the guard then need not see.
     pub fn allow_safe(&self, caller: &Caller) -> Result<(), Refusal> {
@@ -41,7 +45,7 @@ impl Guard {
         let core = Arc::clone(&self.core);
         let attempt = async move {
             match core.permit(&caller, &request, &rule).await {
-                Ok(permit) => permit.carry_out(&core, forward(request)).await,
+                Ok(permit) => permit.carry_out(&core, request, forward).await,
                 Err(refusal) => refusal.by(&core.settings.resource).into_response(),
             }
         };
@@ -50,12 +54,16 @@ impl Guard {
 }
 
 impl Permit {
-    pub async fn carry_out(
+    pub async fn carry_out<Answer: Future<Output = Response>>(
         self,
         core: &Arc<Core>,
-        answer: impl Future<Output = Response>,
+        mut request: Request<Bytes>,
+        forward: impl FnOnce(Request<Bytes>) -> Answer,
     ) -> Response {
-        let response = answer.await;
+        if let Some(Reservation(id)) = &self.0 {
+            request.extensions_mut().insert(ChargeId(id.clone()));
+        }
+        let response = forward(request).await;
         if let Some(reservation) = self.0 {
             reservation.settle(core, Outcome::of(&response)).await;
         }

@@ -63,7 +63,7 @@ impl Guard {
             let is_last = joined.is_some();
             let attempt = async move {
                 match core.permit_held(&caller, &request, &rule, joined).await {
-                    Ok(permit) => Ok(permit.carry_out(&core, forward(request)).await),
+                    Ok(permit) => Ok(permit.carry_out(&core, request, forward).await),
                     Err(stop) => Err((stop, forward)),
                 }
             };

@@ -67,6 +67,7 @@ use tokio_util::sync::DropGuard;
 pub mod internal {
     pub use crate::builder::Parts;
     pub use crate::documents::prefixes;
+    pub use crate::enforce::ChargeId;
     pub use crate::hold::{Pending, Stop};
     pub use crate::ledger::{
         SCHEMA, UnknownCharge, count_unknown, settle_unknown, unknown_charges,

@@ -62,7 +62,8 @@ impl Refusal {
         self.0.suggestion.as_ref()
     }
 
-    pub(crate) fn description(&self) -> &str {
+    #[doc(hidden)]
+    pub fn description(&self) -> &str {
         &self.0.error.error_description
     }
 

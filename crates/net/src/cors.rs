@@ -3,8 +3,10 @@ use std::time::Duration;
 use axum::Router;
 use axum::middleware::map_response;
 use axum::response::Response;
-use http::header;
+use http::{HeaderName, header};
 use tower_http::cors::{AllowHeaders, AllowMethods, Any, CorsLayer};
+
+const MCP_SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// Lets clients in a browser call endpoints that never read a cookie, from any origin.
 pub fn any_origin() -> CorsLayer {
@@ -13,7 +15,12 @@ pub fn any_origin() -> CorsLayer {
         .allow_methods(AllowMethods::mirror_request())
         // A wildcard would not cover `Authorization`.
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([header::WWW_AUTHENTICATE, header::RETRY_AFTER, header::LOCATION])
+        .expose_headers([
+            header::WWW_AUTHENTICATE,
+            header::RETRY_AFTER,
+            header::LOCATION,
+            MCP_SESSION,
+        ])
         .max_age(Duration::from_secs(3600))
 }
 

@@ -47,12 +47,16 @@ impl Resources {
         self.iter().find(|resource| *resource.id() == id).cloned()
     }
 
-    /// The resource that a request names (RFC 8707), or else the only one that it could mean.
+    /// The resource that a request names (RFC 8707), or else the one that any others are inside.
     pub fn choose(&self, client: &Client, named: Option<&str>) -> Result<Arc<Resource>> {
         let Some(named) = named else {
-            let mut usable = self.iter().filter(|resource| client.may_use(resource.id()));
-            return match (usable.next(), usable.next()) {
-                (Some(only), None) => Ok(Arc::clone(only)),
+            let usable = || self.iter().filter(|resource| client.may_use(resource.id()));
+            let holds_all = |outer: &&Arc<Resource>| {
+                let inside = outer.id().join("/");
+                usable().all(|it| it.id() == outer.id() || it.id().canonical().starts_with(&inside))
+            };
+            return match (usable().next(), usable().find(holds_all)) {
+                (_, Some(outermost)) => Ok(Arc::clone(outermost)),
                 (None, _) => Err(invalid_target("the server has no resource for this client")),
                 _ => Err(invalid_target("name the API that the token is for in `resource`")),
             };

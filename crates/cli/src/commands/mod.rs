@@ -7,6 +7,7 @@ mod check;
 mod client;
 mod demo;
 mod guardrail;
+mod import;
 mod init;
 mod key;
 mod notify;
@@ -45,6 +46,8 @@ enum Command {
     Serve(ConfigFile),
     /// Validate the configuration, and print what it would serve
     Check(ConfigFile),
+    /// Write starter rules for an MCP server
+    Import(import::Import),
     /// Manage the people who approve
     User(user::User),
     /// Manage the agents that may ask
@@ -131,6 +134,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Init(init) => init.run().await,
         Command::Serve(config) => serve::run(&config.path).await,
         Command::Check(config) => check::run(&config.path),
+        Command::Import(import) => import.run().await,
         Command::User(user) => user.run().await,
         Command::Client(client) => client.run().await,
         Command::Work(work) => work.run().await,

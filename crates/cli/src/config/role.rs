@@ -1,6 +1,7 @@
 //! Which parts a process runs.
 
 use sayso_db::Schema;
+use sayso_gateway::MCP_SCHEMA;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -24,9 +25,9 @@ impl Role {
     /// A part that runs elsewhere gets no tables here.
     pub fn schemas(self) -> &'static [&'static Schema] {
         match self {
-            Self::Both => &[&sayso_server::SCHEMA, &sayso_gateway::SCHEMA],
+            Self::Both => &[&sayso_server::SCHEMA, &sayso_gateway::SCHEMA, &MCP_SCHEMA],
             Self::Server => &[&sayso_server::SCHEMA],
-            Self::Gateway => &[&sayso_gateway::SCHEMA],
+            Self::Gateway => &[&sayso_gateway::SCHEMA, &MCP_SCHEMA],
         }
     }
 }

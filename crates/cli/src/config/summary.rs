@@ -34,7 +34,8 @@ impl Config {
         lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {
             match self.apis.iter().find(|api| api.resource() == id) {
                 Some(api) => {
-                    format!("api       {id} ({}), routes: {}", api.name(), api.route_count())
+                    let counted = if api.is_mcp() { "MCP rules" } else { "routes" };
+                    format!("api       {id} ({}), {counted}: {}", api.name(), api.route_count())
                 }
                 None => format!("resource  {id}"),
             }

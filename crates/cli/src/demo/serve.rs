@@ -21,6 +21,7 @@ pub async fn serve(setup: Setup) -> Result<()> {
     let description = json!({
         "issuer": setup.issuer(),
         "resource": setup.resource(),
+        "mcp": setup.mcp(),
         "config": text(setup::CONFIG),
         "ca": setup.tls.then(|| text(certificates::CA)),
         "users": stage.cast.users,
@@ -33,6 +34,11 @@ pub async fn serve(setup: Setup) -> Result<()> {
         setup.resource(),
         setup.shop(),
         ready.display()
+    ))?;
+    output::line(format!(
+        "\nFor an MCP client, the shop is at {0}. With Claude Code, paste:\n\n    \
+         claude mcp add --transport http corner-shop {0}\n",
+        setup.mcp()
     ))?;
 
     stop_requested.await;

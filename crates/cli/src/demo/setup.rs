@@ -62,6 +62,10 @@ impl Setup {
         self.origin(self.ports.gateway)
     }
 
+    pub fn mcp(&self) -> String {
+        format!("{}/mcp", self.resource())
+    }
+
     pub fn shop(&self) -> String {
         format!("http://{}", address(self.ports.shop))
     }

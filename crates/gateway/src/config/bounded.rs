@@ -7,7 +7,7 @@ use sayso_protocol::secret;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::route::RouteConfig;
+use super::vocabulary::Vocabulary;
 use super::{ConfigError, at};
 use crate::Api;
 use crate::facts::Template;
@@ -36,7 +36,7 @@ pub struct BoundedConfig {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct AmountConfig {
+pub struct AmountConfig {
     price: Spanned<Template>,
     quantity: Option<Spanned<Template>>,
     currency: Spanned<Template>,
@@ -47,7 +47,12 @@ impl BoundedConfig {
         self.amount.is_some()
     }
 
-    pub fn compile(&self, route: &RouteConfig, api: &Api) -> Result<Bounds, ConfigError> {
+    pub fn compile(
+        &self,
+        words: &Vocabulary,
+        shape: &str,
+        api: &Api,
+    ) -> Result<Bounds, ConfigError> {
         let schema_type = api.types.get(self.schema_type.get_ref()).ok_or_else(|| {
             at(&self.schema_type, "there is no such schema type; list its file in `types`")
         })?;
@@ -67,7 +72,7 @@ impl BoundedConfig {
                     "give money as `amount = { price, quantity, currency }`, beside `facts`",
                 ));
             }
-            let template = route.template(written, None)?;
+            let template = words.template(written, None)?;
             match template.constant() {
                 Some(text) => {
                     fixed = fixed.fact(name, kind.parse(&[text]).map_err(|why| at(written, why))?)
@@ -86,18 +91,18 @@ impl BoundedConfig {
             }
             fixed = fixed.not_applicable(name);
         }
+        let has_money = schema_type.facts().iter().any(|(_, kind)| *kind == FactKind::Money);
+        if let Some(amount) = self.amount.as_ref().filter(|_| !has_money) {
+            return Err(at(&amount.price, "this type bounds no money; remove `amount`"));
+        }
         let fields: Vec<&str> = schema_type.boundary_fields().collect();
         let scopes: Vec<&str> = api.scopes.keys().map(String::as_str).collect();
         Ok(Bounds {
             schema_type: schema_type.clone(),
             fixed,
             facts,
-            amount: self
-                .amount
-                .as_ref()
-                .map(|amount| amount.compile(route, schema_type))
-                .transpose()?,
-            profile_name: format!("{:.16}.json", secret::hash(route.pattern.shape())),
+            amount: self.amount.as_ref().map(|amount| amount.compile(words)).transpose()?,
+            profile_name: format!("{:.16}.json", secret::hash(shape)),
             required_fields: among(&self.required_fields, &fields)?,
             required_scope: among(&self.required_scope, &scopes)?,
             required_claims: self.required_claims.clone(),
@@ -107,21 +112,14 @@ impl BoundedConfig {
 }
 
 impl AmountConfig {
-    fn compile(
-        &self,
-        route: &RouteConfig,
-        schema_type: &SchemaType,
-    ) -> Result<Amount, ConfigError> {
-        if schema_type.facts().iter().all(|(_, kind)| *kind != FactKind::Money) {
-            return Err(at(&self.price, "this type bounds no money; remove `amount`"));
-        }
+    pub fn compile(&self, words: &Vocabulary) -> Result<Amount, ConfigError> {
         let price = self.price.get_ref().constant().unwrap_or("1");
         let currency = self.currency.get_ref().constant().unwrap_or("USD");
         format!("{price} {currency}").parse::<Money>().map_err(|why| at(&self.price, why))?;
         Ok(Amount {
-            price: route.template(&self.price, None)?,
-            quantity: self.quantity.as_ref().map(|it| route.template(it, None)).transpose()?,
-            currency: route.template(&self.currency, None)?,
+            price: words.template(&self.price, None)?,
+            quantity: self.quantity.as_ref().map(|it| words.template(it, None)).transpose()?,
+            currency: words.template(&self.currency, None)?,
         })
     }
 }

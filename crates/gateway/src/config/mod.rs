@@ -1,13 +1,17 @@
 //! An `[[api]]` table, and checking it.
 
 mod bounded;
+mod lookup;
+mod mcp;
 mod route;
 mod scope;
 mod secret;
+mod vocabulary;
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
@@ -20,7 +24,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::Api;
+use crate::mcp::{Pattern as Name, UNRULED_SCOPE, unruled_scope};
 use crate::proxy::Upstream;
+use crate::request::Pattern;
 use crate::route::Route;
 
 const MAX_NAME_CHARS: usize = 80;
@@ -45,19 +51,34 @@ fn at<T>(place: &Spanned<T>, message: impl ToString) -> ConfigError {
 pub struct ApiConfig {
     resource: Identifier,
     name: Spanned<String>,
-    upstream: Identifier,
+    upstream: Option<Identifier>,
     timeout: Option<Spanned<u64>>,
     credential: Option<Spanned<CredentialConfig>>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
     #[serde(default)]
-    route: Vec<Spanned<RouteConfig>>,
+    route: Vec<Spanned<RouteConfig<Pattern>>>,
     #[serde(default)]
     guardrail: Vec<Spanned<serde_json::Value>>,
     #[serde(default)]
     denied_actions: Vec<String>,
     default_work: Option<Spanned<serde_json::Value>>,
     hold: Option<Spanned<u64>>,
+    #[serde(default)]
+    mcp: bool,
+    command: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    env: BTreeMap<String, Spanned<toml::Value>>,
+    processes: Option<Spanned<usize>>,
+    idle: Option<Spanned<u64>>,
+    #[serde(default)]
+    origins: Vec<Spanned<String>>,
+    #[serde(default)]
+    tool: Vec<Spanned<RouteConfig<Name>>>,
+    #[serde(default)]
+    prompt: Vec<Spanned<RouteConfig<Name>>>,
+    #[serde(default)]
+    mcp_resource: Vec<Spanned<RouteConfig<Name>>>,
 }
 
 #[derive(Deserialize)]
@@ -73,59 +94,64 @@ impl ApiConfig {
     /// `directory` is where the configuration file is.
     pub fn compile(self, directory: &Path, types: &Types) -> Result<Api, ConfigError> {
         check_name(&self.name)?;
+        self.check_kind()?;
         let credential = |it: &Spanned<CredentialConfig>| {
             it.get_ref().header(directory).map_err(|why| at(it, why))
         };
-        let timeout = match &self.timeout {
-            Some(it) if !(1..=MAX_TIMEOUT_SECONDS).contains(it.get_ref()) => {
-                return Err(at(
-                    it,
-                    format!("give a number of seconds from 1 to {MAX_TIMEOUT_SECONDS}"),
-                ));
-            }
-            given => Duration::from_secs(given.as_ref().map_or(30, |it| *it.get_ref())),
-        };
+        let timeout = seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?;
         let credential = self.credential.as_ref().map(credential).transpose()?;
-        let mut scopes = BTreeMap::new();
-        for (key, ScopeConfig(description)) in self.scope {
+        let mut scopes =
+            BTreeMap::from_iter(self.mcp.then(|| (UNRULED_SCOPE.to_owned(), unruled_scope())));
+        for (key, ScopeConfig(description)) in &self.scope {
             let name = key.get_ref();
             if name == MINIMAL_SCOPE || !name.parse().is_ok_and(|scope: Scope| scope.contains(name))
             {
                 return Err(at(
-                    &key,
+                    key,
                     format!("`{name}` cannot be a scope; use a name like orders.write"),
                 ));
             }
-            scopes.insert(key.into_inner(), description);
+            scopes.insert(name.clone(), description.clone());
         }
         let guardrail = |it: &Spanned<_>| types.guardrail(it.get_ref()).map_err(|why| at(it, why));
-        let hold = match &self.hold {
-            Some(it) if *it.get_ref() > MAX_HOLD_SECONDS => {
-                return Err(at(
-                    it,
-                    format!("give a number of seconds from 0 to {MAX_HOLD_SECONDS}"),
-                ));
-            }
-            given => given.as_ref().map_or(0, |it| *it.get_ref()),
-        };
+        let usual_hold = if self.mcp { MAX_HOLD_SECONDS } else { 0 };
+        let hold = seconds(self.hold.as_ref(), 0..=MAX_HOLD_SECONDS, usual_hold)?;
         let mut api = Api {
-            resource: self.resource,
-            name: self.name.into_inner(),
-            upstream: Upstream { base: self.upstream, credential, timeout },
+            resource: self.resource.clone(),
+            name: self.name.get_ref().clone(),
+            upstream: Upstream { base: self.upstream.clone(), credential, timeout },
             scopes,
             routes: Vec::new(),
+            mcp: None,
             types: types.clone(),
             guardrails: self.guardrail.iter().map(guardrail).collect::<Result<_, _>>()?,
-            denied_actions: self.denied_actions,
+            denied_actions: self.denied_actions.clone(),
             default_work: self
                 .default_work
                 .as_ref()
                 .map(|it| default_work(it, types))
                 .transpose()?,
-            hold: (hold > 0).then(|| Duration::from_secs(hold)),
+            hold: (!hold.is_zero()).then_some(hold),
         };
         api.routes = routes(&self.route, &api)?;
+        if self.mcp {
+            api.mcp = Some(Arc::new(self.compile_mcp(directory, &api)?));
+        }
         Ok(api)
+    }
+}
+
+fn seconds(
+    written: Option<&Spanned<u64>>,
+    range: RangeInclusive<u64>,
+    default: u64,
+) -> Result<Duration, ConfigError> {
+    match written {
+        Some(it) if !range.contains(it.get_ref()) => {
+            let (least, most) = range.into_inner();
+            Err(at(it, format!("give a number of seconds from {least} to {most}")))
+        }
+        _ => Ok(Duration::from_secs(written.map_or(default, |it| *it.get_ref()))),
     }
 }
 
@@ -156,7 +182,7 @@ fn default_work(
     Ok(work)
 }
 
-fn routes(written: &[Spanned<RouteConfig>], api: &Api) -> Result<Vec<Route>, ConfigError> {
+fn routes(written: &[Spanned<RouteConfig<Pattern>>], api: &Api) -> Result<Vec<Route>, ConfigError> {
     let mut shapes = HashSet::new();
     let mut routes = Vec::new();
     for config in written {

@@ -1,31 +1,37 @@
-//! An `[[api.route]]` table, and checking it.
+//! An `[[api.route]]` table or a rule of an MCP server, and checking it.
 
 use std::collections::BTreeMap;
 
 use http::HeaderName;
 use sayso_bounds::Money;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use toml::Spanned;
 
-use super::bounded::BoundedConfig;
-use super::{ConfigError, at};
-use crate::facts::{AMOUNT, LINE, Piece, REQUEST_SOURCES, Selector, Template};
+use super::bounded::{AmountConfig, BoundedConfig};
+use super::vocabulary::Vocabulary;
+use super::{ConfigError, at, lookup};
+use crate::facts::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
 use crate::request::{BodyFormat, Pattern};
 use crate::route::{Ask, Inspection, Need, Route};
 use crate::{Api, proxy};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct RouteConfig {
+pub struct RouteConfig<Match> {
     #[serde(rename = "match")]
-    pub pattern: Pattern,
+    pub pattern: Match,
     #[serde(default)]
-    safe: bool,
+    pub safe: bool,
+    #[serde(default)]
+    pub hidden: bool,
     ask: Option<AskConfig>,
     bounded: Option<BoundedConfig>,
+    amount: Option<AmountConfig>,
     #[serde(default)]
-    lookup: BTreeMap<String, Spanned<Template>>,
+    pub error_is_refusal: bool,
+    #[serde(default)]
+    lookup: BTreeMap<String, Spanned<Value>>,
     lines: Option<Spanned<Selector>>,
     body: Option<BodyFormat>,
     #[serde(default)]
@@ -49,37 +55,11 @@ struct AskConfig {
     allow_reuse: bool,
 }
 
-pub fn compile(written: &Spanned<RouteConfig>, api: &Api) -> Result<Route, ConfigError> {
-    let config = written.get_ref();
-    let pattern = config.pattern.clone();
-    let ask = config.ask.as_ref().map(|ask| config.compile_ask(ask, api)).transpose()?;
-    let need = match (config.safe, ask, &config.bounded) {
-        (true, None, None) if !config.inspects() => return Ok(Route { pattern, inspection: None }),
-        (true, ..) => {
-            return Err(at(written, "a safe route takes only `match` and `safe`; remove the rest"));
-        }
-        (false, None, None) => {
-            return Err(at(written, "give this route `safe = true`, `ask` or `bounded`"));
-        }
-        (false, Some(ask), None) => Need::Approval(ask),
-        (false, ask, Some(bounded)) => Need::Bounds(Box::new(bounded.compile(config, api)?), ask),
-    };
-    let in_request =
-        |list: &[Spanned<Selector>]| list.iter().map(|it| config.in_request(it)).collect();
-    let inspection = Inspection {
-        body: config.body.unwrap_or_default(),
-        headers: config.headers.iter().map(header_name).collect::<Result<_, _>>()?,
-        lookups: config
-            .lookup
-            .iter()
-            .map(|(name, it)| config.compile_lookup(name, it))
-            .collect::<Result<_, _>>()?,
-        lines: config.lines.as_ref().map(|it| config.in_request(it)).transpose()?,
-        hide: in_request(&config.hide)?,
-        only: config.only.as_deref().map(in_request).transpose()?,
-        need,
-    };
-    Ok(Route { pattern, inspection: Some(inspection) })
+pub fn compile(written: &Spanned<RouteConfig<Pattern>>, api: &Api) -> Result<Route, ConfigError> {
+    let pattern = written.get_ref().pattern.clone();
+    let path = pattern.names().map(str::to_owned).collect();
+    let inspection = RouteConfig::inspection(written, &pattern.shape(), path, api, false)?;
+    Ok(Route { pattern, inspection })
 }
 
 fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {
@@ -89,15 +69,93 @@ fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {
     })
 }
 
-impl RouteConfig {
-    fn inspects(&self) -> bool {
+impl<Match> RouteConfig<Match> {
+    /// `None` if it is safe. `shape` is unique in the API, and `path` has the named segments.
+    pub fn inspection(
+        written: &Spanned<Self>,
+        shape: &str,
+        path: Vec<String>,
+        api: &Api,
+        is_mcp: bool,
+    ) -> Result<Option<Inspection>, ConfigError> {
+        let config = written.get_ref();
+        if let Some(problem) = config.misplaced(is_mcp) {
+            return Err(at(written, problem));
+        }
+        let words = Vocabulary {
+            request: if is_mcp { &[ARGS] } else { &HTTP_SOURCES },
+            path,
+            headers: config.headers.iter().map(|name| name.get_ref().to_lowercase()).collect(),
+            lookups: config.lookup.keys().cloned().collect(),
+            has_lines: config.lines.is_some(),
+        };
+        let ask =
+            config.ask.as_ref().map(|ask| config.compile_ask(ask, &words, api)).transpose()?;
+        let (noun, more) = if is_mcp { ("rule", "`hidden = true`, ") } else { ("route", "") };
+        let need = match (config.safe, ask, &config.bounded) {
+            (true, ..) if !config.is_judged() => return Ok(None),
+            (true, ..) => {
+                let problem =
+                    format!("a safe {noun} takes only `match` and `safe`; remove the rest");
+                return Err(at(written, problem));
+            }
+            (false, None, None) => {
+                let fix = format!("give this {noun} `safe = true`, {more}`ask` or `bounded`");
+                return Err(at(written, fix));
+            }
+            (false, Some(ask), None) => Need::Approval(ask),
+            (false, ask, Some(bounded)) => {
+                Need::Bounds(Box::new(bounded.compile(&words, shape, api)?), ask)
+            }
+        };
+        let in_request =
+            |list: &[Spanned<Selector>]| list.iter().map(|it| words.in_request(it)).collect();
+        let lookup = |(name, written): (&String, _)| {
+            Ok((name.clone(), lookup::compile(name, written, &words, is_mcp)?))
+        };
+        Ok(Some(Inspection {
+            body: config.body.unwrap_or_default(),
+            headers: config.headers.iter().map(header_name).collect::<Result<_, _>>()?,
+            lookups: config.lookup.iter().map(lookup).collect::<Result<_, _>>()?,
+            lines: config.lines.as_ref().map(|it| words.in_request(it)).transpose()?,
+            hide: in_request(&config.hide)?,
+            only: config.only.as_deref().map(in_request).transpose()?,
+            amount: config.amount.as_ref().map(|it| it.compile(&words)).transpose()?,
+            need,
+        }))
+    }
+
+    pub fn is_judged(&self) -> bool {
         !(self.lookup.is_empty() && self.headers.is_empty() && self.hide.is_empty())
+            || self.ask.is_some()
+            || self.bounded.is_some()
+            || self.amount.is_some()
+            || self.error_is_refusal
             || self.lines.is_some()
             || self.body.is_some()
             || self.only.is_some()
     }
 
-    fn compile_ask(&self, ask: &AskConfig, api: &Api) -> Result<Ask, ConfigError> {
+    fn misplaced(&self, is_mcp: bool) -> Option<&'static str> {
+        if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
+            Some("`body` and `headers` are for HTTP routes; remove them")
+        } else if !is_mcp && (self.hidden || self.error_is_refusal) {
+            Some("`hidden` and `error_is_refusal` are for MCP servers; remove them")
+        } else if self.error_is_refusal && self.bounded.is_none() {
+            Some("`error_is_refusal` releases a charge, so it needs `bounded`")
+        } else if self.amount.is_some() && self.bounded.is_some() {
+            Some("put `amount` inside `bounded`")
+        } else {
+            None
+        }
+    }
+
+    fn compile_ask(
+        &self,
+        ask: &AskConfig,
+        words: &Vocabulary,
+        api: &Api,
+    ) -> Result<Ask, ConfigError> {
         let scope = ask.scope.get_ref().clone();
         if !api.scopes.contains_key(&scope) {
             let fix = format!("add [api.scope.\"{scope}\"] with a `title` and a `description`");
@@ -106,9 +164,10 @@ impl RouteConfig {
                 format!("nobody can approve a scope that is not described; {fix}"),
             ));
         }
-        let has_amount = self.bounded.as_ref().is_some_and(BoundedConfig::has_amount);
+        let has_amount =
+            self.amount.is_some() || self.bounded.as_ref().is_some_and(BoundedConfig::has_amount);
         if let Some(above) = ask.above.as_ref().filter(|_| !has_amount) {
-            return Err(at(above, "`above` needs a bounded route with an `amount`"));
+            return Err(at(above, "`above` needs an `amount`"));
         }
         if ask.beyond_budget && (self.bounded.is_none() || api.hold.is_none()) {
             return Err(at(
@@ -132,7 +191,7 @@ impl RouteConfig {
                     format!("`{}` is hidden; take it out of the reason", hidden.written),
                 ));
             }
-            self.template(written, has_amount.then_some(AMOUNT))
+            words.template(written, has_amount.then_some(AMOUNT))
         };
         let translation = |(language, it): (&String, _)| Ok((language.clone(), reason(it)?));
         Ok(Ask {
@@ -143,83 +202,5 @@ impl RouteConfig {
             beyond_budget: ask.beyond_budget,
             allow_reuse: ask.allow_reuse,
         })
-    }
-
-    fn compile_lookup(
-        &self,
-        name: &str,
-        written: &Spanned<Template>,
-    ) -> Result<(String, Template), ConfigError> {
-        if REQUEST_SOURCES.contains(&name) || [LINE, AMOUNT].contains(&name) {
-            return Err(at(
-                written,
-                format!("`{name}` already means something; name the lookup otherwise"),
-            ));
-        }
-        let template = written.get_ref();
-        let sample = template.render(|_| Ok::<_, ConfigError>("x".to_owned()))?;
-        let is_path =
-            matches!(template.0.first(), Some(Piece::Text(text)) if text.starts_with('/'));
-        if !is_path || !sample.is_ascii() || sample.parse::<http::uri::PathAndQuery>().is_err() {
-            return Err(at(
-                written,
-                "a lookup is a path on the upstream, like \"/products/{body.sku}\"",
-            ));
-        }
-        self.check(written, template.selectors(), &self.sources())?;
-        Ok((name.to_owned(), template.clone()))
-    }
-
-    /// A template that can use lookups too.
-    pub fn template(
-        &self,
-        written: &Spanned<Template>,
-        also: Option<&str>,
-    ) -> Result<Template, ConfigError> {
-        let mut sources = self.sources();
-        sources.extend(self.lookup.keys().map(String::as_str).chain(also));
-        self.check(written, written.get_ref().selectors(), &sources)?;
-        Ok(written.get_ref().clone())
-    }
-
-    fn in_request(&self, written: &Spanned<Selector>) -> Result<Selector, ConfigError> {
-        self.check(written, [written.get_ref()].into_iter(), &["path", "query", "body", "header"])?;
-        Ok(written.get_ref().clone())
-    }
-
-    fn sources(&self) -> Vec<&str> {
-        REQUEST_SOURCES.into_iter().chain(self.lines.as_ref().map(|_| LINE)).collect()
-    }
-
-    /// Catches selectors that could never find anything.
-    fn check<'a, T>(
-        &self,
-        place: &Spanned<T>,
-        selectors: impl Iterator<Item = &'a Selector>,
-        sources: &[&str],
-    ) -> Result<(), ConfigError> {
-        for selector in selectors {
-            let Selector { written, source, .. } = selector;
-            let known: Vec<String> = match source.as_str() {
-                other if !sources.contains(&other) => {
-                    return Err(at(
-                        place,
-                        format!("`{written}` must start with one of {}", sources.join(", ")),
-                    ));
-                }
-                "path" => self.pattern.names().map(str::to_owned).collect(),
-                "header" => self.headers.iter().map(|name| name.get_ref().to_lowercase()).collect(),
-                "caller" => vec!["sub".to_owned(), "client_id".to_owned()],
-                _ => continue,
-            };
-            let sample: Value = known.iter().map(|name| (name.clone(), json!(""))).collect();
-            if selector.select(&sample).is_empty() {
-                return Err(at(
-                    place,
-                    format!("there is no `{written}`; `{source}` has [{}]", known.join(", ")),
-                ));
-            }
-        }
-        Ok(())
     }
 }

@@ -29,7 +29,7 @@ pub fn build(
     Ok((behaviour, amount))
 }
 
-fn total(amount: &Amount, sources: &Sources<'_>) -> Result<Money, Missing> {
+pub fn total(amount: &Amount, sources: &Sources<'_>) -> Result<Money, Missing> {
     let mut total: Option<Money> = None;
     for line in sources.all_lines() {
         let cost = cost(amount, sources, line)?;

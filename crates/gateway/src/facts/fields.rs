@@ -8,7 +8,7 @@ use sayso_protocol::text;
 use serde_json::Value;
 
 use super::sources::{Sources, scalar};
-use super::{Selector, Template};
+use super::{Lookup, Selector};
 use crate::request::{Inspected, bad_request};
 use crate::route::Inspection;
 
@@ -70,7 +70,7 @@ pub fn remaining<'a>(
         selector.source == "path" && !request.select(selector).iter().any(has_slash)
     };
     let with_lookup = |selector: &'a Selector| {
-        let inputs = route.lookups.get(&selector.source).into_iter().flat_map(Template::selectors);
+        let inputs = route.lookups.get(&selector.source).into_iter().flat_map(Lookup::selectors);
         inputs.filter(is_segment).chain([selector])
     };
     let shown = in_reason.flat_map(with_lookup).filter_map(|selector| {

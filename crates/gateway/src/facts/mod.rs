@@ -9,34 +9,48 @@ pub mod rehearsal;
 mod sources;
 mod template;
 
+pub use lookup::{Argument, Informant, Lookup, NotFound, RESERVED};
 use sayso_guard::{Bounded, Refusal, Rule};
 use sources::{Missing, Sources};
 pub use template::{Piece, Selector, Template};
 
-use crate::proxy::Link;
 use crate::request::{Inspected, bad_request};
 use crate::route::{Ask, Inspection, Need};
 
-/// The sources that every route has. Each lookup adds one, and `lines` adds [`LINE`].
-pub const REQUEST_SOURCES: [&str; 5] = ["path", "query", "body", "header", "caller"];
+/// The sources in an HTTP request. Each lookup adds one, and `lines` adds [`LINE`].
+pub const HTTP_SOURCES: [&str; 4] = ["path", "query", "body", "header"];
+/// The one source in an MCP call.
+pub const ARGS: &str = "args";
+pub const CALLER: &str = "caller";
 pub const LINE: &str = "line";
-/// Stands in a reason for the total of a bounded route.
+/// Stands in a reason for the total.
 pub const AMOUNT: &str = "amount";
 
-pub async fn rule(route: &Inspection, request: &Inspected, link: &Link) -> Result<Rule, Refusal> {
+pub async fn rule(
+    route: &Inspection,
+    request: &Inspected,
+    link: &impl Informant,
+) -> Result<Rule, Refusal> {
+    let caller = link.caller();
     // The draft gives 403 to a behaviour that cannot be mapped to an instance.
     let refuse = |Missing(problem)| match route.need {
         Need::Approval(_) => bad_request(problem),
         Need::Bounds(..) => Refusal::out_of_bounds(problem),
     };
     fields::refuse_unlisted(route, request)?;
-    let mut sources = Sources::new(route, request, &link.caller).map_err(refuse)?;
+    let mut sources = Sources::new(route, request, caller).map_err(refuse)?;
     let wanted = lookup::targets(route, &sources).map_err(refuse)?;
     lookup::fetch(wanted, link, &mut sources, refuse).await?;
 
     match &route.need {
         Need::Approval(ask) => {
-            Ok(Rule::ask(reason::step(ask, &sources, None, &link.caller).map_err(refuse)?))
+            let amount = route.amount.as_ref().map(|it| behaviour::total(it, &sources));
+            let amount = amount.transpose().map_err(refuse)?;
+            if ask.above.as_ref().zip(amount.as_ref()).is_some_and(|(above, it)| !it.exceeds(above))
+            {
+                return Ok(Rule::safe());
+            }
+            Ok(Rule::ask(reason::step(ask, &sources, amount.as_ref(), caller).map_err(refuse)?))
         }
         Need::Bounds(bounds, ask) => {
             let (behaviour, amount) = behaviour::build(bounds, &sources).map_err(refuse)?;
@@ -46,8 +60,7 @@ pub async fn rule(route: &Inspection, request: &Inspected, link: &Link) -> Resul
                 None => !ask.beyond_budget,
             };
             if let Some(ask) = ask.as_ref().filter(|ask| ask.beyond_budget || is_due(ask)) {
-                let step =
-                    reason::step(ask, &sources, amount.as_ref(), &link.caller).map_err(refuse)?;
+                let step = reason::step(ask, &sources, amount.as_ref(), caller).map_err(refuse)?;
                 let facts = bounds.facts.iter().map(|(_, _, template)| template);
                 let step = reason::depending_on(step, facts, &sources);
                 if ask.beyond_budget {

@@ -28,7 +28,10 @@ impl Rehearsal {
                 sources.looked_up.extend(wanted_by.iter().map(|key| (*key, Arc::clone(&answer))));
             }
             let (ask, amount) = match &route.need {
-                Need::Approval(ask) => (Some(ask), None),
+                Need::Approval(ask) => {
+                    let amount = route.amount.as_ref().map(|it| behaviour::total(it, &sources));
+                    (Some(ask), amount.transpose().ok()?)
+                }
                 Need::Bounds(it, ask) => (ask.as_ref(), behaviour::build(it, &sources).ok()?.1),
             };
             reason::step(ask?, &sources, amount.as_ref(), caller).ok()

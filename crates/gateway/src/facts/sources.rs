@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sayso_guard::Caller;
 use serde_json::{Value, json};
 
-use super::{LINE, Piece, Selector, Template};
+use super::{ARGS, CALLER, LINE, Piece, Selector, Template};
 use crate::request::Inspected;
 use crate::route::Inspection;
 
@@ -28,6 +28,7 @@ pub struct Sources<'a> {
 
 impl Inspected {
     pub fn source(&self, name: &str) -> Option<&Value> {
+        let name = if name == ARGS { "body" } else { name };
         self.sources().into_iter().find_map(|(own, value)| (own == name).then_some(value))
     }
 
@@ -82,13 +83,13 @@ impl<'a> Sources<'a> {
 
     fn varies(&self, source: &str) -> bool {
         let lookup = self.route.lookups.get(source);
-        source == LINE || lookup.is_some_and(|path| path.selectors().any(|it| it.source == LINE))
+        source == LINE || lookup.is_some_and(|it| it.selectors().iter().any(|it| it.source == LINE))
     }
 
     /// The selected values, with the items of a list in its place.
     pub fn found<'s>(&'s self, selector: &'s Selector, line: Line) -> Vec<&'s Value> {
         let source = match selector.source.as_str() {
-            "caller" => Some(&self.caller),
+            CALLER => Some(&self.caller),
             LINE => line.and_then(|index| self.lines.get(index).copied()),
             name => self.request.source(name).or_else(|| {
                 let line = line.filter(|_| self.varies(name));

@@ -1,7 +1,6 @@
 //! Which headers cross the gateway.
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use sayso_guard::Caller;
 
 use crate::Api;
 
@@ -93,9 +92,13 @@ fn remove_connection_options<'a>(
     }
 }
 
-pub(super) fn identify(headers: &mut HeaderMap, caller: &Caller) -> Result<(), http::Error> {
-    headers.insert("sayso-subject", caller.subject().try_into()?);
-    headers.insert("sayso-client-id", caller.client_id().try_into()?);
+pub fn identify(
+    headers: &mut HeaderMap,
+    subject: &str,
+    client_id: &str,
+) -> Result<(), http::Error> {
+    headers.insert("sayso-subject", subject.try_into()?);
+    headers.insert("sayso-client-id", client_id.try_into()?);
     Ok(())
 }
 
@@ -115,7 +118,7 @@ pub(super) fn clean_response(headers: &mut HeaderMap, api: &Api) {
         headers.remove(name);
     }
     let public = |location: &HeaderValue| {
-        let (location, base) = (location.to_str().ok()?, &api.upstream.base);
+        let (location, base) = (location.to_str().ok()?, api.upstream.base.as_ref()?);
         let target = location.strip_prefix(&base.origin()).unwrap_or(location);
         let rest = crate::request::below(base, target)
             .filter(|it| it.starts_with('/') && !it.starts_with("//"))?;

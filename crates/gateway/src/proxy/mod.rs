@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-pub use headers::{all_but_trusted, is_reserved, only_judged};
+pub use headers::{all_but_trusted, identify, is_reserved, only_judged};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
 use sayso_guard::{Caller, Outcome, Refusal};
 use sayso_net::{FetchError, Outbound, read_body};
@@ -15,13 +15,15 @@ use sayso_protocol::{Identifier, json};
 use serde_json::Value;
 
 use crate::Api;
+use crate::facts::{Informant, NotFound};
 use crate::request::below;
 
 const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
 
 #[derive(Clone)]
 pub struct Upstream {
-    pub base: Identifier,
+    /// `None` for an MCP server that Sayso runs.
+    pub base: Option<Identifier>,
     pub credential: Option<(HeaderName, HeaderValue)>,
     /// How long to wait for an answer to begin. A stream can then last as long as it likes.
     pub timeout: Duration,
@@ -80,18 +82,6 @@ impl Link {
         (axum::Extension(outcome), Refusal::new(status, description)).into_response()
     }
 
-    pub async fn look_up(&self, target: &str) -> Result<Value, FetchError> {
-        let headers =
-            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
-        let response = self.send(Method::GET, target, headers, Body::empty()).await?;
-        if response.status() != StatusCode::OK {
-            return Err(FetchError::Status(response.status()));
-        }
-        let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
-        let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
-        json::parse(&body).map_err(|error| FetchError::Unusable(format!("the answer {error}")))
-    }
-
     async fn send(
         &self,
         method: Method,
@@ -99,15 +89,55 @@ impl Link {
         mut headers: HeaderMap,
         body: Body,
     ) -> Result<Response, FetchError> {
-        let upstream = &self.api.upstream;
-        headers::identify(&mut headers, &self.caller)?;
-        if let Some((name, value)) = &upstream.credential {
+        identify(&mut headers, self.caller.subject(), self.caller.client_id())?;
+        self.api.upstream.send(&self.outbound, method, target, headers, body).await
+    }
+}
+
+impl Informant for Link {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
+        let headers =
+            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        let response = self.send(Method::GET, target, headers, Body::empty()).await?;
+        let (status, failure) = (response.status(), FetchError::Status(response.status()));
+        if failure.is_transient() || status == StatusCode::UNAUTHORIZED {
+            return Err(failure);
+        }
+        if status != StatusCode::OK {
+            return Ok(Err(NotFound(status.to_string())));
+        }
+        let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
+        let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
+        let answer = json::parse(&body);
+        answer.map(Ok).map_err(|error| FetchError::Unusable(format!("the answer {error}")))
+    }
+}
+
+impl Upstream {
+    /// Adds the credential. `target` is below the upstream's own path.
+    pub async fn send(
+        &self,
+        outbound: &Outbound,
+        method: Method,
+        target: &str,
+        mut headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response, FetchError> {
+        let base = self.base.as_ref().ok_or(FetchError::Unusable("it has no URL".to_owned()))?;
+        if let Some((name, value)) = &self.credential {
             headers.insert(name, value.clone());
         }
-        let mut request =
-            Request::builder().method(method).uri(upstream.base.join(target)).body(body)?;
+        let mut request = Request::builder().method(method).uri(base.join(target)).body(body)?;
         *request.headers_mut() = headers;
-        let answer = tokio::time::timeout(upstream.timeout, self.outbound.forward(request));
+        let answer = tokio::time::timeout(self.timeout, outbound.forward(request));
         answer.await.map_err(|_| FetchError::TimedOut)?
     }
 }

@@ -62,6 +62,13 @@ impl Inspected {
             Self { path: path.into(), query: query.into(), body, header: listed.into() };
         Ok((Request::from_parts(head, bytes), inspected))
     }
+
+    /// The arguments of an MCP call, which take the place of a body.
+    pub fn arguments(body: Value) -> Result<Self, Refusal> {
+        refuse_nested_lookalikes(&body)?;
+        let none = || Value::Object(Map::new());
+        Ok(Self { path: none(), query: none(), body, header: none() })
+    }
 }
 
 fn read_body(

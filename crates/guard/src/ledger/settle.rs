@@ -35,7 +35,7 @@ impl Outcome {
 }
 
 /// The id of an open charge.
-pub struct Reservation(pub(super) String);
+pub struct Reservation(pub(crate) String);
 
 impl Reservation {
     /// If this fails the charge stays open, which errs on the side of the budget.

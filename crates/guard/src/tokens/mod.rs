@@ -97,6 +97,17 @@ impl Guard {
     pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
         self.core.authenticate(headers).await.map_err(|it| it.by(&self.core.settings.resource))
     }
+
+    /// Whether a token that was authenticated would still be, for a stream that it opened.
+    #[doc(hidden)]
+    pub async fn is_live(&self, caller: &Caller) -> bool {
+        self.core.require_live(caller).await.is_ok()
+    }
+
+    #[doc(hidden)]
+    pub fn has_expired(&self, caller: &Caller) -> bool {
+        self.core.now() >= caller.claims().exp
+    }
 }
 
 impl Core {

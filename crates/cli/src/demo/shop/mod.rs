@@ -1,5 +1,6 @@
 //! An ordinary API with one API key. It knows nothing of OAuth, agents or approval.
 
+mod mcp;
 mod orders;
 mod products;
 mod records;
@@ -17,9 +18,9 @@ use serde_json::json;
 
 pub fn router(api_key: &str) -> Router {
     let authorization: Arc<str> = format!("Bearer {api_key}").into();
-    products::routes()
-        .merge(orders::routes())
-        .merge(reservations::routes())
+    let shop = products::routes().merge(orders::routes()).merge(reservations::routes());
+    mcp::routes(shop.clone())
+        .merge(shop)
         .layer(from_fn_with_state(authorization, require_key_to_write))
 }
 

@@ -1,0 +1,109 @@
+//! What a client holds between requests. It is in the database, so that any node can take it up.
+
+use std::time::Duration;
+
+use sayso_db::{Db, Expired, Json, Result, Schema};
+use sayso_protocol::{Identifier, secret};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Owner;
+
+pub const SCHEMA: Schema = Schema {
+    name: "gateway",
+    steps: &[include_str!("../../migrations/1.sql")],
+    expired: &[Expired { table: "mcp_handles", key: "hash", condition: "expires_at < $1" }],
+    records: &[],
+};
+
+const SESSION: &str = "session";
+const SESSION_LIFETIME: Duration = Duration::from_hours(30 * 24);
+const CONTINUATION: &str = "continuation";
+const CONTINUATION_LIFETIME: Duration = Duration::from_mins(10);
+/// Of each kind, for one owner. A new one ends the oldest.
+const MAX_HELD: i64 = 100;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Session {
+    /// What the client knows it by.
+    #[serde(skip)]
+    pub handle: String,
+    /// What an HTTP server knows it by. The client never sees this.
+    pub upstream: Option<String>,
+    /// The parameters of `initialize`, to bring a new process to where the last one began.
+    pub greeting: Option<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Continuation {
+    /// The server's own `requestState`.
+    pub state: Option<Value>,
+    /// The charge that the call's last answer will settle.
+    pub charge: Option<String>,
+}
+
+pub struct Handles<'a> {
+    pub db: &'a Db,
+    pub resource: &'a Identifier,
+    pub owner: &'a Owner,
+}
+
+impl Handles<'_> {
+    pub async fn open_session(&self, session: &Session) -> Result<()> {
+        self.keep(SESSION, &[&session.handle], serde_json::json!(session), SESSION_LIFETIME).await
+    }
+
+    pub async fn session(&self, handle: &str) -> Result<Option<Session>> {
+        let query = "SELECT content FROM mcp_handles WHERE hash = $1 AND expires_at > $2";
+        let (hash, now) = (self.hash(SESSION, &[handle]), self.db.clock().now());
+        let found: Option<Json<Session>> = self.db.read().optional(query, &[&hash, &now]).await?;
+        Ok(found.map(|Json(session)| Session { handle: handle.to_owned(), ..session }))
+    }
+
+    pub async fn close_session(&self, handle: &str) -> Result<()> {
+        let mut tx = self.db.write().await?;
+        let hash = self.hash(SESSION, &[handle]);
+        tx.execute("DELETE FROM mcp_handles WHERE hash = $1", &[&hash]).await?;
+        tx.commit().await
+    }
+
+    /// Gives the `requestState` with which `call`, and no other, can be continued.
+    pub async fn suspend(&self, call: &str, continuation: &Continuation) -> Result<String> {
+        let (handle, content) = (secret::generate(), serde_json::json!(continuation));
+        self.keep(CONTINUATION, &[call, &handle], content, CONTINUATION_LIFETIME).await?;
+        Ok(handle)
+    }
+
+    /// Finds it once.
+    pub async fn resume(&self, call: &str, handle: &str) -> Result<Option<Continuation>> {
+        let take = "DELETE FROM mcp_handles WHERE hash = $1 AND expires_at > $2 RETURNING content";
+        let (hash, now) = (self.hash(CONTINUATION, &[call, handle]), self.db.clock().now());
+        let mut tx = self.db.write().await?;
+        let found: Option<Json<Continuation>> = tx.optional(take, &[&hash, &now]).await?;
+        tx.commit().await?;
+        Ok(found.map(|Json(continuation)| continuation))
+    }
+
+    async fn keep(&self, kind: &str, name: &[&str], content: Value, time: Duration) -> Result<()> {
+        let (holder, hash) = (self.hash(kind, &[]), self.hash(kind, name));
+        let mut tx = self.db.write().await?;
+        tx.lock(&holder).await?;
+        tx.execute(
+            "DELETE FROM mcp_handles WHERE holder = $1 AND hash NOT IN
+             (SELECT hash FROM mcp_handles WHERE holder = $1 ORDER BY expires_at DESC LIMIT $2)",
+            &[&holder, &(MAX_HELD - 1)],
+        )
+        .await?;
+        tx.execute(
+            "INSERT INTO mcp_handles (hash, holder, content, expires_at) VALUES ($1, $2, $3, $4)",
+            &[&hash, &holder, &Json(content), &(self.db.clock().now() + time)],
+        )
+        .await?;
+        tx.commit().await
+    }
+
+    fn hash(&self, kind: &str, name: &[&str]) -> String {
+        let Owner { client_id, subject } = self.owner;
+        secret::hash_parts([kind, self.resource.canonical(), client_id, subject].iter().chain(name))
+    }
+}

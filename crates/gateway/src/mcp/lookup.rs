@@ -1,0 +1,40 @@
+//! A lookup is a call to one of the server's tools, in the caller's own session.
+
+use sayso_guard::Caller;
+use sayso_net::FetchError;
+use sayso_protocol::json;
+use serde_json::Value;
+
+use super::relay::Relay;
+use super::wire::{code, take};
+use crate::Api;
+use crate::facts::{Informant, NotFound};
+
+impl Informant for Relay {
+    fn api(&self) -> &Api {
+        &self.peer.server.api
+    }
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    async fn look_up(&self, params: &str) -> Result<Result<Value, NotFound>, FetchError> {
+        let unusable = |cause: &dyn std::fmt::Display| FetchError::Unusable(cause.to_string());
+        let params = serde_json::from_str(params).map_err(|error| unusable(&error))?;
+        let (answer, _) = self.peer.ask("tools/call", params).await.map_err(|it| unusable(&it))?;
+        let result = answer.event.raw("result").map(|raw| json::parse(raw.as_bytes()));
+        let mut result = result.transpose().map_err(|it| unusable(&it))?.unwrap_or_default();
+        let is_invalid = answer.event.error_code() == Some(code::INVALID_PARAMS);
+        if is_invalid || result.get("isError").is_some_and(|it| *it == true) {
+            return Ok(Err(NotFound("an error".to_owned())));
+        }
+        if let Some(structured) = take(&mut result, "structuredContent").filter(|it| !it.is_null())
+        {
+            return Ok(Ok(structured));
+        }
+        let first = result.pointer("/content/0/text").and_then(Value::as_str);
+        let first = first.ok_or_else(|| unusable(&"the tool gave no content"))?;
+        Ok(Ok(json::parse(first.as_bytes()).unwrap_or_else(|_| first.into())))
+    }
+}

@@ -1,0 +1,174 @@
+//! Which rule a tool, prompt or resource falls under.
+
+use std::collections::BTreeMap;
+
+use sayso_guard::{ScopeDescription, quote};
+use serde::Deserialize;
+
+use super::uri;
+use crate::facts::{Piece, Template};
+use crate::route::{Ask, Inspection, Need};
+
+/// The built-in scope, under which a tool or prompt with no rule asks.
+pub const UNRULED_SCOPE: &str = "mcp.call";
+
+pub fn unruled_scope() -> ScopeDescription {
+    ScopeDescription::new("Use a tool", "Make this one call, with the arguments that are shown.")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tool,
+    Prompt,
+    Resource,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Prompt => "prompt",
+            Self::Resource => "resource",
+        }
+    }
+}
+
+/// A name or a URI, or with a final `*` the start of one.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern {
+    pub text: String,
+    pub is_prefix: bool,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = &'static str;
+
+    fn try_from(written: String) -> Result<Self, Self::Error> {
+        let text = written.strip_suffix('*').unwrap_or(&written);
+        if written.is_empty() || text.contains(['*', '{', '}']) {
+            return Err("write it in full, or write its start and then `*`");
+        }
+        Ok(Self { is_prefix: text.len() < written.len(), text: text.to_owned() })
+    }
+}
+
+impl Pattern {
+    fn matches(&self, name: &str) -> bool {
+        if self.is_prefix { name.starts_with(&self.text) } else { name == self.text }
+    }
+
+    fn matches_loosely(&self, loose: &str) -> bool {
+        let own = uri::loose(&self.text);
+        loose.strip_prefix(&own).is_some_and(|rest| {
+            let goes_on = rest.starts_with('/') || !self.text.ends_with('/');
+            rest.is_empty() || (self.is_prefix && goes_on)
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Rule {
+    pub kind: Kind,
+    pub pattern: Pattern,
+    pub treatment: Treatment,
+    /// The owner's word that the tool has done nothing whenever it reports an error.
+    pub error_is_refusal: bool,
+}
+
+#[derive(Clone)]
+pub enum Treatment {
+    Safe,
+    Hidden,
+    Judged(Box<Inspection>),
+}
+
+impl Rule {
+    /// For a tool or prompt that has none. Its arguments are listed like any remaining fields.
+    pub fn unruled(kind: Kind, name: &str) -> Self {
+        let reason = format!("Use the {} {}", kind.noun(), quote(name));
+        let ask = Ask {
+            scope: UNRULED_SCOPE.to_owned(),
+            reason: Template(vec![Piece::Text(reason)]),
+            translations: BTreeMap::new(),
+            above: None,
+            beyond_budget: false,
+            allow_reuse: false,
+        };
+        let inspection = Inspection {
+            body: Default::default(),
+            headers: Vec::new(),
+            lookups: BTreeMap::new(),
+            lines: None,
+            hide: Vec::new(),
+            only: None,
+            amount: None,
+            need: Need::Approval(ask),
+        };
+        let pattern = Pattern { text: name.to_owned(), is_prefix: false };
+        let treatment = Treatment::Judged(Box::new(inspection));
+        Self { kind, pattern, treatment, error_is_refusal: false }
+    }
+
+    pub fn is_safe(&self) -> bool {
+        matches!(self.treatment, Treatment::Safe)
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.treatment, Treatment::Hidden)
+    }
+
+    pub fn inspection(&self) -> Option<&Inspection> {
+        match &self.treatment {
+            Treatment::Judged(inspection) => Some(inspection),
+            Treatment::Safe | Treatment::Hidden => None,
+        }
+    }
+}
+
+/// Exact ones first, and then the longest prefix.
+#[derive(Clone)]
+pub struct Rules(Vec<Rule>);
+
+impl Rules {
+    pub fn new(mut rules: Vec<Rule>) -> Self {
+        rules.sort_by_key(|it| (it.pattern.is_prefix, std::cmp::Reverse(it.pattern.text.len())));
+        Self(rules)
+    }
+
+    pub fn all(&self) -> &[Rule] {
+        &self.0
+    }
+
+    fn of(&self, kind: Kind) -> impl Iterator<Item = &Rule> {
+        self.0.iter().filter(move |rule| rule.kind == kind)
+    }
+
+    /// A URI has none if the server could take it for one that a nearer rule guards.
+    pub fn find(&self, kind: Kind, name: &str) -> Option<&Rule> {
+        if kind != Kind::Resource {
+            return self.of(kind).find(|rule| rule.pattern.matches(name));
+        }
+        let loose = uri::is_plain(name).then(|| uri::loose(name))?;
+        let is_rival = |rule: &Rule| !rule.is_safe() && rule.pattern.matches_loosely(&loose);
+        let nearest = self.of(kind).find(|rule| rule.pattern.matches(name) || is_rival(rule));
+        nearest.filter(|rule| rule.pattern.matches(name))
+    }
+
+    /// Resources are an allowlist, because a server can have many URIs for one thing.
+    pub fn shows(&self, kind: Kind, name: &str) -> bool {
+        self.find(kind, name).map_or(kind != Kind::Resource, |rule| !rule.is_hidden())
+    }
+
+    pub fn is_safe(&self, kind: Kind, name: &str) -> bool {
+        self.find(kind, name).is_some_and(Rule::is_safe)
+    }
+
+    /// Whether every URI that a template can make is safe.
+    pub fn is_wholly_safe(&self, template: &str) -> bool {
+        let start = uri::loose(template.split('{').next().unwrap_or_default());
+        let is_within = |rule: &Rule| uri::loose(&rule.pattern.text).starts_with(&start);
+        self.is_safe(Kind::Resource, template)
+            && self.of(Kind::Resource).all(|rule| rule.is_safe() || !is_within(rule))
+    }
+}

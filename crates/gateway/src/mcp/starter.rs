@@ -1,0 +1,57 @@
+//! Rules for an owner to start from.
+
+use std::collections::HashSet;
+
+use sayso_net::Outbound;
+use sayso_protocol::text::plain;
+use serde_json::Value;
+
+use super::catalog::list_tools;
+use super::wire::text;
+use super::{Kind, UNRULED_SCOPE};
+use crate::Api;
+
+/// An `[[api.tool]]` for each of the server's tools that has no rule. Every one asks, whatever the
+/// server says of it.
+pub async fn starter_rules(api: &Api, outbound: &Outbound) -> Result<Vec<String>, String> {
+    let has_rule =
+        |name| api.mcp.as_ref().is_some_and(|it| it.rules.find(Kind::Tool, name).is_some());
+    let (tools, mut seen) = (list_tools(api, outbound).await?, HashSet::new());
+    let named = tools.iter().filter_map(|tool| Some((text(tool, "name")?, tool)));
+    let new = named.filter(|(name, _)| !has_rule(name) && seen.insert(*name));
+    Ok(new.map(|(name, tool)| rule(name, tool)).collect())
+}
+
+fn rule(name: &str, tool: &Value) -> String {
+    if name.is_empty() || name.contains(['*', '{', '}']) {
+        return comment(&format!("No rule can name the tool `{name}`. Each call to it will ask."));
+    }
+    let properties = tool.pointer("/inputSchema/properties").and_then(Value::as_object);
+    let arguments = Vec::from_iter(properties.into_iter().flatten().map(|(key, _)| selector(key)));
+    let reads_only = tool.pointer("/annotations/readOnlyHint").is_some_and(|it| *it == true);
+    let notes = [
+        text(tool, "description").map(str::to_owned),
+        (!arguments.is_empty()).then(|| format!("Arguments: {}", arguments.join(", "))),
+        reads_only.then(|| {
+            "The server says that it only reads. If so, replace `ask` with `safe = true`."
+                .to_owned()
+        }),
+    ];
+    let notes: String = notes.iter().flatten().map(|note| comment(note)).collect();
+    let reason = toml::Value::from(format!("Use the tool {}", plain(name, 100)));
+    format!(
+        "{notes}[[api.tool]]\nmatch = {}\nask = {{ scope = \"{UNRULED_SCOPE}\", reason = {reason} }}\n",
+        toml::Value::from(name)
+    )
+}
+
+/// On one line, so that the server's words cannot become settings.
+fn comment(words: &str) -> String {
+    format!("# {}\n", plain(words, 200))
+}
+
+fn selector(key: &str) -> String {
+    let is_bare = key.starts_with(|it: char| it.is_ascii_alphabetic())
+        && key.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if is_bare { format!("args.{key}") } else { format!("args['{key}']") }
+}

@@ -1,0 +1,165 @@
+//! The calls in progress at one process, and which of them each of its messages is for.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::{OnceCell, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{Events, new_id, response};
+use crate::mcp::lock;
+use crate::mcp::wire::{Answer, Event, Fault, Message, meta};
+
+/// Messages that can wait in each direction.
+pub const QUEUE: usize = 64;
+
+pub struct Child {
+    pub input: mpsc::Sender<String>,
+    pub stop: CancellationToken,
+    pub usage: watch::Sender<Usage>,
+    pub has_started: AtomicBool,
+    greeted: OnceCell<()>,
+    calls: Mutex<HashMap<String, Call>>,
+}
+
+pub struct Usage {
+    pub leases: usize,
+    last: Instant,
+}
+
+struct Call {
+    events: mpsc::Sender<Event>,
+    is_audience: bool,
+}
+
+/// While there is one, the process is not idle.
+pub struct Lease {
+    child: Arc<Child>,
+    call: Option<String>,
+}
+
+impl Child {
+    pub fn new() -> (Arc<Self>, mpsc::Receiver<String>) {
+        let (input, lines) = mpsc::channel(QUEUE);
+        let child = Self {
+            input,
+            stop: CancellationToken::new(),
+            usage: watch::Sender::new(Usage { leases: 0, last: Instant::now() }),
+            has_started: AtomicBool::new(false),
+            greeted: OnceCell::new(),
+            calls: Mutex::default(),
+        };
+        (Arc::new(child), lines)
+    }
+
+    pub fn lease(self: &Arc<Self>) -> Lease {
+        self.usage.send_modify(|usage| usage.leases += 1);
+        Lease { child: Arc::clone(self), call: None }
+    }
+
+    pub fn idle_for(&self) -> Option<Duration> {
+        let usage = self.usage.borrow();
+        (usage.leases == 0).then(|| usage.last.elapsed())
+    }
+
+    /// Fails every call, and any that comes later.
+    pub fn end(&self) {
+        self.stop.cancel();
+        lock(&self.calls).clear();
+    }
+
+    pub async fn deliver(&self, event: Event, listener: Option<mpsc::Sender<Event>>) {
+        if let Some(id) = addressee(&event) {
+            let call = id.as_str().and_then(|id| Some(lock(&self.calls).get(id)?.events.clone()));
+            if let Some(call) = call {
+                let _ = call.send(event).await;
+            }
+            return;
+        }
+        let call = lock(&self.calls).values().find(|it| it.is_audience).map(|it| it.events.clone());
+        // A request most likely belongs to a call, which must know that it is waiting on the client.
+        let id = event.has("id").then(|| event.get("id"));
+        let audience = if id.is_some() { call.or(listener) } else { listener.or(call) };
+        let is_heard = audience.is_some_and(|audience| audience.try_send(event).is_ok());
+        if id.is_some() && !is_heard {
+            let answer = Answer::from(Fault::not_sent("the client is not listening"));
+            let _ = self.input.try_send(answer.to(id.as_ref()).event.line());
+        }
+    }
+
+    fn ending(&self) -> Fault {
+        if self.has_started.load(Ordering::SeqCst) {
+            Fault::unanswered("the MCP server stopped without an answer, and will be restarted")
+        } else {
+            Fault::not_sent("the MCP server could not be started")
+        }
+    }
+}
+
+fn addressee(event: &Event) -> Option<Value> {
+    if event.is_response() {
+        return Some(event.get("id"));
+    }
+    let params = event.get("params");
+    let subscription = params.get("_meta").and_then(|it| it.get(meta::SUBSCRIPTION));
+    subscription.or(params.get(meta::PROGRESS)).cloned()
+}
+
+impl Lease {
+    /// Repeats the session's `initialize` for a process that has not had it.
+    pub async fn greet(&self, greeting: Option<&Value>) -> Result<(), Fault> {
+        let greet = async {
+            let Some(params) = greeting else { return Ok(()) };
+            let (id, hello) = (new_id(), Message::new("initialize", params.clone()));
+            let answer = async {
+                response(&mut self.child.lease().request(&id, &hello, false).await?, &id).await
+            };
+            if !answer.await.is_ok_and(|answer| answer.has("result")) {
+                self.child.stop.cancel();
+                return Err(Fault::not_sent("the MCP server could not be started"));
+            }
+            let done = Message::new("notifications/initialized", json!({}));
+            let _ = self.child.input.send(done.line(None)).await;
+            Ok(())
+        };
+        self.child.greeted.get_or_try_init(|| greet).await.map(drop)
+    }
+
+    pub async fn request(
+        mut self,
+        id: &str,
+        message: &Message,
+        is_audience: bool,
+    ) -> Result<Events, Fault> {
+        let (events, mut receiver) = mpsc::channel(QUEUE);
+        lock(&self.child.calls).insert(id.to_owned(), Call { events, is_audience });
+        self.call = Some(id.to_owned());
+        let has_ended = self.child.stop.is_cancelled();
+        if has_ended || self.child.input.send(message.line(Some(id))).await.is_err() {
+            return Err(Fault::not_sent("the MCP server has stopped, or could not be started"));
+        }
+        let events = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let ending = stream::once(async move { Err(self.ending()) });
+        Ok(events.map(Ok).chain(ending).boxed())
+    }
+
+    fn ending(&self) -> Fault {
+        self.child.ending()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(id) = &self.call {
+            lock(&self.child.calls).remove(id);
+        }
+        let release = |usage: &mut Usage| {
+            *usage = Usage { leases: usage.leases - 1, last: Instant::now() };
+        };
+        self.child.usage.send_modify(release);
+    }
+}

@@ -1,0 +1,187 @@
+//! Talking to the MCP server, over HTTP or to a process.
+
+mod child;
+mod pool;
+mod process;
+mod streamable;
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use http::StatusCode;
+use pool::{Key, Pool};
+use sayso_net::{Outbound, Shutdown};
+use sayso_protocol::secret;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::handles::Session;
+use super::wire::{Answer, Event, Fault, Message, STATELESS, meta, set};
+use super::{Owner, Settings};
+use crate::Api;
+
+const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
+
+pub type Events = BoxStream<'static, Result<Event, Fault>>;
+
+pub struct Server {
+    pub api: Arc<Api>,
+    pub settings: Arc<Settings>,
+    outbound: Outbound,
+    pool: Option<Arc<Pool>>,
+}
+
+impl Server {
+    /// Once `closing` has begun, each process ends as soon as it has no call.
+    pub fn of(api: &Arc<Api>, outbound: &Outbound, closing: &Shutdown) -> Option<Arc<Self>> {
+        let settings = api.mcp.clone()?;
+        let pool = settings.program.clone().map(|it| Pool::new(&api.name, it, closing.clone()));
+        Some(Arc::new(Self { api: Arc::clone(api), settings, outbound: outbound.clone(), pool }))
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.pool.is_some()
+    }
+}
+
+/// The server as one owner reaches it, in one session or in none.
+#[derive(Clone)]
+pub struct Peer {
+    pub server: Arc<Server>,
+    pub owner: Owner,
+    pub version: Option<&'static str>,
+    pub session: Option<Session>,
+}
+
+/// What the server sends because of one request.
+pub struct Exchange {
+    pub status: StatusCode,
+    /// The session that an HTTP server opened.
+    pub session: Option<String>,
+    pub events: Events,
+}
+
+pub fn new_id() -> String {
+    format!("sayso-{}", secret::id())
+}
+
+impl Peer {
+    pub fn is_stateless(&self) -> bool {
+        self.version == Some(STATELESS)
+    }
+
+    fn key(&self) -> Key {
+        (self.owner.clone(), self.session.as_ref().map(|session| session.handle.clone()))
+    }
+
+    /// With `is_audience`, it also gets what a process says without naming a request.
+    pub async fn request(
+        &self,
+        id: &str,
+        message: &Message,
+        is_audience: bool,
+    ) -> Result<Exchange, Fault> {
+        let Some(pool) = &self.server.pool else {
+            return streamable::request(self, id, message).await;
+        };
+        let lease = pool.lease(self.key())?;
+        let greeting = self.session.as_ref().and_then(|session| session.greeting.as_ref());
+        let patience = self.server.api.upstream.timeout;
+        let sending = async {
+            lease.greet(greeting).await?;
+            lease.request(id, message, is_audience).await
+        };
+        let events = timeout(patience, sending).await.map_err(|_| {
+            self.stop_process();
+            Fault::not_sent("the MCP server took no request in time, and will be restarted")
+        })?;
+        Ok(Exchange { status: StatusCode::OK, session: None, events: events? })
+    }
+
+    /// A request of the gateway's own. Also gives the session that it opened.
+    pub async fn ask(
+        &self,
+        method: &str,
+        mut params: Value,
+    ) -> Result<(Answer, Option<String>), Fault> {
+        if self.is_stateless() {
+            let own = json!({
+                meta::VERSION: STATELESS,
+                meta::CLIENT: client_info(),
+                meta::CAPABILITIES: {},
+            });
+            set(&mut params, "_meta", own);
+        }
+        let id = new_id();
+        let Exchange { status, session, mut events } =
+            self.request(&id, &Message::new(method, params), false).await?;
+        let answer = timeout(self.server.api.upstream.timeout, response(&mut events, &id)).await;
+        let event = answer.map_err(|_| self.give_up())??;
+        Ok((Answer { status, event }, session))
+    }
+
+    /// Sends a notification or a response.
+    pub async fn tell(&self, line: String) -> Result<(), Fault> {
+        match &self.server.pool {
+            Some(pool) => pool.tell(&self.key(), line),
+            None => streamable::tell(self, line).await,
+        }
+    }
+
+    pub async fn cancel(&self, id: &str) {
+        // A stateless HTTP server learns it from the closed connection.
+        if self.server.is_program() || !self.is_stateless() {
+            let notice = Message::new("notifications/cancelled", json!({"requestId": id}));
+            let _ = self.tell(notice.line(None)).await;
+        }
+    }
+
+    /// What the server says outside any request.
+    pub async fn listen(&self) -> Result<Events, Fault> {
+        match &self.server.pool {
+            Some(pool) => Ok(pool.listen(self.key())),
+            None => streamable::listen(self).await,
+        }
+    }
+
+    /// Ends the session at the server, which need not agree.
+    pub async fn close(&self) {
+        self.stop_process();
+        if self.session.as_ref().is_some_and(|session| session.upstream.is_some()) {
+            streamable::close(self).await;
+        }
+    }
+
+    /// For a server that has been silent too long.
+    pub fn give_up(&self) -> Fault {
+        tracing::warn!(api = self.server.api.name, "the MCP server did not answer in time");
+        self.stop_process();
+        let remedy = if self.server.is_program() { ", and will be restarted" } else { "" };
+        Fault::unanswered(format!("the MCP server did not answer in time{remedy}"))
+    }
+
+    fn stop_process(&self) {
+        if let Some(pool) = &self.server.pool {
+            pool.stop(&self.key());
+        }
+    }
+}
+
+pub fn client_info() -> Value {
+    json!({"name": "sayso", "version": env!("CARGO_PKG_VERSION")})
+}
+
+pub async fn next(events: &mut Events) -> Result<Event, Fault> {
+    let event = events.next().await;
+    event.unwrap_or_else(|| Err(Fault::unanswered("the MCP server stopped without an answer")))
+}
+
+async fn response(events: &mut Events, id: &str) -> Result<Event, Fault> {
+    loop {
+        let event = next(events).await?;
+        if event.is_response() && event.get("id") == id {
+            return Ok(event);
+        }
+    }
+}

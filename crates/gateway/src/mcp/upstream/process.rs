@@ -1,0 +1,123 @@
+//! One process, from its start until it is reaped.
+
+use std::future::pending;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use sayso_protocol::text;
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, Command};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::MAX_MESSAGE_BYTES;
+use super::child::Child;
+use super::pool::{Key, Pool};
+use crate::mcp::wire::Event;
+use crate::mcp::{Owner, Program};
+
+/// From closing its input until it is killed.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub async fn supervise(
+    pool: Arc<Pool>,
+    key: Key,
+    child: Arc<Child>,
+    input: mpsc::Receiver<String>,
+) {
+    let api = pool.api.as_str();
+    let Some(_place) = child.stop.run_until_cancelled(pool.room.acquire()).await else {
+        return child.end();
+    };
+    let mut process = match command(&pool.program, &key.0).spawn() {
+        Ok(process) => process,
+        Err(error) => {
+            let program = pool.program.path.display();
+            tracing::error!(api, %program, %error, "the MCP server could not be started");
+            return child.end();
+        }
+    };
+    child.has_started.store(true, Ordering::SeqCst);
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (process.stdin.take(), process.stdout.take(), process.stderr.take())
+    else {
+        return child.end();
+    };
+    let logging = tokio::spawn(log(api.to_owned(), stderr));
+    let mut output = lines(stdout);
+    let reading = async {
+        while let Some(Ok(line)) = output.next().await {
+            // Many servers print a banner there, too.
+            if let Some(event) = Event::parse(&line) {
+                child.deliver(event, pool.listener(&key)).await;
+            }
+        }
+        tracing::warn!(api, "the MCP server stopped, or sent too large a message");
+    };
+    tokio::select! {
+        () = reading => {}
+        () = write(stdin, input) => {}
+        () = pool.until_spare(&child) => {}
+        () = child.stop.cancelled() => {}
+    }
+    child.end();
+
+    // Its input is closed by now, which asks it to end.
+    let _ = timeout(GRACE, async { while let Some(Ok(_)) = output.next().await {} }).await;
+    kill_group(&process);
+    let _ = process.kill().await;
+    let last_words = logging.abort_handle();
+    let _ = timeout(GRACE, logging).await;
+    last_words.abort();
+}
+
+fn command(program: &Program, owner: &Owner) -> Command {
+    let mut command = Command::new(&program.path);
+    command.args(&program.arguments).current_dir(&program.directory);
+    command.env_clear().envs(&program.env);
+    command.env("SAYSO_SUBJECT", &owner.subject).env("SAYSO_CLIENT_ID", &owner.client_id);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    #[cfg(unix)]
+    command.process_group(0);
+    command
+}
+
+/// A launcher such as `npx` runs the server as a child of its own. The leader has not been waited
+/// for, so the group's id is still its own.
+#[cfg(unix)]
+fn kill_group(process: &tokio::process::Child) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    if let Some(group) = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+}
+
+#[cfg(not(unix))]
+fn kill_group(_: &tokio::process::Child) {}
+
+fn lines<R: AsyncRead>(reader: R) -> FramedRead<R, AnyDelimiterCodec> {
+    let codec = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_MESSAGE_BYTES);
+    FramedRead::new(reader, codec)
+}
+
+/// Never returns, because a process that has stopped reading may still have answers to give.
+async fn write(mut stdin: ChildStdin, mut input: mpsc::Receiver<String>) {
+    while let Some(line) = input.recv().await {
+        if stdin.write_all((line + "\n").as_bytes()).await.is_err() {
+            break;
+        }
+    }
+    pending().await
+}
+
+async fn log(api: String, stderr: ChildStderr) {
+    let mut lines = lines(stderr);
+    while let Some(Ok(line)) = lines.next().await {
+        let line = text::plain(&String::from_utf8_lossy(&line), 1000);
+        tracing::info!(api, line, "the MCP server wrote");
+    }
+}

@@ -1,0 +1,125 @@
+//! A server that is reached over Streamable HTTP. No header of the client's passes as it came.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::body::Body;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use sayso_net::{FetchError, media_type, read_body};
+use serde_json::json;
+use sse_stream::SseByteStream;
+
+use super::{Events, Exchange, MAX_MESSAGE_BYTES, Peer};
+use crate::mcp::wire::{Event, Fault, Message, SESSION_HEADER, VERSION_HEADER, mirrors};
+
+pub async fn request(peer: &Peer, id: &str, message: &Message) -> Result<Exchange, Fault> {
+    let headers = if peer.is_stateless() { mirrors(message) } else { HeaderMap::new() };
+    let response = send(peer, Method::POST, headers, message.line(Some(id))).await?;
+    let status = response.status();
+    let session = response.headers().get(SESSION_HEADER).and_then(|it| it.to_str().ok());
+    let session = session.map(str::to_owned);
+    if status.is_success() && is_stream(&response) {
+        return Ok(Exchange { status, session, events: events(response) });
+    }
+    let body = read_body(response.into_body(), MAX_MESSAGE_BYTES).await.unwrap_or_default();
+    let event = Event::parse(&body).filter(|it| status.is_success() || it.has("error"));
+    let mut event = event.ok_or_else(|| unusable(status))?;
+    // An error from the transport has no id.
+    if !event.has("id") {
+        event.set("id", &json!(id));
+    }
+    Ok(Exchange { status, session, events: stream::iter([Ok(event)]).boxed() })
+}
+
+pub async fn tell(peer: &Peer, line: String) -> Result<(), Fault> {
+    let status = send(peer, Method::POST, HeaderMap::new(), line).await?.status();
+    if status.is_success() { Ok(()) } else { Err(unusable(status)) }
+}
+
+pub async fn listen(peer: &Peer) -> Result<Events, Fault> {
+    let response = send(peer, Method::GET, HeaderMap::new(), String::new()).await?;
+    if response.status().is_success() && is_stream(&response) {
+        return Ok(events(response));
+    }
+    Err(unusable(response.status()))
+}
+
+pub async fn close(peer: &Peer) {
+    let _ = send(peer, Method::DELETE, HeaderMap::new(), String::new()).await;
+}
+
+async fn send(
+    peer: &Peer,
+    method: Method,
+    mut headers: HeaderMap,
+    body: String,
+) -> Result<Response, Fault> {
+    let (api, owner) = (&peer.server.api, &peer.owner);
+    headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    if method == Method::POST {
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    }
+    let session = peer.session.as_ref().and_then(|session| session.upstream.as_deref());
+    for (name, value) in [(VERSION_HEADER, peer.version), (SESSION_HEADER, session)] {
+        if let Some(value) = value.and_then(|it| HeaderValue::try_from(it).ok()) {
+            headers.insert(name, value);
+        }
+    }
+    let has_slash = api.upstream.base.as_ref().is_some_and(|it| it.url().path().ends_with('/'));
+    let sending = async {
+        crate::proxy::identify(&mut headers, &owner.subject, &owner.client_id)?;
+        let target = if has_slash { "/" } else { "" };
+        api.upstream.send(&peer.server.outbound, method, target, headers, Body::from(body)).await
+    };
+    let error = match sending.await {
+        Ok(response) => match response.status() {
+            StatusCode::NOT_FOUND if session.is_some() => return Err(Fault::no_session()),
+            // Passed on, these would make the client drop its own login.
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                FetchError::Status(status)
+            }
+            _ => return Ok(response),
+        },
+        Err(error) => error,
+    };
+    tracing::warn!(api = api.name, %error, "the upstream failed");
+    Err(match error {
+        FetchError::Status(_) => Fault::not_sent("the MCP server refused the gateway's credential"),
+        FetchError::NotSent(_) | FetchError::Unusable(_) => {
+            Fault::not_sent("the MCP server could not be reached")
+        }
+        FetchError::Broken(_) => Fault::unanswered("the MCP server stopped without an answer"),
+        FetchError::TimedOut => Fault::unanswered("the MCP server did not answer in time"),
+    })
+}
+
+fn unusable(status: StatusCode) -> Fault {
+    if status.is_client_error() {
+        return Fault::http(status, format!("the MCP server answered {status}"));
+    }
+    Fault::unanswered(format!("the MCP server answered {status}, with no message that can be read"))
+}
+
+fn is_stream(response: &Response) -> bool {
+    media_type(response.headers()).is_some_and(|it| it.essence_str() == "text/event-stream")
+}
+
+/// Without their ids, so that no client asks to resume: replayed answers would not be filtered.
+fn events(response: Response) -> Events {
+    let unfinished = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&unfinished);
+    let bytes = response.into_body().into_data_stream().take_while(move |chunk| {
+        let length = chunk.as_ref().map_or(0, |chunk| chunk.len());
+        ready(counted.fetch_add(length, Ordering::Relaxed) <= MAX_MESSAGE_BYTES)
+    });
+    let blocks = SseByteStream::new(bytes).take_while(|block| ready(block.is_ok()));
+    let events = blocks.filter_map(move |block| {
+        unfinished.store(0, Ordering::Relaxed);
+        let data = block.ok().and_then(|block| block.data);
+        ready(data.and_then(|data| Event::parse(data.as_bytes())).map(Ok))
+    });
+    events.boxed()
+}

@@ -1,0 +1,48 @@
+//! JSON-RPC messages as MCP uses them.
+
+mod event;
+mod fault;
+mod headers;
+mod message;
+mod methods;
+
+pub use event::{Answer, Event};
+pub use fault::{Fault, code};
+pub use headers::{SESSION_HEADER, VERSION_HEADER, check_mirrors, mirrors, version};
+pub use message::{Incoming, Message};
+pub use methods::{admit, retain_keys};
+use serde_json::Value;
+
+/// The revision without sessions, in which every request names its version.
+pub const STATELESS: &str = "2026-07-28";
+/// The newest revision that begins with `initialize`.
+pub const WITH_SESSIONS: &str = "2025-11-25";
+/// The last two are for older servers, and pass as far as they agree with the others.
+pub const VERSIONS: [&str; 5] =
+    [STATELESS, WITH_SESSIONS, "2025-06-18", "2025-03-26", "2024-11-05"];
+
+/// Keys of `_meta`.
+pub mod meta {
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+    pub const AUTHORIZATION: &str = "io.modelcontextprotocol/authorization";
+    pub const PROGRESS: &str = "progressToken";
+}
+
+pub fn text<'a>(object: &'a Value, member: &str) -> Option<&'a str> {
+    object.get(member)?.as_str()
+}
+
+/// Does nothing to what is not an object.
+pub fn set(object: &mut Value, member: &str, value: impl Into<Value>) {
+    if let Some(members) = object.as_object_mut() {
+        members.insert(member.to_owned(), value.into());
+    }
+}
+
+pub fn take(object: &mut Value, member: &str) -> Option<Value> {
+    object.as_object_mut()?.remove(member)
+}
