@@ -18,6 +18,7 @@ mod guard;
 mod held;
 mod home;
 mod ledger;
+mod mcp;
 mod notifications;
 mod oauth;
 mod operation;

@@ -1,0 +1,106 @@
+//! Bounded tools.
+
+use serde_json::{Value, json};
+
+use super::Stage;
+use super::client::{Mcp, answer, done, not_done};
+
+fn buying(keys: &str) -> String {
+    format!(
+        r#"
+[[api.tool]]
+match = "buy"
+lookup.item = {{ tool = "price", arguments = {{ item = "{{args.item}}", fresh = true }} }}
+bounded.type = "transaction_authority"
+bounded.action = "purchase"
+bounded.amount = {{ price = "{{item.usd}}", quantity = "{{args.count}}", currency = "USD" }}
+{keys}
+"#
+    )
+}
+
+/// A client whose token holds a work of 60 USD.
+async fn with_work(stage: &Stage) -> Mcp {
+    let work = json!([{
+        "type": "transaction_authority",
+        "domain": "ecommerce",
+        "actions": ["purchase"],
+        "boundary": {"total_amount_limit": {"value": 60, "currency": "USD"}},
+    }]);
+    Mcp::log_in(&stage.world, &stage.alice, &[("authorization_details", &work.to_string())]).await
+}
+
+fn mice(count: u32) -> Value {
+    json!({"item": 7, "count": count})
+}
+
+async fn unknown_charges(stage: &Stage) -> i64 {
+    sayso_gateway::count_unknown(stage.world.db()).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_tool_is_charged_the_price_that_the_server_gives() {
+    let stage = Stage::start("", &buying("")).await;
+    let client = with_work(&stage).await;
+    done(&client.call("buy", json!({"item": 7, "count": 2, "usd": "0.01"})).await);
+    assert_eq!(stage.calls("price"), [json!({"item": 7, "fresh": true})]);
+
+    let over = client.call("buy", mice(1)).await;
+    not_done(&over, "10.00 USD is left");
+    let denial = &over["result"]["_meta"]["io.modelcontextprotocol/authorization"];
+    assert_eq!(denial["remediationHints"][0]["type"], "authorization_remediation", "{over}");
+    not_done(&client.call("buy", json!({"item": 0, "count": 1})).await, "does not know");
+    not_done(&stage.stateless().await.call("buy", mice(1)).await, "needs an approved work");
+    assert_eq!(stage.calls("buy").len(), 1);
+}
+
+#[tokio::test]
+async fn a_tools_error_stays_charged_unless_the_rule_calls_it_a_refusal() {
+    for (keys, unknown) in [("", 1), ("error_is_refusal = true", 0)] {
+        let stage = Stage::start("", &buying(keys)).await;
+        let client = with_work(&stage).await;
+        not_done(&client.call("buy", json!({"item": 7, "count": 2, "fail": true})).await, "Sold");
+        assert_eq!(unknown_charges(&stage).await, unknown);
+        assert_eq!(client.call("buy", mice(2)).await["result"]["isError"], unknown == 1);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_needs_more_input_is_charged_once_and_settled_by_its_last_answer() {
+    let stage = Stage::start("", &buying("")).await;
+    let client = with_work(&stage).await;
+    let mut params = json!({"name": "buy", "arguments": {"item": 7, "count": 1, "confirm": true}});
+    let first = client.ask("tools/call", params.clone()).await;
+    assert_eq!(unknown_charges(&stage).await, 1);
+    params["requestState"] = first["result"]["requestState"].clone();
+    params["inputResponses"] = json!({});
+    done(&client.ask("tools/call", params).await);
+    assert_eq!(unknown_charges(&stage).await, 0);
+    not_done(&client.call("buy", mice(2)).await, "35.00 USD is left");
+}
+
+#[tokio::test]
+async fn a_large_call_inside_a_work_asks_and_is_charged_to_it() {
+    let ask = r#"ask = { above = "30 USD", scope = "notes.write", reason = "Buy {item.name}" }"#;
+    let stage = Stage::start("", &buying(ask)).await;
+    let client = with_work(&stage).await;
+    let (call, page) = client.waiting_call("buy", mice(2)).await;
+    stage.alice.open(&page).await.shows("Buy “Mouse”").shows("50.00 USD");
+    stage.alice.approve(&page).await;
+    done(&answer(call).await);
+    not_done(&client.call("buy", mice(1)).await, "10.00 USD is left");
+}
+
+#[tokio::test]
+async fn beyond_the_budget_a_rule_can_ask_for_that_one_call() {
+    let ask = r#"ask = { beyond_budget = true, scope = "notes.write", reason = "Pay {amount}" }"#;
+    let stage = Stage::start("", &buying(ask)).await;
+    let client = with_work(&stage).await;
+    done(&client.call("buy", mice(2)).await);
+    let (call, page) = client.waiting_call("buy", mice(3)).await;
+    stage.alice.open(&page).await.shows("Pay 75.00 USD");
+    stage.alice.approve(&page).await;
+    done(&answer(call).await);
+    assert_ne!(client.waiting_call("buy", mice(3)).await.1, page);
+    assert_eq!(stage.calls("buy"), [mice(2), mice(3)]);
+}
