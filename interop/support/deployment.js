@@ -6,12 +6,13 @@ import { basename, join } from "node:path";
 import { Program, ROOT, SAYSO, temporaryDirectory } from "./programs.js";
 
 /**
- * `types` and `policy` are paths in this repository, `more` is added to the configuration, and
- * `under` is a command that runs the server. Gives the server, and a way to add an agent.
+ * `types` and `policy` are paths in this repository, `edit` changes the page's configuration,
+ * `more` is added to it, and `under` is a command that runs the server. Gives the server, and a way
+ * to add an agent.
  */
 export async function deploy(page, options) {
   const { issuer, resource, upstream, user, types = [], more = "", under = [] } = options;
-  const { policy, manager } = options;
+  const { policy, manager, edit = (api) => api } = options;
   const directory = temporaryDirectory();
   const config = join(directory, "sayso.toml");
   const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
@@ -25,7 +26,7 @@ export async function deploy(page, options) {
   const listed = `types = ${JSON.stringify(types.map((path) => basename(path)))}\n`;
   const rules = policy ? `\npolicy = ${JSON.stringify(join(ROOT, policy))}` : "";
   const initial = readFileSync(config, "utf8").replace(/^\[server\]$/m, (table) => table + rules);
-  writeFileSync(config, listed + initial + api + more);
+  writeFileSync(config, listed + initial + edit(api) + more);
 
   await sayso(["user", "add", user.username, "--password-stdin"], user.password).output();
   if (manager) {

@@ -23,11 +23,13 @@ export class Program {
   stdout = "";
   stderr = "";
 
-  constructor(file, args, { input, env } = {}) {
+  constructor(file, args, { input, env, keepInput = false } = {}) {
     this.child = spawn(file, args, { env: { ...process.env, ...env } });
     this.child.stdout.setEncoding("utf8").on("data", (text) => (this.stdout += text));
     this.child.stderr.setEncoding("utf8").on("data", (text) => (this.stderr += text));
-    this.child.stdin.end(input);
+    if (!keepInput) {
+      this.child.stdin.end(input);
+    }
     running.add(this);
     this.ended = once(this.child, "close").finally(() => running.delete(this));
   }

@@ -102,7 +102,10 @@ async fn handle(
     name: &mut Option<String>,
 ) -> Result<Response, Refusal> {
     let here = Vec::from_iter(
-        gateway.apis.iter().filter(|it| gateway.has_one_origin || is_for_host(&it.api.resource, &request)),
+        gateway
+            .apis
+            .iter()
+            .filter(|it| gateway.has_one_origin || is_for_host(&it.api.resource, &request)),
     );
     let on_host = || here.iter().copied();
     if let Some(document) = on_host().find_map(|it| it.guard.document(&request)) {

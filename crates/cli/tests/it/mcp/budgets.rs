@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Stage;
 use super::client::{Mcp, answer, done, not_done};
+use crate::world::eventually;
 
 fn buying(keys: &str) -> String {
     format!(
@@ -13,6 +14,7 @@ match = "buy"
 lookup.item = {{ tool = "price", arguments = {{ item = "{{args.item}}", fresh = true }} }}
 bounded.type = "transaction_authority"
 bounded.action = "purchase"
+bounded.facts.operation = "ecommerce.purchase"
 bounded.amount = {{ price = "{{item.usd}}", quantity = "{{args.count}}", currency = "USD" }}
 {keys}
 "#
@@ -52,6 +54,28 @@ async fn a_tool_is_charged_the_price_that_the_server_gives() {
     not_done(&client.call("buy", json!({"item": 0, "count": 1})).await, "does not know");
     not_done(&stage.stateless().await.call("buy", mice(1)).await, "needs an approved work");
     assert_eq!(stage.calls("buy").len(), 1);
+}
+
+#[tokio::test]
+async fn a_stock_client_spends_is_stopped_stays_logged_in_and_goes_on_after_renewal() {
+    let offer = r#"
+default_work.type = "transaction_authority"
+default_work.domain = "ecommerce"
+default_work.boundary.total_amount_limit = { value = 60, currency = "USD" }
+"#;
+    let stage = Stage::start(offer, &buying("")).await;
+    let client = stage.in_session().await;
+    done(&client.call("buy", mice(2)).await);
+    let stopped = client.call("buy", mice(1)).await;
+    not_done(&stopped, "10.00 USD is left");
+    done(&client.call("read_note", json!({})).await);
+
+    let advice = stopped["result"]["content"][0]["text"].as_str().unwrap();
+    let page = stage.alice.open(advice.rsplit_once("renew your budget at ").unwrap().1).await;
+    stage.alice.submit(page.form_with("terms").unwrap(), &[("budget", "give")]).await;
+    eventually(async || client.call("buy", mice(1)).await["result"]["isError"] != true).await;
+    assert_eq!(stage.calls("buy"), [mice(2), mice(1)]);
+    not_done(&client.call("buy", mice(2)).await, "35.00 USD is left");
 }
 
 #[tokio::test]

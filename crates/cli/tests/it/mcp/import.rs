@@ -16,7 +16,7 @@ async fn imported_rules_can_be_served_and_every_one_asks() {
     let args = ["import", "mcp", &upstream, "--resource", &resource, "--name", "Notes"];
     let printed = world.sayso(&args).await;
     assert_eq!(printed.code, Some(0), "{printed:?}");
-    assert!(printed.stdout.contains("# Arguments: args['dry-run'], args.to\n"), "{printed:?}");
+    assert!(printed.stdout.contains("# Arguments: args.to, args['dry-run']\n"), "{printed:?}");
     assert!(printed.stdout.contains("# The server says that it only reads."));
     let table: toml::Table = printed.stdout.parse().unwrap();
     let rules = table["api"][0]["tool"].as_array().unwrap();

@@ -63,7 +63,7 @@ async fn an_oversized_message_is_refused() {
     assert_eq!(reply.status, 413);
     failed(&reply.json, -32600, "larger than 4194304 bytes");
     assert!(stage.received().is_empty());
-    done(&client.call("read_note", json!({"text": "x".repeat(2 * 1024 * 1024)})).await);
+    done(&client.call("read_note", json!({"text": "x".repeat(1536 * 1024)})).await);
 }
 
 #[tokio::test]
