@@ -107,6 +107,21 @@ async fn demo_json_describes_a_running_shop() {
     }
 }
 
+#[tokio::test]
+async fn a_token_that_names_no_resource_is_for_the_shop_and_not_its_mcp_endpoint() {
+    let place = Demo::new();
+    let (_running, demo) = place.serve("").await;
+    let agent = &demo["agents"][0];
+    let request = http(&demo)
+        .post(format!("{}/token", text(&demo["issuer"])))
+        .basic_auth(text(&agent["client_id"]), agent["client_secret"].as_str())
+        .form(&[("grant_type", "client_credentials")]);
+    let token = Reply::to(request).await.text("access_token").to_owned();
+    assert_eq!(get(&demo, &token, "/orders").await, json!([]));
+    let refused = Reply::to(http(&demo).post(text(&demo["mcp"])).bearer_auth(token)).await;
+    assert!(refused.refused(401, "invalid_token").contains("another resource"));
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_second_run_keeps_the_people_the_agents_and_the_keys() {

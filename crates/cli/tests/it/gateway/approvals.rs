@@ -101,3 +101,14 @@ async fn a_token_revoked_while_its_body_is_on_the_way_is_refused() {
     assert_eq!(finish(stream, &note).await, 401);
     assert!(visit.received().is_empty());
 }
+
+#[tokio::test]
+async fn a_route_with_an_amount_asks_only_above_its_threshold() {
+    let keys = "ask.above = \"50 USD\"\namount = { price = \"{body.usd}\", currency = \"USD\" }";
+    let visit = start_with(&asking("POST /tips", "Tip {amount}", keys), notebook()).await;
+    let tip = |usd| call("POST /tips").json(json!({"usd": usd}));
+    visit.send(&tip(50)).await.ok();
+    assert_eq!(visit.send(&tip(-51)).await.status, 400);
+    visit.send_approved(&tip(51)).await.ok();
+    assert_eq!(visit.received(), ["POST /tips"; 2]);
+}

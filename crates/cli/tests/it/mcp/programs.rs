@@ -23,6 +23,7 @@ while read -r line; do
         *'"notifications/initialized"'*) greeted=yes ;;
         *'"pid"'*) say $$ ;;
         *'"state"'*) say "$greeted $SAYSO_SUBJECT $COLOUR $TOKEN ${CARGO_PKG_NAME:-none}" ;;
+        *'"flood"'*) head -c 17000000 /dev/zero ;;
         *'"hang"'*) sleep 600 ;;
         *'"die"'* | *'"server/discover"'*) exit 1 ;;
     esac
@@ -30,7 +31,7 @@ done
 "#;
 
 async fn start(keys: &str) -> Stage {
-    let rules = ["pid", "state", "hang", "die"]
+    let rules = ["pid", "state", "flood", "hang", "die"]
         .map(|name| format!("[[api.tool]]\nmatch = {name:?}\nsafe = true\n"));
     let toml = format!("{API}command = [\"sh\", \"server.sh\"]\n{keys}\n{}", rules.concat());
     let setup = World::setup().toml(&toml).file("server.sh", SERVER).file("token", "sesame\n");
@@ -81,6 +82,15 @@ async fn a_process_that_dies_or_hangs_fails_its_call_and_is_restarted() {
         assert_ne!(pid(&client).await, old);
         until_gone(&old).await;
     }
+}
+
+#[tokio::test]
+async fn a_process_that_sends_too_large_a_message_is_restarted() {
+    let stage = start("").await;
+    let client = stage.in_session().await;
+    let old = pid(&client).await;
+    failed(&client.call("flood", json!({})).await, -32603, "stopped without an answer");
+    assert_ne!(pid(&client).await, old);
 }
 
 #[tokio::test]

@@ -71,6 +71,11 @@ async fn answer(headers: HeaderMap, Json(message): Json<Value>) -> Response {
             let last = response(said("Slowly", false));
             return events(vec![notice("notifications/progress", progress), last]);
         }
+        "subscriptions/listen" => {
+            let meta = json!({"io.modelcontextprotocol/subscriptionId": id});
+            let granted = json!({"_meta": meta, "notifications": params["notifications"]});
+            return events(vec![notice("notifications/subscriptions/acknowledged", granted)]);
+        }
         "tools/call" => call(params, &headers),
         _ => json!({}),
     };

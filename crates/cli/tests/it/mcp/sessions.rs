@@ -4,9 +4,11 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Stage;
-use super::client::{Mcp, done, failed};
+use super::client::{Mcp, answer, done, failed};
 use super::server::SESSION;
 use crate::world::{Events, Reply};
+
+const PUBLIC: &str = "[[api.mcp_resource]]\nmatch = \"notes://public/*\"\nsafe = true";
 
 #[tokio::test]
 async fn a_session_is_its_owners_alone() {
@@ -61,13 +63,27 @@ async fn neither_side_is_offered_what_the_gateway_would_refuse() {
 
 #[tokio::test]
 async fn a_stream_tells_only_of_what_is_safe_and_ends_with_its_token() {
-    let rule = "[[api.mcp_resource]]\nmatch = \"notes://public/*\"\nsafe = true";
-    let stage = Stage::start("", rule).await;
+    let stage = Stage::start("", PUBLIC).await;
     let client = stage.in_session().await;
     let mut stream = Events::open(client.http(Method::GET, &[])).await;
     assert_eq!(stream.event().await.unwrap().1["params"]["uri"], "notes://public/menu");
     client.oauth.post("/revoke", &[("token", &client.token)]).await.ok();
     assert_eq!(stream.event().await, None);
+}
+
+#[tokio::test]
+async fn a_subscription_covers_only_what_is_safe_and_is_closed_when_sayso_stops() {
+    let mut stage = Stage::start("", PUBLIC).await;
+    let uris = json!({"resourceSubscriptions": ["notes://public/menu", "notes://private/diary"]});
+    let client = stage.stateless().await;
+    let listen = client.request("subscriptions/listen", json!({"notifications": uris}), &[]);
+    let mut stream = Events::open(listen).await;
+    let granted = stream.event().await.unwrap().1["params"].take();
+    assert_eq!(granted["notifications"]["resourceSubscriptions"], json!(["notes://public/menu"]));
+    stage.world.stop().await;
+    let closed = answer(stream).await;
+    assert_eq!(closed["result"]["resultType"], "complete");
+    assert_eq!(closed["id"], granted["_meta"]["io.modelcontextprotocol/subscriptionId"]);
 }
 
 #[tokio::test]

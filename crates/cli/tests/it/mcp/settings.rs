@@ -7,6 +7,18 @@ use sayso_cli::Config;
 use crate::world::World;
 
 #[tokio::test]
+async fn the_manuals_examples_are_valid() {
+    let manual = include_str!("../../../../../docs/mcp.md");
+    let examples = manual.split("```toml").skip(1).filter_map(|it| it.split("```").next());
+    let program = toml::Value::from(env!("CARGO_BIN_EXE_sayso")).to_string();
+    let api = String::from_iter(examples).replace("\"mcp-server-filesystem\"", &program);
+    let world = World::start().await;
+    fs::write(world.config(), fs::read_to_string(world.config()).unwrap() + &api).unwrap();
+    let checked = world.sayso(&["check"]).await;
+    assert!(checked.stdout.contains("(Files), MCP rules: 6"), "{checked:?}");
+}
+
+#[tokio::test]
 async fn a_mistake_is_refused_with_its_fix() {
     let world = World::start().await;
     let valid = fs::read_to_string(world.config()).unwrap();
