@@ -29,9 +29,9 @@ async function connect(button = "Approve") {
   return flow.finish(person.page.url());
 }
 
-async function listProducts({ access_token }) {
-  const url = new URL("/products", demo.resource);
-  const response = await oauth.fetchProtectedResource(client, access_token, url, "GET");
+async function listProducts({ access_token }, options) {
+  const request = [new URL("/products", demo.resource), "GET", undefined, undefined, options];
+  const response = await oauth.fetchProtectedResource(client, access_token, ...request);
   assert.equal(response.status, 200);
   assert.ok((await response.json()).some((product) => product.sku === "laptop"));
 }
@@ -99,6 +99,22 @@ test("revoking a refresh token ends its access token too", async () => {
     error: "invalid_grant",
   });
 });
+
+for (const algorithm of ["ES256", "EdDSA", "PS256"]) {
+  test(`a token that is bound to an ${algorithm} key by DPoP is useless without it`, async () => {
+    const handle = async () => oauth.getDPoPHandle(client, await oauth.randomDPoPKeyPair(algorithm));
+    const [own, other] = [{ DPoP: await handle() }, { DPoP: await handle() }];
+    const tokens = await oauth.clientCredentialsGrant(client, { resource: demo.resource }, own);
+    assert.equal(tokens.token_type, "dpop");
+    const { cnf } = await oauth.tokenIntrospection(client, tokens.access_token);
+    assert.equal(cnf.jkt, await own.DPoP.calculateThumbprint());
+
+    await listProducts(tokens, own);
+    for (const thief of [other, {}]) {
+      await assert.rejects(listProducts(tokens, thief), { status: 401 });
+    }
+  });
+}
 
 test("client credentials work with the secret in the body", async () => {
   const [{ client_id, client_secret }] = demo.agents;

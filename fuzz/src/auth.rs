@@ -36,7 +36,7 @@ fn demanded(status: u16, header: &str) -> Option<Option<String>> {
 fn challenge(text: &str) {
     assert_eq!(demanded(200, text), None);
     if demanded(401, text).or(demanded(403, text)).is_some() {
-        assert!(text.to_lowercase().contains("bearer"));
+        assert!(["bearer", "dpop"].iter().any(|scheme| text.to_lowercase().contains(scheme)));
     }
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
@@ -62,7 +62,7 @@ fn authorization(text: &str) {
     let mut headers = HeaderMap::from_iter([(AUTHORIZATION, value.clone())]);
     if let Some(token) = bearer(&headers) {
         let scheme = text.strip_suffix(token).expect("the token ends the header");
-        assert!(scheme.trim_end().eq_ignore_ascii_case("bearer"));
+        assert!(["bearer", "dpop"].contains(&scheme.trim_end().to_lowercase().as_str()));
     }
     headers.append(AUTHORIZATION, value);
     assert_eq!(bearer(&headers), None, "two headers are refused");

@@ -1,8 +1,9 @@
-//! Bearer tokens in HTTP headers (RFC 6750): presenting one, and reading why it was not enough.
+//! Tokens in HTTP headers (RFC 6750 and RFC 9449): presenting one, and reading why it was not enough.
 
 use http_auth::ChallengeParser;
 use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode};
+use sayso_protocol::dpop::DPOP;
 use sayso_protocol::token::TokenResponse;
 
 use crate::Error;
@@ -13,6 +14,8 @@ const REMEDIATION: &str = "authorization_remediation";
 pub(crate) enum Demand {
     /// A token, or a better one.
     Token { resource_metadata: Option<String>, rejected: bool },
+    /// A proof with the nonce that it has sent.
+    Nonce,
     /// A person's approval of this scope challenge.
     Approval(String),
     /// Bounds other than the token's.
@@ -32,12 +35,16 @@ impl Demand {
         let headers = response.headers().get_all(WWW_AUTHENTICATE);
         let headers: Vec<_> =
             headers.iter().filter_map(|header| header.to_str().ok()).map(unpadded).collect();
-        let bearer = headers
+        let challenges: Vec<_> = headers
             .iter()
             .flat_map(|header| ChallengeParser::new(header).map_while(Result::ok))
-            .find(|challenge| challenge.scheme.eq_ignore_ascii_case("Bearer"))?;
+            .filter(|challenge| scheme(challenge.scheme).is_some())
+            .collect();
+        challenges.first()?;
+        // An API that takes both schemes puts the error under the one that was used.
         let parameter = |wanted: &str| {
-            let found = bearer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            let mut all = challenges.iter().flat_map(|challenge| &challenge.params);
+            let found = all.find(|(name, _)| name.eq_ignore_ascii_case(wanted));
             found.map(|(_, value)| value.to_unescaped())
         };
         match (response.status(), parameter("error").as_deref()) {
@@ -50,6 +57,7 @@ impl Demand {
                 profile_uri: parameter("schema_profile_uri"),
                 remediation: parameter(REMEDIATION),
             })),
+            (StatusCode::UNAUTHORIZED, Some("use_dpop_nonce")) => Some(Self::Nonce),
             (StatusCode::UNAUTHORIZED, error) => Some(Self::Token {
                 resource_metadata: parameter("resource_metadata"),
                 rejected: error == Some("invalid_token"),
@@ -80,10 +88,15 @@ fn unpadded(header: &str) -> String {
 
 /// The `Authorization` header that presents this token.
 pub(crate) fn authorization(token: &TokenResponse) -> Result<HeaderValue, Error> {
-    let header = HeaderValue::try_from(format!("Bearer {}", token.access_token)).ok();
-    let mut header = header
-        .filter(|_| token.token_type.eq_ignore_ascii_case("Bearer"))
-        .ok_or_else(|| Error::Protocol("the token response holds no bearer token".into()))?;
+    let mut header = scheme(&token.token_type)
+        .and_then(|scheme| HeaderValue::try_from(format!("{scheme} {}", token.access_token)).ok())
+        .ok_or_else(|| {
+            Error::Protocol("the token response holds no bearer or DPoP token".into())
+        })?;
     header.set_sensitive(true);
     Ok(header)
+}
+
+fn scheme(name: &str) -> Option<&'static str> {
+    ["Bearer", DPOP].into_iter().find(|known| known.eq_ignore_ascii_case(name))
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use sayso_bounds::Instance;
 use sayso_protocol::Identifier;
+use sayso_protocol::jose::SigningKey;
 
 use crate::agent::{RefreshHook, Shared};
+use crate::dpop::Prover;
 use crate::remedy::Remedies;
 use crate::server::Server;
 use crate::session::Sessions;
@@ -20,6 +22,7 @@ pub struct AgentBuilder {
     issuer: String,
     client_id: String,
     credential: Credential,
+    prover: Option<Prover>,
     extra_cas: Vec<Vec<u8>>,
     approval: approval::Settings,
     ceilings: Vec<Instance>,
@@ -32,6 +35,7 @@ impl AgentBuilder {
             issuer,
             client_id,
             credential,
+            prover: None,
             extra_cas: Vec::new(),
             approval: approval::Settings::default(),
             ceilings: Vec::new(),
@@ -42,6 +46,14 @@ impl AgentBuilder {
     /// Trusts the certificates in this PEM text, beside the system's roots if it has any.
     pub fn extra_ca(mut self, pem: impl AsRef<[u8]>) -> Self {
         self.extra_cas.push(pem.as_ref().to_vec());
+        self
+    }
+
+    /// Binds every token to `key` (DPoP, RFC 9449), so that a copy of one is of no use without it.
+    ///
+    /// The key needs no registering, and can be a new one at each start.
+    pub fn dpop(mut self, key: SigningKey) -> Self {
+        self.prover = Some(Prover::new(key));
         self
     }
 
@@ -104,7 +116,7 @@ impl AgentBuilder {
         }
         let transport = Transport::new(&issuer, &self.extra_cas)?;
         Ok(Agent(Arc::new(Shared {
-            server: Server::new(issuer, self.client_id, self.credential, transport),
+            server: Server::new(issuer, self.client_id, self.credential, transport, self.prover),
             sessions: Sessions::default(),
             approval: self.approval,
             remedies: Remedies::new(self.ceilings),

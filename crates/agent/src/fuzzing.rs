@@ -8,6 +8,7 @@ use crate::bearer::Demand;
 pub fn demanded(response: &Response) -> Option<Option<String>> {
     Demand::of(response, true).map(|demand| match demand {
         Demand::Token { resource_metadata, .. } => resource_metadata,
+        Demand::Nonce => None,
         Demand::Approval(challenge) => Some(challenge),
         Demand::Bounds(guidance) => guidance.description,
     })

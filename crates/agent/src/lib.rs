@@ -58,6 +58,7 @@ mod code_flow;
 mod credential;
 mod denial;
 mod discovery;
+mod dpop;
 mod error;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

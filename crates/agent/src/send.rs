@@ -15,7 +15,7 @@ use crate::error::root_cause;
 use crate::remedy::Recovery;
 use crate::session::Session;
 use crate::work::Subject;
-use crate::{Agent, Denial, Error, discovery};
+use crate::{Agent, Denial, Error, discovery, dpop};
 
 struct Exchange<'a> {
     agent: &'a Agent,
@@ -84,7 +84,8 @@ impl<'a> Exchange<'a> {
 
     async fn attempt(&mut self, mut request: Request) -> Result<Response, Error> {
         // An approved token lives here alone, for one attempt.
-        let mut approved = None;
+        let (mut approved, mut has_sent_nonce) = (None, false);
+        let prover = self.agent.0.server.prover.as_ref();
         loop {
             let spare = request.try_clone().ok_or(Error::BodyNotRepeatable);
             let token = match (approved.take(), &self.session) {
@@ -93,9 +94,16 @@ impl<'a> Exchange<'a> {
                 (None, None) => None,
             };
             request.headers_mut().extend(token.clone().map(|token| (AUTHORIZATION, token)));
+            if let Some(prover) = prover.filter(|_| dpop::bound_token(&request).is_some()) {
+                prover.sign(&mut request)?;
+            }
             let response = self.agent.http().execute(request).await.map_err(Error::transport)?;
+            let has_nonce = prover.is_some_and(|prover| prover.learn(&response));
 
             match (Demand::of(&response, token.is_some()), &self.session) {
+                (Some(Demand::Nonce), _) if has_nonce && !has_sent_nonce => {
+                    (request, approved, has_sent_nonce) = (spare?, token, true);
+                }
                 (Some(Demand::Token { resource_metadata, rejected }), _) => {
                     let retry = self.discover(resource_metadata).await?
                         || self.renew(token.filter(|_| rejected)).await;

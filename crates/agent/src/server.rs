@@ -1,7 +1,7 @@
 //! Authenticated requests to the one authorization server that the agent trusts.
 
 use reqwest::header::HeaderMap;
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use sayso_protocol::Identifier;
 use sayso_protocol::jose::ASSERTION_TYPE;
 use sayso_protocol::metadata::ServerMetadata;
@@ -12,6 +12,7 @@ use url::Url;
 use url::form_urlencoded::byte_serialize;
 
 use crate::credential::Proof;
+use crate::dpop::Prover;
 use crate::reply::{Reply, Secrets};
 use crate::transport::{REQUEST_TIMEOUT, Transport, read_json};
 use crate::{Credential, Error};
@@ -33,6 +34,7 @@ pub(crate) struct Server {
     pub(crate) issuer: Identifier,
     pub(crate) client_id: String,
     pub(crate) transport: Transport,
+    pub(crate) prover: Option<Prover>,
     credential: Credential,
     metadata: OnceCell<ServerMetadata>,
 }
@@ -43,8 +45,9 @@ impl Server {
         client_id: String,
         credential: Credential,
         transport: Transport,
+        prover: Option<Prover>,
     ) -> Self {
-        Self { issuer, client_id, transport, credential, metadata: OnceCell::new() }
+        Self { issuer, client_id, transport, prover, credential, metadata: OnceCell::new() }
     }
 
     pub(crate) async fn metadata(&self) -> Result<&ServerMetadata, Error> {
@@ -94,8 +97,17 @@ impl Server {
     }
 
     pub(crate) async fn post(&self, url: Url, form: &Parameters<'_>) -> Result<Reply, Error> {
-        let request = self.transport.http.post(url).timeout(REQUEST_TIMEOUT);
-        self.send(request, form, |request, form| request.form(form)).await
+        let send = || {
+            let request = self.transport.http.post(url.clone()).timeout(REQUEST_TIMEOUT);
+            self.send(request, form, |request, form| request.form(form))
+        };
+        let reply = send().await?;
+        let has_nonce = self.prover.as_ref().is_some_and(|prover| prover.learn(&reply.response));
+        match reply.response.status() {
+            // The likely cause is the want of that nonce (RFC 9449, section 8).
+            StatusCode::BAD_REQUEST if has_nonce => send().await,
+            _ => Ok(reply),
+        }
     }
 
     /// Opens a push channel, whose body may take as long as it likes.
@@ -138,7 +150,11 @@ impl Server {
         }
         let sensitive = parameters.iter().filter(|(name, _)| SECRET_PARAMETERS.contains(name));
         secrets.extend(sensitive.map(|(_, value)| (*value).to_owned()));
-        let response = attach(request, &parameters).send().await.map_err(Error::transport)?;
+        let mut request = attach(request, &parameters).build().map_err(Error::transport)?;
+        if let Some(prover) = self.prover.as_ref().filter(|_| request.method() == Method::POST) {
+            prover.sign(&mut request)?;
+        }
+        let response = self.transport.http.execute(request).await.map_err(Error::transport)?;
         Ok(Reply { response, secrets: Secrets(secrets) })
     }
 }

@@ -54,6 +54,7 @@ pub struct Api {
     guardrails: Vec<Guardrail>,
     denied_actions: Vec<String>,
     default_work: Option<Instance>,
+    requires_dpop: bool,
     /// How long a call waits for a person. `None` if agents get challenges instead.
     hold: Option<Duration>,
 }

@@ -77,6 +77,7 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
     let mut builder = Guard::builder(api.resource.clone(), parts.issuer.clone())
         .name(&api.name)
         .types(api.types.clone())
+        .require_dpop(api.requires_dpop)
         .answer_timeout(api.upstream.timeout);
     for (name, description) in &api.scopes {
         builder = builder.scope(name, description.clone());
@@ -122,7 +123,7 @@ async fn handle(
         return endpoint.answer(request, &gateway.agents).await;
     }
     let (head, body) = request.into_parts();
-    let caller = guard.authenticate(&head.headers).await?;
+    let caller = guard.authenticate(&head).await?;
     tracing::Span::current().record("client_id", caller.client_id());
     let (route, path_values) = request::find_route(api, &head)?;
     *name = Some(format!("{}: {}", api.name, route.pattern.shape()));

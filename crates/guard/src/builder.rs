@@ -50,6 +50,7 @@ impl Guard {
             guardrails: Vec::new(),
             denied_actions: Vec::new(),
             default_work: None,
+            requires_dpop: false,
             answer_timeout: Duration::from_secs(30),
         };
         Builder { settings, issuer, extra_ca: None }
@@ -119,6 +120,12 @@ impl Builder {
     /// The work that a person is offered when they connect an agent that asks for none.
     pub fn default_work(mut self, work: &Instance) -> Self {
         self.settings.default_work = Some(work.to_json());
+        self
+    }
+
+    /// Whether to refuse tokens that are not bound to a key (RFC 9449). Off by default.
+    pub fn require_dpop(mut self, is_required: bool) -> Self {
+        self.settings.requires_dpop = is_required;
         self
     }
 

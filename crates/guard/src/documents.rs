@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use axum::response::Response;
 use http::{Method, Request};
 use sayso_net::public_document;
+use sayso_protocol::jose::ALGORITHMS;
 use sayso_protocol::metadata::ResourceMetadata;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE};
 use serde_json::{Value, json};
@@ -69,6 +70,8 @@ impl Core {
             "jwks_uri": self.document_url("jwks.json"),
             "resource_signing_alg_values_supported": ["ES256"],
             "bearer_methods_supported": ["header"],
+            "dpop_signing_alg_values_supported": ALGORITHMS,
+            "dpop_bound_access_tokens_required": settings.requires_dpop,
             // Clients ask for everything listed here, and only this can be had up front.
             "scopes_supported": [MINIMAL_SCOPE],
             "scope_descriptions_uri": descriptions,

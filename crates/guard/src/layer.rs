@@ -79,7 +79,7 @@ where
                 return Ok(document);
             }
             let (mut head, body) = request.into_parts();
-            let caller = guard.authenticate(&head.headers).await?;
+            let caller = guard.authenticate(&head).await?;
             let body = sayso_net::read_body(body, MAX_BODY_BYTES).await;
             head.extensions.insert(caller.clone());
             let request =

@@ -92,6 +92,7 @@ struct Settings {
     guardrails: Vec<Guardrail>,
     denied_actions: Vec<String>,
     default_work: Option<serde_json::Value>,
+    requires_dpop: bool,
     answer_timeout: Duration,
 }
 

@@ -7,7 +7,9 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderValue, StatusCode, header};
+use sayso_protocol::dpop::DPOP;
 use sayso_protocol::ending::EndReason;
+use sayso_protocol::jose::ALGORITHMS;
 use sayso_protocol::metadata::ResourceMetadata;
 use sayso_protocol::{ErrorCode, ErrorResponse, Identifier};
 use serde::Serialize;
@@ -24,7 +26,9 @@ pub struct Refusal(Box<Parts>);
 struct Parts {
     #[serde(skip)]
     status: StatusCode,
-    /// The parameters of `WWW-Authenticate`, if it is sent.
+    /// The scheme and the parameters of `WWW-Authenticate`, if it is sent.
+    #[serde(skip)]
+    scheme: &'static str,
     #[serde(skip)]
     bearer: Vec<(&'static str, String)>,
     #[serde(skip)]
@@ -90,6 +94,7 @@ impl Refusal {
         let error = ErrorResponse::new(code, &description.to_string());
         Self(Box::new(Parts {
             status,
+            scheme: "Bearer",
             bearer: Vec::new(),
             suggestion: None,
             error,
@@ -105,7 +110,7 @@ impl Refusal {
 
     /// The header names no error when no token was sent (RFC 6750, section 3.1).
     pub(crate) fn no_token() -> Self {
-        let description = "send an access token as `Authorization: Bearer`";
+        let description = "send an access token in `Authorization`";
         Self::with_code(StatusCode::UNAUTHORIZED, ErrorCode::InvalidToken, description)
     }
 
@@ -115,6 +120,20 @@ impl Refusal {
             ErrorCode::InvalidToken,
             format!("the token {problem}"),
         )
+    }
+
+    pub(crate) fn bad_proof(problem: impl Display) -> Self {
+        let description = format!("the DPoP proof {problem}");
+        Self::bearer(StatusCode::UNAUTHORIZED, ErrorCode::InvalidDpopProof, description)
+    }
+
+    /// A 403 stays under `Bearer`, where the drafts put it.
+    pub(crate) fn for_dpop(mut self) -> Self {
+        if self.0.status != StatusCode::UNAUTHORIZED {
+            return self;
+        }
+        self.0.scheme = DPOP;
+        self.param("algs", ALGORITHMS.join(" "))
     }
 
     pub(crate) fn insufficient_scope(scope: impl Display, description: impl Display) -> Self {
@@ -170,7 +189,7 @@ impl IntoResponse for Refusal {
             (self.0.status, [(header::CACHE_CONTROL, "no-store")], Json(&self.0)).into_response();
         let mut challenge = String::new();
         for (name, value) in &self.0.bearer {
-            let lead = if challenge.is_empty() { "Bearer" } else { "," };
+            let lead = if challenge.is_empty() { self.0.scheme } else { "," };
             let _ = write!(challenge, r#"{lead} {name}="{value}""#);
         }
         if let Some(challenge) = HeaderValue::try_from(challenge).ok().filter(|it| !it.is_empty()) {

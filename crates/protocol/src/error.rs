@@ -17,6 +17,7 @@ pub enum ErrorCode {
     InteractionRequired,
     InvalidClient,
     InvalidClientMetadata,
+    InvalidDpopProof,
     InvalidGrant,
     InvalidRedirectUri,
     InvalidRequest,

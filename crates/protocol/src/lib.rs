@@ -5,6 +5,7 @@
 pub mod basic;
 pub mod challenge;
 pub mod descriptions;
+pub mod dpop;
 pub mod ending;
 mod error;
 pub mod grant;

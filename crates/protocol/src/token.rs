@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::dpop::DPOP;
 use crate::ending::EndReason;
 use crate::jose::{Audience, numeric_date};
 use crate::{Identifier, Scope, secret};
@@ -56,6 +57,21 @@ pub struct AccessClaims {
     /// The agents that the work was handed through (RFC 8693, section 4.1).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub act: Option<Value>,
+    /// The key without which the token is of no use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cnf: Option<Confirmation>,
+}
+
+/// A token that is bound in any other way than by DPoP cannot be read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Confirmation {
+    jkt: String,
+}
+
+impl From<String> for Confirmation {
+    fn from(thumbprint: String) -> Self {
+        Self { jkt: thumbprint }
+    }
 }
 
 /// Where an instance stands in its tree.
@@ -131,7 +147,17 @@ impl AccessClaims {
             chains: Vec::new(),
             is_last: false,
             act: None,
+            cnf: None,
         }
+    }
+
+    /// The thumbprint of the key that the token is bound to.
+    pub fn key(&self) -> Option<&str> {
+        self.cnf.as_ref().map(|it| it.jkt.as_str())
+    }
+
+    pub fn token_type(&self) -> &'static str {
+        if self.cnf.is_some() { DPOP } else { "Bearer" }
     }
 
     /// The person that the token acts for, if any. Otherwise `sub` is this client, or the one that
@@ -172,12 +198,12 @@ pub struct TokenResponse {
 }
 
 impl TokenResponse {
-    pub fn bearer(access_token: String, expires_in: u64, scope: Scope) -> Self {
+    pub fn new(access_token: String, claims: AccessClaims, expires_in: u64) -> Self {
         Self {
             access_token,
-            token_type: "Bearer".to_owned(),
+            token_type: claims.token_type().to_owned(),
             expires_in: Some(expires_in),
-            scope: Some(scope),
+            scope: Some(claims.scope),
             refresh_token: None,
             authorization_details: Vec::new(),
             issued_token_type: None,

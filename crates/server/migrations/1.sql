@@ -151,6 +151,8 @@ CREATE INDEX grants_by_connection ON grants (connection_id);
 
 CREATE TABLE refresh_tokens (
     token_hash TEXT PRIMARY KEY,
+    -- The thumbprint of the DPoP key that a public client must prove to use it.
+    bound_to TEXT,
     grant_id TEXT NOT NULL REFERENCES grants,
     expires_at BIGINT NOT NULL,
     first_used_at BIGINT

@@ -78,6 +78,7 @@ fn describe(server: &Server) -> Value {
             "authorization_code", "client_credentials", "refresh_token", grant::AGENT_AUTHORIZATION,
             grant::JWT_BEARER, grant::TOKEN_EXCHANGE,
         ],
+        "dpop_signing_alg_values_supported": ALGORITHMS,
         "code_challenge_methods_supported": ["S256"],
         "authorization_response_iss_parameter_supported": true,
         "token_endpoint_auth_methods_supported": any_client,

@@ -46,6 +46,10 @@ impl Params {
         self.0.get(name).map(String::as_str)
     }
 
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
     pub fn require(&self, name: &str) -> Result<&str> {
         self.get(name).ok_or_else(|| invalid_request(format!("`{name}` is required")))
     }

@@ -8,7 +8,7 @@ use sayso_agent::{Agent, Credential, SigningKey};
 use sayso_protocol::jose::{ASSERTION_TYPE, Jwt};
 use serde_json::{Value, json};
 
-use crate::scripted::{document, events, status};
+use crate::scripted::{Seen, document, events, status};
 use crate::world::{REQUEST_CODE, World, token};
 
 #[tokio::test]
@@ -84,4 +84,29 @@ async fn errors_hold_no_secrets_even_when_the_server_quotes_them() {
         let shown = format!("{error} {error:?} {:?} {:?}", world.agent(), world.builder());
         assert!(!shown.contains(REQUEST_CODE) && !shown.contains("hunter2"), "{shown}");
     }
+}
+
+#[tokio::test]
+async fn a_nonce_that_a_server_asks_for_goes_into_the_next_proof_once() {
+    let world = World::start().await;
+    let bound = document(200, json!({"access_token": "bound", "token_type": "dpop"}));
+    let wants_nonce = |nonce| {
+        status(401)
+            .header("www-authenticate", r#"DPoP error="use_dpop_nonce""#)
+            .header("dpop-nonce", nonce)
+    };
+    let refusal = document(400, json!({"error": "use_dpop_nonce"})).header("dpop-nonce", "first");
+    world.server.on("/token", [refusal, bound]);
+    world.shop.on("/book", [world.no_token(), wants_nonce("second"), wants_nonce("third")]);
+    let agent = world.builder().dpop(SigningKey::generate().unwrap()).build().unwrap();
+    assert_eq!(world.book_as(&agent).await.unwrap().status(), 401);
+
+    let nonces = |seen: &[Seen]| {
+        let claims =
+            |it: &Seen| Jwt::parse(it.header("dpop")).unwrap().unverified_claims().unwrap();
+        Vec::from_iter(seen.iter().map(claims).map(|it: Value| it["nonce"].clone()))
+    };
+    assert_eq!(nonces(&world.server.seen("/token")), [Value::Null, json!("first")]);
+    assert_eq!(nonces(&world.shop.seen("/book")[1..]), [Value::Null, json!("second")]);
+    assert_eq!(world.shop.tokens("/book"), ["", "DPoP bound", "DPoP bound"]);
 }

@@ -60,6 +60,9 @@ struct Add {
     /// Its public keys, for private_key_jwt in place of a secret
     #[arg(long, value_name = "FILE")]
     jwks: Option<PathBuf>,
+    /// Give it only tokens that are bound to a key, by DPoP
+    #[arg(long)]
+    require_dpop: bool,
     /// A scope that it gets without approval, beside ai-agent-minimal (repeatable)
     #[arg(long = "direct-scope", value_name = "SCOPE")]
     direct_scopes: Vec<Scope>,
@@ -134,6 +137,7 @@ impl Add {
             actions: self.actions,
             delegates: self.delegates,
             self_registered: false,
+            requires_dpop: self.require_dpop,
         };
         let new = NewClient { owner: self.owner, credential, registration };
         let (id, secret) = admin::add_client(db, new).await?;

@@ -12,6 +12,7 @@
 mod accounts;
 mod agent_works;
 mod commands;
+mod dpop;
 mod gateway;
 mod grant;
 mod guard;

@@ -65,6 +65,8 @@ pub struct ApiConfig {
     default_work: Option<Spanned<serde_json::Value>>,
     hold: Option<Spanned<u64>>,
     #[serde(default)]
+    require_dpop: bool,
+    #[serde(default)]
     mcp: bool,
     command: Option<Spanned<Vec<String>>>,
     #[serde(default)]
@@ -126,6 +128,7 @@ impl ApiConfig {
             types: types.clone(),
             guardrails: self.guardrail.iter().map(guardrail).collect::<Result<_, _>>()?,
             denied_actions: self.denied_actions.clone(),
+            requires_dpop: self.require_dpop,
             default_work: self
                 .default_work
                 .as_ref()

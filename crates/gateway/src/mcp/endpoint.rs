@@ -81,7 +81,7 @@ impl Endpoint {
         if let Err(fault) = self.check_address(head.uri.path(), &head.headers) {
             return Ok(Answer::from(fault).into_response());
         }
-        let caller = self.guard.authenticate(&head.headers).await?;
+        let caller = self.guard.authenticate(&head).await?;
         tracing::Span::current().record("client_id", caller.client_id());
         let turn = agents.wait(agent(&caller)).await;
         let turn = turn.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?;

@@ -11,7 +11,7 @@ use super::{Caller, Token};
 use crate::Step;
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
-    super::bearer(headers).ok()
+    super::possession::presented(headers).ok().map(|(_, token)| token)
 }
 
 pub fn unchecked_caller(claims: AccessClaims) -> Caller {

@@ -5,12 +5,13 @@ mod endings;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod lineage;
+mod possession;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use endings::follow;
-use http::{HeaderMap, StatusCode, header};
+use http::request::Parts;
 use jiff::Timestamp;
 pub use lineage::Lineage;
 use quick_cache::sync::Cache;
@@ -19,6 +20,7 @@ use sayso_protocol::jose::Jwt;
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, Introspection};
 use tokio::sync::OnceCell;
 
+use self::possession::Scheme;
 use crate::{Core, Guard, Refusal};
 
 pub const SPENT: &str = "was good for one request, and has been used";
@@ -93,9 +95,16 @@ impl Caller {
 }
 
 impl Guard {
-    /// Checks the request's token. [`Guard::layer`] does this for you.
-    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
-        self.core.authenticate(headers).await.map_err(|it| it.by(&self.core.settings.resource))
+    /// Checks the request's token, and its DPoP proof if it needs one. [`Guard::layer`] does this for you.
+    pub async fn authenticate(&self, head: &Parts) -> Result<Caller, Refusal> {
+        let (settings, presented) = (&self.core.settings, possession::presented(&head.headers));
+        let is_dpop = settings.requires_dpop || matches!(presented, Ok((Scheme::Dpop, _)));
+        let checked = async {
+            let (scheme, token) = presented?;
+            let caller = self.core.authenticate(token).await?;
+            self.core.require_possession(&caller, scheme, head).await.map(|()| caller)
+        };
+        checked.await.map_err(|it| if is_dpop { it.for_dpop() } else { it }.by(&settings.resource))
     }
 
     /// Whether a token that was authenticated would still be, for a stream that it opened.
@@ -111,8 +120,8 @@ impl Guard {
 }
 
 impl Core {
-    async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
-        let (token, now) = (bearer(headers)?, self.now());
+    async fn authenticate(&self, token: &str) -> Result<Caller, Refusal> {
+        let now = self.now();
         let remembered = self.tokens.verified.get(token);
         let caller = match remembered {
             Some((caller, until)) if now < until => caller,
@@ -183,17 +192,5 @@ impl Core {
             return Err(Refusal::ended(answer.ended.unwrap_or(EndReason::Revoked)));
         }
         Ok(answer)
-    }
-}
-
-fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
-    let mut values = headers.get_all(header::AUTHORIZATION).into_iter();
-    let value = values.next().ok_or_else(Refusal::no_token)?;
-    if values.next().is_some() {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, "send one `Authorization` header"));
-    }
-    match value.to_str().unwrap_or_default().split_once(' ') {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim_start()),
-        _ => Err(Refusal::no_token()),
     }
 }

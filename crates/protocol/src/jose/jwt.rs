@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-use super::{ALGORITHMS, JoseError, KeySet, MAX_JWT_BYTES};
+use super::{ALGORITHMS, JoseError, KeySet, MAX_JWT_BYTES, key_set};
 
 /// A JWS in compact form. Nothing in it can be trusted until [`Jwt::verify`] has passed.
 pub struct Jwt<'a> {
@@ -20,6 +21,7 @@ struct Header {
     alg: String,
     typ: Option<String>,
     kid: Option<String>,
+    jwk: Option<Value>,
     crit: Option<IgnoredAny>,
 }
 
@@ -68,6 +70,13 @@ impl<'a> Jwt<'a> {
             return Err(JoseError::Malformed);
         }
         serde_json::from_slice(&self.payload).map_err(JoseError::Claims)
+    }
+
+    /// Checks the signature against the key in its own header, and gives that key's thumbprint.
+    pub(crate) fn verify_by_own_key(&self) -> Result<String, JoseError> {
+        let Header { alg, jwk, .. } = &self.header;
+        let (key, thumbprint) = jwk.as_ref().and_then(key_set::alone).ok_or(JoseError::OwnKey)?;
+        key.verify(None, alg, self.signed.as_bytes(), &self.signature).map(|()| thumbprint)
     }
 
     /// Checks the signature, and nothing else.

@@ -76,6 +76,21 @@ impl PublicKey {
     }
 }
 
+/// One public key, and its thumbprint (RFC 7638).
+pub(super) fn alone(jwk: &Value) -> Option<(KeySet, String)> {
+    let required: &[&str] = match jwk.get("kty")?.as_str()? {
+        "EC" => &["crv", "kty", "x", "y"],
+        "OKP" => &["crv", "kty", "x"],
+        "RSA" => &["e", "kty", "n"],
+        _ => return None,
+    };
+    let members = required.iter().map(|&name| Some((name, jwk.get(name)?.clone())));
+    let members: Value = members.collect::<Option<_>>()?;
+    // From these members only, so that the key that verifies is the key that the thumbprint names.
+    let key = PublicKey::read(&members).filter(|_| jwk.get("d").is_none())?;
+    Some((KeySet(vec![key]), crate::secret::hash(members.to_string())))
+}
+
 /// RFC 9864 renames `EdDSA` over Curve25519.
 fn family_name(algorithm: &str) -> &str {
     if algorithm == "Ed25519" { "EdDSA" } else { algorithm }

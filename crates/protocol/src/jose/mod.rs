@@ -43,6 +43,8 @@ pub enum JoseError {
     UnknownKey,
     #[error("has a signature that does not verify")]
     Signature,
+    #[error("must have a public key, and no private one, in its header's `jwk`")]
+    OwnKey,
     #[error("needs a P-256 private key in PKCS #8 form")]
     PrivateKey,
 }

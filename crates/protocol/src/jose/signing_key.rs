@@ -67,7 +67,19 @@ impl SigningKey {
 
     /// Signs `claims` as a compact JWT with the given `typ`.
     pub fn sign(&self, typ: &str, claims: &impl Serialize) -> Result<String, JoseError> {
-        let header = json!({"alg": "ES256", "typ": typ, "kid": self.id});
+        self.sign_under(&json!({"alg": "ES256", "typ": typ, "kid": self.id}), claims)
+    }
+
+    pub(crate) fn sign_with_public_key(
+        &self,
+        typ: &str,
+        claims: &impl Serialize,
+    ) -> Result<String, JoseError> {
+        let jwk = json!({"kty": "EC", "crv": "P-256", "x": self.x, "y": self.y});
+        self.sign_under(&json!({"alg": "ES256", "typ": typ, "jwk": jwk}), claims)
+    }
+
+    fn sign_under(&self, header: &Value, claims: &impl Serialize) -> Result<String, JoseError> {
         let mut jwt = URL_SAFE_NO_PAD.encode(header.to_string());
         jwt.push('.');
         let payload = serde_json::to_vec(claims).map_err(JoseError::Claims)?;

@@ -153,6 +153,8 @@ pub struct Step {
     pub fields: Vec<Field>,
     pub digest: Option<String>,
     pub instance_id: Option<String>,
+    /// The thumbprint of the key that was proved when it was asked for.
+    pub key: Option<String>,
     /// The resource asked, and alone collects the token.
     pub is_held: bool,
     /// Its instance is new, covers this step alone, and is approved with it.

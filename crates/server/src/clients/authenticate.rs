@@ -24,6 +24,8 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 /// A client that has passed its registered method of authentication.
 pub struct AuthenticatedClient {
     client: Client,
+    /// The thumbprint of the key that this request has proved, to which its tokens are bound.
+    pub key: Option<String>,
     _turn: Option<Turn<String>>,
 }
 
@@ -55,7 +57,8 @@ impl AuthenticatedClient {
     /// The holder of a token that a resource has been shown.
     pub async fn by_token(server: &Server, claims: &AccessClaims) -> Result<Self> {
         let client = super::find(&mut server.db.read(), &claims.client_id).await?;
-        Ok(Self { client: client.ok_or(Error::Denied(DISCONNECTED))?, _turn: None })
+        let key = claims.key().map(str::to_owned);
+        Ok(Self { client: client.ok_or(Error::Denied(DISCONNECTED))?, key, _turn: None })
     }
 
     /// Waits for one of the client's turns, so that a noisy one queues behind itself.
@@ -64,10 +67,10 @@ impl AuthenticatedClient {
         // Anyone could use up a public client's turns, and streams have a limit of their own.
         let is_stream = [routes::AGENT_EVENTS, routes::AGENT_SOCKET].contains(&endpoint);
         if client.is_public() || is_stream {
-            return Ok(Self { client, _turn: None });
+            return Ok(Self { client, key: None, _turn: None });
         }
         let turn = server.clients.wait(client.id.clone()).await?;
-        Ok(Self { client, _turn: Some(turn) })
+        Ok(Self { client, key: None, _turn: Some(turn) })
     }
 
     /// With no `person` to act for, a client acts as itself, which takes an operator's trust.

@@ -1,6 +1,7 @@
 //! Clients: the agents that the server knows, and what each may ask for.
 
 mod authenticate;
+mod dpop;
 mod keys;
 mod manage;
 mod name;
@@ -52,6 +53,8 @@ pub struct Registration {
     pub delegates: Vec<String>,
     /// No operator added it, so its name is its own claim.
     pub self_registered: bool,
+    /// It gets no token that is not bound to a key.
+    pub requires_dpop: bool,
 }
 
 impl Registration {
@@ -67,6 +70,7 @@ impl Registration {
             actions: None,
             delegates: Vec::new(),
             self_registered: false,
+            requires_dpop: false,
         }
     }
 }

@@ -38,6 +38,8 @@ const MAX_EXAMPLES: usize = 4;
 pub struct Consent {
     pub callback: Callback,
     pub code_challenge: String,
+    /// The thumbprint of the only key with which the code can be redeemed.
+    pub key: Option<String>,
     /// Things that the agent will have to ask for one at a time.
     pub examples: Vec<ScopeDescription>,
 }
@@ -83,9 +85,9 @@ async fn begin(
     callback: Callback,
     request_uri: Option<&str>,
 ) -> Result<Approval> {
-    let AuthorizationRequest { resource, scope, code_challenge, instances } = request;
+    let AuthorizationRequest { resource, scope, code_challenge, key, instances } = request;
     let examples = examples(client, &resource, |name| !scope.contains(name)).await;
-    let kind = Kind::Consent(Consent { callback, code_challenge, examples });
+    let kind = Kind::Consent(Consent { callback, code_challenge, key, examples });
     let request =
         Request { instances, ..Request::describing(client, &resource, &scope, kind).await? };
     let (sub, expires_at) = (&session.person.sub, server.now() + TIME_TO_DECIDE);

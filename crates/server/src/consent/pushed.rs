@@ -25,10 +25,11 @@ const LIFETIME: Duration = Duration::from_secs(600);
 /// Anyone can push as a public client or register one of their own, and each push is stored.
 const PUBLIC_PUSHES_PER_MINUTE: u32 = 120;
 
-const KEPT: [&str; 8] = [
+const KEPT: [&str; 9] = [
     "authorization_details",
     "code_challenge",
     "code_challenge_method",
+    "dpop_jkt",
     "redirect_uri",
     "resource",
     "response_type",
@@ -40,12 +41,17 @@ pub async fn push(
     State(server): Shared,
     Extension(peer): Extension<Peer>,
     headers: HeaderMap,
-    params: Params,
+    mut params: Params,
 ) -> Result<(StatusCode, Json<Value>)> {
     clients::read_document(&server, params.get("client_id").unwrap_or_default(), peer).await?;
     let client = Presented::read(&headers, &params)?.client(&server, routes::PUSH).await?;
     if params.get("request_uri").is_some() {
         return Err(invalid_request("a pushed request cannot have a `request_uri`"));
+    }
+    let client = client.with_proof(&server, &headers, routes::PUSH).await?;
+    if let Some(key) = &client.key {
+        client.require_key(params.get("dpop_jkt"), "`dpop_jkt` says the code")?;
+        params.set("dpop_jkt", key);
     }
     Callback::read(&client, &params)?;
     AuthorizationRequest::read(&server, &client, &params, Subject::Unknown).await?;

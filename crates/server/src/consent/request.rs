@@ -16,6 +16,7 @@ pub(super) struct AuthorizationRequest {
     pub resource: Arc<Resource>,
     pub scope: Scope,
     pub code_challenge: String,
+    pub key: Option<String>,
     pub instances: Vec<Value>,
 }
 
@@ -36,12 +37,16 @@ impl AuthorizationRequest {
                 "`code_challenge_method` must be S256, with an unpadded base64url `code_challenge`",
             ));
         }
+        let key = params.get("dpop_jkt").map(str::to_owned);
+        if key.as_ref().is_some_and(|it| it.len() != 43) {
+            return Err(invalid_request("`dpop_jkt` must be a SHA-256 thumbprint in base64url"));
+        }
         let details = params.details()?;
         let resource = works::target(server, client, params, &details)?;
         let scope = client.direct_scope(params.scope()?, &resource)?;
         let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
         let proposals = applicant.review(server, &mut server.db.read(), &details).await?;
         let instances = proposals.iter().map(Proposal::to_json).collect();
-        Ok(Self { resource, scope, code_challenge, instances })
+        Ok(Self { resource, scope, code_challenge, key, instances })
     }
 }

@@ -21,6 +21,9 @@ pub async fn poll(
     params: &Params,
 ) -> Result<Response> {
     let approval = find(server, client, params).await?;
+    if let (Kind::Step(step), Some(_)) = (&approval.request.kind, &client.key) {
+        client.require_key(step.key.as_deref(), "the request")?;
+    }
     if let Some(token) = collect(server, client, &approval).await? {
         return Ok(Json(token).into_response());
     }
@@ -79,7 +82,7 @@ pub(super) async fn collect(
     let token = Authority::new(client, &approval.resource, approval.request.scope.clone())
         .through(connection.as_ref())
         .bounded_by(within)
-        .for_step(step.digest.clone())
+        .for_step(step)
         .issue(server, &mut tx)
         .await?;
     tx.commit().await?;

@@ -28,6 +28,8 @@ pub async fn request(
     let presented = Presented::read(&headers, &params)?;
     let client = presented.client(&server, routes::AGENT_AUTHORIZATION).await?;
     client.require_confidential()?;
+    let client = client.with_proof(&server, &headers, routes::AGENT_AUTHORIZATION).await?;
+    client.require_proof_if_registered()?;
     if params.require("grant_type")? != grant::AGENT_AUTHORIZATION {
         let description = format!("`grant_type` must be {}", grant::AGENT_AUTHORIZATION);
         return Err(unsupported_grant_type(description));

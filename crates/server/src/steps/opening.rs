@@ -32,7 +32,7 @@ impl<'a> Opening<'a> {
         is_held: bool,
     ) -> Result<Self> {
         let within = challenge.within(server).await?;
-        let kind = Kind::Step(step(challenge, within.as_ref(), is_held));
+        let kind = Kind::Step(step(challenge, within.as_ref(), client.key.clone(), is_held));
         let (resource, scope) = (challenge.resource(), &challenge.scope);
         let mut request = Request::describing(client, resource, scope, kind).await?;
         request.instances = match (&within, &challenge.one_use) {
@@ -80,7 +80,12 @@ async fn reviewed(
 }
 
 /// Another vendor's resource may have put the agent's text in the reason as it came.
-fn step(challenge: &VerifiedChallenge, within: Option<&Line>, is_held: bool) -> Step {
+fn step(
+    challenge: &VerifiedChallenge,
+    within: Option<&Line>,
+    key: Option<String>,
+    is_held: bool,
+) -> Step {
     let shown = |words| text::plain(words, MAX_SHOWN_CHARS);
     let fields = challenge.fields.iter().map(|it| Field::new(shown(&it.name), shown(&it.value)));
     Step {
@@ -88,6 +93,7 @@ fn step(challenge: &VerifiedChallenge, within: Option<&Line>, is_held: bool) -> 
         fields: fields.collect(),
         digest: challenge.digest.clone(),
         instance_id: within.map(|line| line.own.id.clone()),
+        key,
         is_held,
         is_beyond_budget: challenge.one_use.is_some(),
     }

@@ -7,6 +7,7 @@ use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, ApprovedStep, Token
 use sayso_protocol::{Identifier, Scope, secret};
 use serde_json::Value;
 
+use crate::approvals::Step;
 use crate::clients::AuthenticatedClient;
 use crate::connections::{self, Connection};
 use crate::error::{Error, Result, invalid_grant, invalid_target, unauthorized_client};
@@ -27,6 +28,7 @@ pub struct Authority<'a> {
     step: Option<ApprovedStep>,
     lines: Vec<Line>,
     not_after: Timestamp,
+    key: Option<&'a str>,
 }
 
 impl<'a> Authority<'a> {
@@ -40,6 +42,7 @@ impl<'a> Authority<'a> {
             step: None,
             lines: Vec::new(),
             not_after: Timestamp::MAX,
+            key: client.key.as_deref(),
         }
     }
 
@@ -54,8 +57,10 @@ impl<'a> Authority<'a> {
         self
     }
 
-    pub fn for_step(self, digest: Option<String>) -> Self {
-        Self { step: Some(ApprovedStep::new(digest)), ..self }
+    /// A pushed token answers no request that could carry a proof, so the step has the key.
+    pub fn for_step(self, step: &'a Step) -> Self {
+        let key = step.key.as_deref().or(self.key);
+        Self { step: Some(ApprovedStep::new(step.digest.clone())), key, ..self }
     }
 
     /// Active instances of one subject, each with the resource among its locations.
@@ -83,6 +88,7 @@ impl<'a> Authority<'a> {
         claims.is_last = ends.max() == Some(exp);
         claims.descends_from = self.descends_from;
         claims.step = self.step;
+        claims.cnf = self.key.map(|key| key.to_owned().into());
         let details = bind(server, sql, &mut claims, &self.lines, &resource).await?;
         let person = self.person.or(self.lines.first().and_then(|it| it.own.sub.as_deref()));
         if let Some(sub) = person {
@@ -101,7 +107,7 @@ impl<'a> Authority<'a> {
         let token =
             server.keys.signer().sign(ACCESS_TOKEN_TYPE, &claims).map_err(Error::internal)?;
         let expires_in = now.duration_until(exp).as_secs().try_into().unwrap_or(0);
-        let mut issued = TokenResponse::bearer(token, expires_in, claims.scope);
+        let mut issued = TokenResponse::new(token, claims, expires_in);
         issued.authorization_details = details;
         Ok(issued)
     }

@@ -37,7 +37,8 @@ pub(super) async fn grant(
         return Err(bad("must have the client's id as `iss`"));
     }
     let client = AuthenticatedClient::by_signature(server, &claims.iss, &jwt).await?;
-    let client = client.map_err(bad)?;
+    let client = client.map_err(bad)?.with_proof(server, headers, routes::TOKEN).await?;
+    client.require_proof_if_registered()?;
     if !is_poll {
         clients::check_assertion(server, &claims, routes::TOKEN).map_err(bad)?;
     }

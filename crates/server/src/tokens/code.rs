@@ -35,6 +35,7 @@ pub(super) async fn redeem(
     if params.get("redirect_uri").is_some_and(|uri| !consent.callback.is(uri)) {
         return Err(invalid_grant("`redirect_uri` is not the one that the code was sent to"));
     }
+    client.require_key(consent.key.as_deref(), "the code")?;
 
     let mut tx = server.db.write().await?;
     if !approvals::consume(&mut tx, &approval.id).await? {

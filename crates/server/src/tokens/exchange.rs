@@ -29,6 +29,9 @@ pub(super) async fn narrow(
     let is_handed_over = subject.client_id != client.id;
     if is_handed_over {
         require_delegate(&mut sql, client, &subject.client_id).await?;
+    } else {
+        // A delegate cannot have the key, and is known by its own credential instead.
+        client.require_key(subject.key(), "`subject_token`")?;
     }
     if subject.step.is_some() {
         return Err(invalid_request("a token that was approved for one step cannot be exchanged"));

@@ -113,9 +113,12 @@ impl Grant {
 
         let (token, longest) = (secret::generate(), now + server.lifetimes.refresh_token.get());
         let last_end = self.lines.iter().map(|line| line.own.expires_at).max();
+        // Any other client's credential already does what the key would (RFC 9449, section 5).
+        let key = client.key.clone().filter(|_| client.is_public());
         tx.execute(
-            "INSERT INTO refresh_tokens (token_hash, grant_id, expires_at) VALUES ($1, $2, $3)",
-            &[&secret::hash(&token), &self.id, &longest.min(last_end.unwrap_or(longest))],
+            "INSERT INTO refresh_tokens (token_hash, grant_id, expires_at, bound_to)
+             VALUES ($1, $2, $3, $4)",
+            &[&secret::hash(&token), &self.id, &longest.min(last_end.unwrap_or(longest)), &key],
         )
         .await?;
         issued.refresh_token = Some(token);

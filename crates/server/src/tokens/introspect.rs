@@ -56,7 +56,7 @@ async fn access_token(
     let mut answer = json!(claims);
     if let Some(members) = answer.as_object_mut() {
         members.insert("active".to_owned(), true.into());
-        members.insert("token_type".to_owned(), "Bearer".into());
+        members.insert("token_type".to_owned(), claims.token_type().into());
         if is_resource && !lines.is_empty() {
             let instances = lines.iter().flat_map(|line| line.instances(&resource));
             members.insert("sayso_instances".to_owned(), instances.collect());

@@ -31,12 +31,17 @@ pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) ->
         return Ok(Json(bearer::grant(&server, &headers, &params).await?).into_response());
     }
     let client = Presented::read(&headers, &params)?.client(&server, routes::TOKEN).await?;
-    let issued = match params.require("grant_type")? {
+    let client = client.with_proof(&server, &headers, routes::TOKEN).await?;
+    let grant_type = params.require("grant_type")?;
+    if grant_type == grant::AGENT_AUTHORIZATION {
+        return steps::poll(&server, &client, &params).await;
+    }
+    client.require_proof_if_registered()?;
+    let issued = match grant_type {
         "authorization_code" => code::redeem(&server, &client, &params).await?,
         "refresh_token" => refresh::rotate(&server, &client, &params).await?,
         "client_credentials" => direct::grant(&server, &client, None, &params).await?,
         grant::TOKEN_EXCHANGE => exchange::narrow(&server, &client, &params).await?,
-        grant::AGENT_AUTHORIZATION => return steps::poll(&server, &client, &params).await,
         _ => return Err(unsupported_grant_type("see `grant_types_supported` in the metadata")),
     };
     Ok(Json(issued).into_response())

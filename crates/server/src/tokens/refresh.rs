@@ -37,6 +37,11 @@ pub(super) async fn rotate(
         return Err(unusable());
     }
 
+    // First, so that a thief without the key cannot end the grant either.
+    let bound_to = "SELECT bound_to FROM refresh_tokens WHERE token_hash = $1";
+    let bound_to: Option<String> = tx.one(bound_to, &[&secret::hash(token)]).await?;
+    client.require_key(bound_to.as_deref(), "the refresh token")?;
+
     let use_up = "UPDATE refresh_tokens SET first_used_at = COALESCE(first_used_at, $2)
                   WHERE token_hash = $1 AND (first_used_at IS NULL OR first_used_at > $3)";
     if tx.execute(use_up, &[&secret::hash(token), &now, &(now - REUSE_GRACE)]).await? == 0 {

@@ -64,6 +64,7 @@ pub async fn register(
         "redirect_uris": registration.redirect_uris,
         "token_endpoint_auth_method": method,
         "grant_types": grant_types,
+        "dpop_bound_access_tokens": registration.requires_dpop.then_some(true),
         "response_types": ["code"],
         "scope": registration.direct_scopes,
         "jwks": metadata.get("jwks").filter(|_| method == "private_key_jwt"),

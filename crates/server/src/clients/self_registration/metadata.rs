@@ -55,6 +55,12 @@ impl Metadata {
         let registration = Registration {
             redirect_uris: self.redirect_uris()?,
             self_registered: true,
+            requires_dpop: match self.get("dpop_bound_access_tokens").map(Value::as_bool) {
+                Some(None) => {
+                    return Err(invalid("`dpop_bound_access_tokens` must be true or false"));
+                }
+                flag => flag == Some(Some(true)),
+            },
             ..Registration::named(if name.is_empty() { "Unnamed agent" } else { &name })
         };
         if registration.hosts().len() > MAX_HOSTS_BYTES {
