@@ -19,7 +19,10 @@ impl TryFrom<String> for Selector {
     fn try_from(written: String) -> Result<Self, String> {
         let written = written.trim().to_owned();
         let (source, rest) = written.split_at(written.find(['.', '[']).unwrap_or(written.len()));
-        let path = JsonPath::parse(&format!("${rest}")).map_err(|_| {
+        // The parser panics if its input ends there.
+        let ends_in_escape = ["\\u", "\\uD", "\\ud"].iter().any(|it| rest.ends_with(it));
+        let path = (!ends_in_escape).then(|| JsonPath::parse(&format!("${rest}")).ok());
+        let path = path.flatten().ok_or_else(|| {
             format!("`{written}` is not a selector; write one like `body.sku`, `body.items[*]` or `query['a-b']`")
         })?;
         Ok(Self { source: source.to_owned(), path, written })
