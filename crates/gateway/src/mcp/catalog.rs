@@ -30,7 +30,10 @@ pub async fn list_tools(api: &Api, outbound: &Outbound) -> Result<Vec<Value>, St
     let tools = tools.await;
     peer.close().await;
     shutdown.run(Duration::ZERO).await;
-    tools.map_err(|fault| fault.to_string())
+    tools.map_err(|fault| match fault.may_have_acted && peer.server.is_program() {
+        true => "the program stopped, or did not answer in time".to_owned(),
+        false => fault.to_string(),
+    })
 }
 
 impl Peer {
