@@ -7,21 +7,12 @@ use url::Url;
 use crate::Error;
 use crate::server::Server;
 
-/// Whether `url` is at or below `resource`, by whole path segments.
-fn covers(resource: &Identifier, url: &Url) -> bool {
-    let prefix = resource.url().path();
-    let at_boundary =
-        |rest: &str| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/');
-    resource.url().origin() == url.origin()
-        && url.path().strip_prefix(prefix).is_some_and(at_boundary)
-}
-
 /// The most specific of `resources` that covers `url`.
 pub(crate) fn innermost<'a>(
     resources: impl Iterator<Item = &'a Identifier>,
     url: &Url,
 ) -> Option<&'a Identifier> {
-    resources.filter(|it| covers(it, url)).max_by_key(|it| it.canonical().len())
+    resources.filter(|it| it.covers(url)).max_by_key(|it| it.canonical().len())
 }
 
 /// The resource of `url`, from the `resource_metadata` that its 401 named.
@@ -39,7 +30,7 @@ pub(crate) async fn resource_of(
     }
     let metadata: ResourceMetadata =
         server.transport.fetch("the resource's metadata", location).await?;
-    if !covers(&metadata.resource, url) {
+    if !metadata.resource.covers(url) {
         return Err(Error::Untrusted(format!(
             "{origin} wants a token for {}, which this request is not for",
             text::quoted(metadata.resource.as_str(), 200)

@@ -3,6 +3,7 @@
 //! This crate is internal. Its items can change in any release.
 
 mod app;
+mod callback;
 mod commands;
 mod config;
 mod demo;
@@ -10,6 +11,7 @@ mod files;
 mod logging;
 mod operation;
 mod output;
+mod shell;
 mod signals;
 
 pub use app::App;

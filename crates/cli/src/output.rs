@@ -6,9 +6,19 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-/// A reader that has gone away, as `head` does, is not an error.
+/// For the user's eyes, and not part of the result.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
 pub fn line(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    bytes(format!("{text}\n").as_bytes())
+}
+
+/// A reader that has gone away, as `head` does, is not an error.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }

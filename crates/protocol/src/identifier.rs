@@ -44,6 +44,15 @@ impl Identifier {
         self.written == other || other.parse().is_ok_and(|other: Self| other == *self)
     }
 
+    /// Whether `url` is at or below this, by whole path segments.
+    pub fn covers(&self, url: &Url) -> bool {
+        let prefix = self.url().path();
+        let at_boundary =
+            |rest: &str| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/');
+        self.url().origin() == url.origin()
+            && url.path().strip_prefix(prefix).is_some_and(at_boundary)
+    }
+
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }

@@ -14,6 +14,7 @@ pub struct ServerMetadata {
     pub pushed_authorization_request_endpoint: Option<String>,
     pub agent_authorization_endpoint: Option<String>,
     pub jwks_uri: Option<String>,
+    pub registration_endpoint: Option<String>,
     pub introspection_endpoint: Option<String>,
     pub revocation_endpoint: Option<String>,
     #[serde(rename = "sayso_endings_endpoint")]
@@ -52,6 +53,7 @@ pub struct ResourceMetadata {
     pub jwks_uri: Option<String>,
     pub resource_signing_alg_values_supported: Option<Vec<String>>,
     pub scope_descriptions_uri: Option<String>,
+    pub dpop_bound_access_tokens_required: Option<bool>,
     /// The instance that a person is offered when they connect an agent that asks for none.
     #[serde(rename = "sayso_default_work")]
     pub default_work: Option<serde_json::Value>,

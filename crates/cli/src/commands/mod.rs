@@ -2,6 +2,7 @@
 
 mod audit;
 mod backup;
+mod call;
 mod charge;
 mod check;
 mod client;
@@ -10,23 +11,23 @@ mod guardrail;
 mod import;
 mod init;
 mod key;
+mod login;
 mod notify;
 mod policy;
 mod serve;
 mod user;
 mod work;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use sayso_db::{Clock, Db};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{Database, Role};
-use crate::logging;
+use crate::{logging, output, shell};
 
 /// Lets an AI agent act for a person without being trusted
 #[derive(Parser)]
@@ -48,6 +49,10 @@ enum Command {
     Check(ConfigFile),
     /// Write starter rules for an MCP server
     Import(import::Import),
+    /// Log in to an API, for `sayso call`
+    Login(login::Login),
+    /// Send a request as an agent, and wait if a person must approve it
+    Call(call::Call),
     /// Manage the people who approve
     User(user::User),
     /// Manage the agents that may ask
@@ -68,6 +73,8 @@ enum Command {
     Key(key::Key),
     /// Copy an SQLite database, also while the server runs
     Backup(backup::Backup),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -117,8 +124,8 @@ pub fn run() -> ExitCode {
     match execute(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "{error:#}");
-            ExitCode::FAILURE
+            output::note(format!("{error:#}"));
+            shell::exit_code(&error)
         }
     }
 }
@@ -135,6 +142,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Serve(config) => serve::run(&config.path).await,
         Command::Check(config) => check::run(&config.path),
         Command::Import(import) => import.run().await,
+        Command::Login(login) => login.run().await,
+        Command::Call(call) => call.run().await,
         Command::User(user) => user.run().await,
         Command::Client(client) => client.run().await,
         Command::Work(work) => work.run().await,
@@ -145,14 +154,33 @@ async fn execute(command: Command) -> Result<()> {
         Command::Charge(charge) => charge.run().await,
         Command::Key(key) => key.run().await,
         Command::Backup(backup) => backup.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sayso", &mut script);
+            output::bytes(&script)
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::{Cli, CommandFactory};
+
+    #[test]
+    fn every_listing_has_json() {
+        let cli = Cli::command();
+        let actions = cli.get_subcommands().flat_map(clap::Command::get_subcommands);
+        let listings =
+            Vec::from_iter(actions.filter(|it| ["list", "show"].contains(&it.get_name())));
+        assert!(!listings.is_empty());
+        for listing in listings {
+            assert!(listing.get_arguments().any(|it| it.get_long() == Some("json")), "{listing:?}");
+        }
+    }
+
     /// clap otherwise checks a subcommand only when it is used.
     #[test]
     fn every_command_is_well_formed() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        Cli::command().debug_assert();
     }
 }

@@ -7,9 +7,9 @@ use sayso_agent::Work;
 use sayso_db::Clock;
 use serde_json::json;
 
-use super::callback::Callback;
 use super::orders::usd;
 use super::scene::{Scene, say};
+use crate::callback::Callback;
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::callback::Callback;
 use super::scene::{Scene, say};
+use crate::callback::Callback;
 
 pub async fn tell(scene: &mut Scene) -> Result<()> {
     scene.chapter("Alice connects her agent to the shop")?;

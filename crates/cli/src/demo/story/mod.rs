@@ -3,7 +3,6 @@
 mod booking;
 mod browsing;
 mod budget;
-mod callback;
 mod connecting;
 mod delegating;
 mod orders;

@@ -4,6 +4,8 @@ mod check;
 mod demo;
 mod init;
 mod manage;
+#[cfg(unix)]
+mod shell;
 
 use std::fs;
 use std::process::{Child, Command, Stdio};

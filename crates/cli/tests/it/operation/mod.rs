@@ -34,7 +34,7 @@ impl World {
         fs::read_to_string(self.folder.path().join(name)).unwrap()
     }
 
-    fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: &str) {
         fs::write(self.folder.path().join(name), text).unwrap();
     }
 

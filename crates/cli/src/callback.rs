@@ -1,5 +1,8 @@
 //! The page on loopback to which the person's browser comes back from Sayso.
 
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::routing::get;
@@ -8,8 +11,8 @@ use sayso_agent::Error;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
-use super::person::PATIENCE;
-use crate::demo::setup;
+/// As long as the consent page lasts.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Callback {
     origin: String,
@@ -18,7 +21,7 @@ pub struct Callback {
 
 impl Callback {
     pub async fn listen() -> Result<Self> {
-        let listener = TcpListener::bind(setup::address(0)).await?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let origin = format!("http://{}", listener.local_addr()?);
         let (arrived, arrivals) = mpsc::channel(1);
         let page = get(async move |uri: Uri| {

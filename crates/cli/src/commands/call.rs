@@ -1,0 +1,143 @@
+//! `sayso call`
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use sayso_agent::{Agent, Error};
+use sayso_bounds::Types;
+use url::Url;
+
+use crate::shell::{Account, CredentialsFile, NoLogin, Spinner, Unsuccessful};
+use crate::{files, output};
+
+#[derive(Args)]
+#[command(after_help = "Exit status: 3 denied, 4 expired, 5 out of bounds, 6 login needed, \
+                        22 the API answered with a failure")]
+pub struct Call {
+    #[arg(value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
+    method: Method,
+    url: Url,
+    /// The body, as JSON unless a header says otherwise. @FILE reads a file, and @- standard input
+    #[arg(short, long, value_name = "BODY")]
+    data: Option<String>,
+    /// A header to send (repeatable)
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = parse_header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// Print the status and the headers before the body
+    #[arg(short, long)]
+    include: bool,
+    /// The longest to wait for an approval [default: as long as the server allows]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+    /// If the call is out of bounds, ask for a work that covers it, within this JSON instance
+    #[arg(long, value_name = "FILE")]
+    ceiling: Option<PathBuf>,
+    /// Only print the approval link
+    #[arg(long, env = "SAYSO_NO_BROWSER", value_parser = clap::builder::FalseyValueParser::new())]
+    no_browser: bool,
+    #[command(flatten)]
+    credentials: CredentialsFile,
+}
+
+fn parse_header(written: &str) -> Result<(HeaderName, HeaderValue)> {
+    let (name, value) = written.split_once(':').context("write it as `Name: value`")?;
+    Ok((name.parse()?, value.trim().parse()?))
+}
+
+impl Call {
+    pub async fn run(self) -> Result<()> {
+        let mut headers = HeaderMap::from_iter(self.headers.clone());
+        let body = self.body()?;
+        let spinner = Arc::new(Mutex::new(None));
+        let agent = self.agent(&spinner)?;
+        let mut request = agent.http().request(self.method, self.url);
+        if let Some(body) = body {
+            let json = HeaderValue::from_static("application/json");
+            headers.entry(header::CONTENT_TYPE).or_insert(json);
+            request = request.body(body);
+        }
+        let sent = agent.send(request.headers(headers)).await;
+        drop(spinner.lock().map(|mut shown| shown.take()));
+
+        let mut response = sent.map_err(with_advice)?;
+        if self.include {
+            output::line(format!("{:?} {}", response.version(), response.status()))?;
+            for (name, value) in response.headers() {
+                output::bytes(
+                    &[name.as_str().as_bytes(), b": ", value.as_bytes(), b"\n"].concat(),
+                )?;
+            }
+            output::line("")?;
+        }
+        while let Some(chunk) = response.chunk().await.context("the response broke off")? {
+            output::bytes(&chunk)?;
+        }
+        let status = response.status();
+        if status.is_success() { Ok(()) } else { Err(Unsuccessful(status).into()) }
+    }
+
+    fn body(&self) -> Result<Option<Vec<u8>>> {
+        let Some(data) = &self.data else { return Ok(None) };
+        let mut body = Vec::new();
+        match data.strip_prefix('@') {
+            None => body.extend(data.as_bytes()),
+            Some("-") => drop(io::stdin().read_to_end(&mut body)?),
+            Some(path) => body = fs::read(path).with_context(|| format!("cannot read {path}"))?,
+        }
+        Ok(Some(body))
+    }
+
+    fn agent(&self, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<Agent> {
+        let file = self.credentials.open()?;
+        let account = file.covering(&self.url).cloned();
+        let account = account.ok_or_else(|| NoLogin(self.url.origin().ascii_serialization()))?;
+        let spinner = Arc::clone(spinner);
+        let mut builder = account.agent()?.open_browser(!self.no_browser).on_waiting(move |it| {
+            if let Ok(mut shown) = spinner.lock() {
+                *shown = None;
+                *shown = Some(Spinner::start(it));
+            }
+        });
+        if let Some(seconds) = self.timeout {
+            builder = builder.approval_timeout(Duration::from_secs(seconds));
+        }
+        if let Some(path) = &self.ceiling {
+            let ceiling = Types::builtin().instance(&files::read_json(path)?);
+            builder = builder.ceiling(ceiling.with_context(|| path.display().to_string())?);
+        }
+        let Some(refresh_token) = account.refresh_token.clone() else {
+            return Ok(builder.build()?);
+        };
+
+        // The file stays locked until the first refresh is saved, and not while a person decides.
+        let (resource, locked) = (account.resource.clone(), Mutex::new(Some(file)));
+        let credentials = self.credentials.clone();
+        let agent = builder.on_refresh(move |_, token| {
+            let account = Account { refresh_token: Some(token.to_owned()), ..account.clone() };
+            let file = locked.lock().ok().and_then(|mut file| file.take());
+            if let Err(error) =
+                file.map_or_else(|| credentials.open(), Ok).and_then(|mut it| it.save(account))
+            {
+                output::note(format!("{error:#}; the next call will need `sayso login`"));
+            }
+        });
+        let agent = agent.build()?;
+        agent.resume(resource.as_str(), refresh_token)?;
+        Ok(agent)
+    }
+}
+
+fn with_advice(error: Error) -> anyhow::Error {
+    match error {
+        Error::LoginRequired { resource, .. } => NoLogin(resource).into(),
+        // Its text has the cause already.
+        Error::Transport(_) => anyhow::anyhow!("{error}"),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,33 @@
+//! Being an agent from the shell: what `sayso login` and `sayso call` share.
+
+mod credentials;
+mod enrolment;
+mod spinner;
+
+use std::process::ExitCode;
+
+pub use credentials::{Account, CredentialsFile};
+pub use enrolment::Enrolment;
+use sayso_agent::Error;
+pub use spinner::Spinner;
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no login for this API, or it has ended; run `sayso login {0}`")]
+pub struct NoLogin(pub String);
+
+/// The API itself answered with something other than success.
+#[derive(Debug, thiserror::Error)]
+#[error("the API answered {0}")]
+pub struct Unsuccessful(pub http::StatusCode);
+
+/// Lets a script tell the outcomes apart. 2 is clap's, and 22 is what `curl --fail` gives.
+pub fn exit_code(error: &anyhow::Error) -> ExitCode {
+    ExitCode::from(match error.downcast_ref() {
+        Some(Error::Denied) => 3,
+        Some(Error::Expired) => 4,
+        Some(Error::OutOfBounds(_) | Error::Ended { .. }) => 5,
+        _ if error.is::<NoLogin>() => 6,
+        _ if error.is::<Unsuccessful>() => 22,
+        _ => 1,
+    })
+}
