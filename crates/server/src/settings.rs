@@ -114,6 +114,7 @@ impl Default for Lifetimes {
 pub struct Limits {
     pub prompts_per_agent: u32,
     pub prompts_per_person: u32,
+    pub ignored_per_agent: u32,
     pub streams_per_request: u32,
     pub streams_per_client: u32,
     pub failed_logins_per_person: u32,
@@ -133,6 +134,7 @@ impl Default for Limits {
         Self {
             prompts_per_agent: 10,
             prompts_per_person: 50,
+            ignored_per_agent: 30,
             streams_per_request: 8,
             streams_per_client: 256,
             failed_logins_per_person: 10,

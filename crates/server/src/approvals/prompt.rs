@@ -9,6 +9,8 @@ use crate::Server;
 use crate::error::{Error, Result};
 
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(10);
+const RETRY_WHEN_IGNORED: Duration = Duration::from_secs(600);
+const IGNORED_WINDOW: Duration = Duration::from_secs(3600);
 
 /// Refuses a request that was just denied, or that would be one too many.
 pub(super) async fn admit(
@@ -35,6 +37,17 @@ pub(super) async fn admit(
     {
         let description = "too many requests are already waiting for this person";
         return Err(Error::SlowDown(description, RETRY_WHEN_FULL));
+    }
+    // Requests with a short timeout would stay under those limits, and each sends a notification.
+    let ignored = "SELECT COUNT(*) FROM approvals
+                   WHERE state = 'pending' AND principal = $1 AND client_id = $2
+                       AND expires_at > $3 AND expires_at <= $4 AND fingerprint IS NOT NULL";
+    let since = now - IGNORED_WINDOW;
+    let ignored: i64 =
+        tx.one(ignored, &[&approval.principal, &approval.client_id, &since, &now]).await?;
+    if ignored >= limits.ignored_per_agent.into() {
+        let description = "too many of this client's requests have expired unanswered";
+        return Err(Error::SlowDown(description, RETRY_WHEN_IGNORED));
     }
     Ok(())
 }

@@ -84,3 +84,15 @@ async fn a_denied_request_does_not_prompt_again_for_a_while() {
     scene.world.advance(300);
     scene.submit(json!({})).await.ok();
 }
+
+#[tokio::test]
+async fn an_agent_whose_requests_keep_expiring_must_wait() {
+    let scene = World::setup().toml("[server.limits]\nignored_per_agent = 2").scene().await;
+    for _ in 0..2 {
+        scene.ask().await;
+        scene.world.advance(601);
+    }
+    assert!(scene.submit(json!({})).await.refused(429, "slow_down").contains("unanswered"));
+    scene.world.advance(3600);
+    scene.ask().await;
+}
