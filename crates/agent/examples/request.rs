@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use sayso_agent::bounds::Types;
 use sayso_agent::reqwest::{Method, Url, header};
 use sayso_agent::{Agent, Credential};
 
@@ -35,6 +36,9 @@ struct Options {
     /// The longest to wait for an approval
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u64>,
+    /// An instance, as JSON, within which a denial may be answered by asking for a work
+    #[arg(long, value_name = "JSON")]
+    ceiling: Option<String>,
     /// Open the approval page in a browser
     #[arg(long)]
     open: bool,
@@ -57,6 +61,10 @@ impl Options {
         }
         if let Some(seconds) = self.timeout {
             builder = builder.approval_timeout(Duration::from_secs(seconds));
+        }
+        if let Some(ceiling) = &self.ceiling {
+            let ceiling = serde_json::from_str(ceiling).context("the ceiling is not JSON")?;
+            builder = builder.ceiling(Types::builtin().instance(&ceiling)?);
         }
         Ok(builder.build()?)
     }

@@ -1,8 +1,4 @@
-"""An httpx auth for AI agents: it gets tokens, and waits when a person must approve.
-
-agent = sayso.Agent("https://auth.example", client_id, client_secret=secret)
-httpx.post("https://shop.example/reservations", json=booking, auth=agent)
-"""
+"""An httpx auth for AI agents: it gets tokens, and waits when a person must approve."""
 
 from ._agent import Agent
 from ._errors import (

@@ -28,7 +28,7 @@ def parameters_of(response: httpx.Response) -> dict[str, str] | None:
                     challenges.append(current)
             else:
                 current.setdefault(name, bare or re.sub(r"\\(.)", r"\1", quoted or ""))
-    ordered = sorted(reversed(challenges), key=lambda challenge: "error" in challenge)
+    ordered = sorted(challenges, key=lambda challenge: "error" in challenge)
     return {name: it[name] for it in ordered for name in it} if challenges else None
 
 

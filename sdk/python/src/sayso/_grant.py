@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ._document import Document, Json
-from ._errors import Denied, Expired, InvalidInput, TokenLost
+from ._errors import AlreadyCollected, Denied, Expired, InvalidInput, TokenLost
 from ._pace import Pace
 from ._reply import Reply
 from ._runtime import Runtime
@@ -99,7 +99,10 @@ class Applicant:
     async def resume(self, ticket: Ticket) -> Grant:
         wait = Wait(self._server, self._settings, self._runtime, ticket)
         await wait.catch_up()
-        return await self._repeat(wait)
+        try:
+            return await self._repeat(wait)
+        except TokenLost:
+            raise AlreadyCollected from None
 
     async def _repeat(self, wait: Wait) -> Grant:
         endpoint = await self._runtime.call(lambda: self._server.endpoint("token_endpoint"))

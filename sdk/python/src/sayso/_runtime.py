@@ -28,8 +28,8 @@ class Stream(Protocol):
 
     response: httpx.Response
 
-    async def read(self, timeout: float) -> bytes:
-        """Empty at the end, after a failure, and after `timeout` seconds of silence."""
+    async def read(self, seconds: float) -> bytes:
+        """Empty at the end, after a failure, and after `seconds` of silence."""
 
     async def write(self, data: bytes) -> None:
         """Only after a 101. A failure shows at the next `read`."""
@@ -78,9 +78,9 @@ class _BlockingStream:
         self._chunks = response.iter_raw()
         self._network = response.extensions["network_stream"]
 
-    async def read(self, timeout: float) -> bytes:
+    async def read(self, seconds: float) -> bytes:
         # httpx fixes its timeout when a request is sent, and this one shrinks towards a deadline.
-        alarm = threading.Timer(timeout, self._interrupt)
+        alarm = threading.Timer(seconds, self._interrupt)
         alarm.daemon = True
         alarm.start()
         try:
@@ -130,8 +130,8 @@ class _CooperativeStream:
         self._chunks = response.aiter_raw()
         self._network = response.extensions["network_stream"]
 
-    async def read(self, timeout: float) -> bytes:
-        with anyio.move_on_after(timeout), suppress(Exception):
+    async def read(self, seconds: float) -> bytes:
+        with anyio.move_on_after(seconds), suppress(Exception):
             if self.response.status_code == 101:
                 return bytes(await self._network.read(CHUNK_BYTES))
             return await anext(self._chunks, b"")
