@@ -65,7 +65,7 @@ class Demo:
         return sayso.Agent(self.issuer, client["client_id"], **settings)
 
     def command(self, *arguments):
-        command = [BUILT / "sayso", "--config", self.config, *arguments]
+        command = [BUILT / "sayso", *arguments, "--config", self.config]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def add_client(self, name, *options):

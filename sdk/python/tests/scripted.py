@@ -11,7 +11,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from wsproto.connection import Connection, ConnectionType
+from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import Ping
 from wsproto.utilities import generate_accept_token
 
@@ -115,7 +115,7 @@ class Handler(BaseHTTPRequestHandler):
             if data := self.rfile.read1():
                 connection.receive_data(data)
                 self.server.frames.extend(connection.events())
-            return data
+            return data and connection.state is not ConnectionState.CLOSED
 
         for frame in frames:
             self.wfile.write(connection.send(frame))

@@ -50,6 +50,28 @@ def test_a_step_is_approved_on_each_channel(demo, post, channel, caplog):
     assert caplog.text.count(f"POST {demo.issuer}/token") == (2 if channel == "poll" else 1)
 
 
+@pytest.mark.parametrize("channel", ["sse", "websocket", "poll"])
+def test_an_approved_token_is_bound_to_the_key_on_each_channel(demo, post, channel):
+    response = book(post, demo, demo.agent(dpop_key=sayso.Key.generate(), channels=[channel]))
+    assert response.status_code == 201
+    assert response.request.headers["authorization"].startswith("DPoP ")
+
+
+def test_a_bound_work_and_its_task_are_useless_without_the_key(demo, post):
+    client, key = demo.add_client("Bound", "--require-dpop"), sayso.Key.generate()
+    with pytest.raises(sayso.Refused, match="DPoP"):
+        demo.agent(client).start_work(budget(demo, 100))
+    work = demo.agent(client, dpop_key=key).start_work(budget(demo, 100))
+    later = demo.agent(client, dpop_key=sayso.Key(key.private_pem()))
+    task = later.restore_work(work.save()).task({"boundary": {"total_amount_limit": usd(60)}})
+    response = order(post, demo, task)
+    assert response.status_code == 201
+
+    token = response.request.headers["authorization"].removeprefix("DPoP ")
+    as_bearer, body = {"authorization": f"Bearer {token}"}, response.request.content
+    assert post(response.url, None, demo.tls, headers=as_bearer, content=body).status_code == 401
+
+
 def test_a_denied_step_is_not_carried_out(demo, post):
     agent = demo.agent(on_waiting=lambda waiting: demo.decide(waiting.url, "deny"))
     body = booking()
@@ -140,7 +162,7 @@ def test_a_work_and_its_step_go_on_from_saved_text_alone(demo, post):
 def test_an_agent_with_a_key_acts_for_the_person_who_logged_in(demo, post, tmp_path):
     client, key = keyed_client(demo, tmp_path)
     saved = {}
-    agent = demo.agent(client, private_key=key, on_refresh=saved.__setitem__)
+    agent = demo.agent(client, private_key=key, dpop_key=key, on_refresh=saved.__setitem__)
     login = agent.login(demo.shop, "http://127.0.0.1/callback")
     callback = demo.decide(login.url).headers["location"]
     with pytest.raises(sayso.Untrusted, match="state"):
