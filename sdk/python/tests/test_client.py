@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import httpx
 import pytest
@@ -126,6 +127,16 @@ def test_a_field_of_any_type_is_held_to_the_ceiling_by_its_shape(world, outer, i
     with pytest.raises(sayso.OutOfBounds):
         post_sync(world.url, agent)
     assert len(world.works_asked_for()) == fits
+
+
+def test_back_off_has_jitter(world, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    world.server.on("/poll", *[Answer(500)] * 5, token("approved"))
+    assert post_sync(world.url, world.agent()).text == "booked"
+    growth = {round(later / earlier, 6) for earlier, later in pairwise(pauses)}
+    assert len(growth) > 1
+    assert min(growth) >= 2
 
 
 def test_threads_share_one_refresh(world):

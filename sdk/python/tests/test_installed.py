@@ -43,7 +43,7 @@ def test_the_example_tool_books_across_processes(source, tmp_path):
         }
         call = [python, "booking_tool.py", "Luigi's", "4", "Friday 19:30"]
         asking = run(*call, env=environment)
-        assert "Book a table for 4" in asking
+        assert "Book a table for “4”" in asking
         assert run(*call, env=environment) == asking
         demo.decide(APPROVAL_PAGE.search(asking)[0])
         assert run(*call, env=environment).startswith("The shop answered 201")
