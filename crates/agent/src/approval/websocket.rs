@@ -71,7 +71,9 @@ async fn handshake(server: &Server, pending: &PendingAuthorization, key: &str) -
 
 /// Reading is also what answers pings.
 async fn read(socket: &mut WebSocketStream<Upgraded>, secrets: &Secrets) -> Push {
-    while let Ok(Some(Ok(message))) = timeout(MAX_SILENCE, socket.next()).await {
+    while let Ok(Some(Ok(message))) = timeout(MAX_SILENCE, socket.next()).await
+        && !message.is_close()
+    {
         if let Message::Text(json) = message
             && let Ok(Envelope { kind }) = serde_json::from_str(&json)
             && let Some(ending) = final_message(&kind, &json, secrets)
