@@ -79,6 +79,15 @@ impl Inspection {
 }
 
 impl Bounds {
+    /// A fact without which no work can be made for just one request.
+    pub fn missing_for_one_use(&self) -> Option<&str> {
+        let is_paid = |kind| kind == FactKind::Money && self.amount.is_some();
+        let money = self.schema_type.facts().into_iter().filter(|(_, kind)| is_paid(*kind));
+        let given = self.facts.iter().map(|(name, ..)| name.as_str());
+        let varying = Vec::from_iter(given.chain(money.map(|(name, _)| name)));
+        self.schema_type.missing_to_cover(&self.fixed, &varying, &self.required_fields)
+    }
+
     pub fn profile(&self, issuer: &Identifier) -> Profile {
         let mut profile = Profile::new(self.schema_type.id(), issuer.clone());
         profile.constraints =

@@ -78,7 +78,7 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
         .name(&api.name)
         .types(api.types.clone())
         .require_dpop(api.requires_dpop)
-        .answer_timeout(api.upstream.timeout);
+        .answer_timeout(if api.mcp.is_some() { mcp::MAX_CALL } else { api.upstream.timeout });
     for (name, description) in &api.scopes {
         builder = builder.scope(name, description.clone());
     }

@@ -164,6 +164,10 @@ impl fmt::Display for Stop {
             ),
             Self::Refused(refusal) => {
                 write!(formatter, "Not done: {}.", refusal.description())?;
+                // It was good when the wait began. The retry makes the client renew it.
+                if refusal.status() == StatusCode::UNAUTHORIZED {
+                    formatter.write_str(" Make exactly the same call again.")?;
+                }
                 refusal.budget_uri().map_or(Ok(()), |uri| {
                     write!(formatter, " The person can give or renew your budget at {uri}")
                 })

@@ -39,6 +39,7 @@ mod ledger;
 mod refusal;
 mod rule;
 mod step;
+mod terms;
 mod tokens;
 
 use std::collections::BTreeMap;
@@ -70,9 +71,10 @@ pub mod internal {
     pub use crate::enforce::ChargeId;
     pub use crate::hold::{Pending, Stop};
     pub use crate::ledger::{
-        SCHEMA, UnknownCharge, count_unknown, settle_unknown, unknown_charges,
+        SCHEMA, UnknownCharge, count_unknown, is_charged, settle_unknown, unknown_charges,
     };
     pub use crate::step::MAX_REASON_CHARS;
+    pub use crate::terms::Terms;
 }
 
 /// Guards one resource. Clones share everything; the background work stops with the last.

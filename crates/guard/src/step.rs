@@ -73,7 +73,7 @@ impl Step {
         Self { is_reusable: true, ..self }
     }
 
-    fn digest(&self, request: &Request<Bytes>) -> String {
+    pub(crate) fn digest(&self, request: &Request<Bytes>) -> String {
         let content_type = request.headers().get(header::CONTENT_TYPE);
         let parts = [
             request.method().as_str().as_bytes(),

@@ -62,6 +62,35 @@ impl SchemaType {
         (complete && instance.evaluate(behaviour, now).is_ok()).then_some(instance)
     }
 
+    /// A fact without which [`covering`](Self::covering) never gives an instance that has the
+    /// `required` boundary fields, for behaviours that have only `fixed` and the `varying` facts.
+    #[doc(hidden)]
+    pub fn missing_to_cover(
+        &self,
+        fixed: &Behaviour,
+        varying: &[&str],
+        required: &[String],
+    ) -> Option<&str> {
+        let lacks = |name: &&str| fixed.get(name).is_none() && !varying.contains(name);
+        let of_boundary = self.0.boundary.iter().find_map(|field| {
+            let name = field.fact.as_deref().filter(lacks)?;
+            let applies = fixed.needed(name, &field.path).is_err();
+            let is_needed = match field.operator {
+                Operator::Limit(..) if applies => true,
+                Operator::Limit(_, Measure::Count(_)) | Operator::Flag if !applies => false,
+                _ => required.contains(&field.name),
+            };
+            is_needed.then_some(name)
+        });
+        let of_strings = self.0.strings.iter().filter(|field| field.required).find_map(|field| {
+            let operations = self.operation_fields().filter(|_| field.name == DOMAIN);
+            let sources = operations.filter_map(|it| it.fact.as_deref());
+            let sources = Vec::from_iter(sources.chain([field.name.as_str()]));
+            sources.first().copied().filter(|_| sources.iter().all(lacks))
+        });
+        of_boundary.or(of_strings)
+    }
+
     /// What a behaviour says of a string field: a fact of that name, or its operation's domain.
     pub(crate) fn string_in<'a>(&self, behaviour: &'a Behaviour, name: &str) -> Option<&'a str> {
         let first = |fact: &str| behaviour.texts(fact)?.first().map(String::as_str);

@@ -105,7 +105,14 @@ impl<Match> RouteConfig<Match> {
             }
             (false, Some(ask), None) => Need::Approval(ask),
             (false, ask, Some(bounded)) => {
-                Need::Bounds(Box::new(bounded.compile(&words, shape, api)?), ask)
+                let bounds = bounded.compile(&words, shape, api)?;
+                let asks_beyond = ask.as_ref().is_some_and(|ask| ask.beyond_budget);
+                if let Some(fact) = bounds.missing_for_one_use().filter(|_| asks_beyond) {
+                    let why = "`beyond_budget` asks for a work that covers one request";
+                    let fix = format!("which needs this {noun}'s `{fact}`; give it in `bounded`");
+                    return Err(at(written, format!("{why}, {fix}")));
+                }
+                Need::Bounds(Box::new(bounds), ask)
             }
         };
         let in_request =

@@ -9,21 +9,19 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{Request, StatusCode};
 use percent_encoding::utf8_percent_encode;
-use sayso_guard::Outcome;
-use sayso_guard::internal::{ChargeId, Pending, settle_unknown};
-use sayso_protocol::secret;
+use sayso_guard::internal::{ChargeId, Pending};
+use sayso_guard::{Outcome, Refusal};
 use serde_json::json;
 
-use super::handles::Continuation;
+use super::continuation::STATE;
 use super::relay::Relay;
 use super::reply::Outgoing;
-use super::wire::{Answer, Event, Fault, Message, code, set, take, text};
-use super::{Kind, Rule, visible};
+use super::wire::{Answer, Event, Fault, code, text};
+use super::{Kind, Rule, lock, visible};
 use crate::facts;
 use crate::request::Inspected;
 use crate::route::Inspection;
 
-const STATE: &str = "requestState";
 const CANCELLED: &str = "the request was cancelled";
 
 impl Relay {
@@ -45,7 +43,7 @@ impl Relay {
             return self.resume(&rule).await.map(Outgoing::Last);
         }
         let answer = self.send(&self.message, true).await?;
-        self.suspend(answer, None).await.map(Outgoing::Last)
+        self.suspend(answer, None, None).await.map(Outgoing::Last)
     }
 
     async fn rule(&self, kind: Kind) -> Result<Cow<'_, Rule>, Fault> {
@@ -64,10 +62,35 @@ impl Relay {
     }
 
     /// What makes two calls the same: not the id, the session, the revision or the spelling.
-    fn identity(&self) -> (String, &str) {
+    pub fn identity(&self) -> (String, &str) {
         let name = utf8_percent_encode(self.message.name().unwrap_or_default(), facts::RESERVED);
         let arguments = self.message.arguments.as_ref().map_or("{}", |raw| raw.get());
         (format!("/{}/{name}", self.message.method), arguments)
+    }
+
+    /// The call as the guard sees it, and the values in it.
+    pub fn inspect(&self, kind: Kind) -> Result<(Request<Bytes>, Inspected), Fault> {
+        let arguments = match kind {
+            Kind::Resource => json!({"uri": self.message.name()}),
+            _ => self.message.params.get("arguments").cloned().unwrap_or_else(|| json!({})),
+        };
+        let inspected =
+            Inspected::arguments(arguments).map_err(|it| Fault::params(it.description()))?;
+        let (target, body) = self.identity();
+        let request = Request::post(target).body(Bytes::from(body.to_owned()));
+        Ok((request.map_err(Fault::params)?, inspected))
+    }
+
+    /// Also notes what it rests on, in case the call is continued.
+    pub async fn verdict(
+        &self,
+        inspection: &Inspection,
+        (request, inspected): &(Request<Bytes>, Inspected),
+    ) -> Result<sayso_guard::Rule, Refusal> {
+        let verdict = facts::rule(inspection, inspected, self).await?;
+        let terms = self.endpoint.guard.terms(&self.caller, request, &verdict).await?;
+        *lock(&self.terms) = terms;
+        Ok(verdict)
     }
 
     async fn judge(
@@ -76,16 +99,8 @@ impl Relay {
         inspection: &Inspection,
         hold: Option<Duration>,
     ) -> Result<Outgoing, Fault> {
-        let arguments = match rule.kind {
-            Kind::Resource => json!({"uri": self.message.name()}),
-            _ => self.message.params.get("arguments").cloned().unwrap_or_else(|| json!({})),
-        };
-        let inspected =
-            Inspected::arguments(arguments).map_err(|it| Fault::params(it.description()))?;
-        let (target, body) = self.identity();
-        let request = Request::post(target).body(Bytes::from(body.to_owned()));
-        let request = request.map_err(Fault::params)?;
-        let verdict = || facts::rule(inspection, &inspected, &**self);
+        let call = self.inspect(rule.kind)?;
+        let (request, verdict) = (call.0.clone(), || self.verdict(inspection, &call));
         let (own, error_is_refusal) = (Arc::clone(self), rule.error_is_refusal);
         let forward = move |request: Request<Bytes>| async move {
             let charge = request.extensions().get::<ChargeId>().map(|id| id.0.clone());
@@ -120,9 +135,9 @@ impl Relay {
 
     async fn forward(&self, charge: Option<String>, error_is_refusal: bool) -> Response {
         let (outcome, answer) = match self.send(&self.message, false).await {
-            Ok(answer) if never_ran(&answer) => (Outcome::Refused, Ok(answer)),
+            Ok(answer) if self.never_ran(&answer) => (Outcome::Refused, Ok(answer)),
             Ok(answer) => {
-                (outcome(&answer.event, error_is_refusal), self.suspend(answer, charge).await)
+                (outcome(&answer.event, error_is_refusal), self.suspend(answer, charge, None).await)
             }
             Err(fault) if fault.may_have_acted => (Outcome::Unknown, Err(fault)),
             Err(fault) => (Outcome::Refused, Err(fault)),
@@ -130,50 +145,15 @@ impl Relay {
         (Extension(outcome), Extension(answer.unwrap_or_else(Answer::from)), ()).into_response()
     }
 
-    fn digest(&self) -> String {
-        let (target, arguments) = self.identity();
-        secret::hash_parts([target.as_str(), arguments])
-    }
-
-    /// If the server needs more input, gives the client a state that continues only this call.
-    async fn suspend(&self, mut answer: Answer, charge: Option<String>) -> Result<Answer, Fault> {
-        let mut result = answer.event.get("result");
-        if text(&result, "resultType") == Some("input_required") {
-            let continuation = Continuation { state: take(&mut result, STATE), charge };
-            let handles = self.endpoint.handles(&self.peer.owner);
-            set(&mut result, STATE, handles.suspend(&self.digest(), &continuation).await?);
-            answer.event.set("result", &result);
+    /// An error code alone does not say so. Invalid parameters are also reported of a tool's own
+    /// output, and in a session a server may pass on the code with which the client answered it.
+    fn never_ran(&self, answer: &Answer) -> bool {
+        match answer.event.error_code() {
+            // A tool can find that out halfway, and the client chooses its capabilities.
+            Some(code::MISSING_CAPABILITY) => false,
+            Some(code::PARSE | code::NO_METHOD) if self.peer.is_stateless() => true,
+            _ => answer.status.is_client_error(),
         }
-        Ok(answer)
-    }
-
-    /// The call was permitted and charged when it began.
-    async fn resume(self: &Arc<Self>, rule: &Rule) -> Result<Answer, Fault> {
-        let handle = text(&self.message.params, STATE).unwrap_or_default();
-        let found = self.endpoint.handles(&self.peer.owner).resume(&self.digest(), handle).await?;
-        let Continuation { state, charge } = found.ok_or_else(|| {
-            Fault::params("this `requestState` is not for this call, was used, or has expired")
-        })?;
-        let mut message: Message = self.message.clone();
-        take(&mut message.params, STATE);
-        if let Some(state) = state {
-            set(&mut message.params, STATE, state);
-        }
-        let (own, is_safe, error_is_refusal) =
-            (Arc::clone(self), rule.is_safe(), rule.error_is_refusal);
-        let to_its_end = async move {
-            // An earlier round may have acted, so only the tool's own word releases the charge.
-            let answer = own.send(&message, is_safe).await?;
-            let outcome = outcome(&answer.event, error_is_refusal && answer.event.has("result"));
-            if let Some(id) = charge.as_ref().filter(|_| outcome != Outcome::Unknown)
-                && let Err(error) = settle_unknown(&own.endpoint.db, id, outcome).await
-            {
-                tracing::error!(charge = id, %error, "a charge could not be settled");
-            }
-            own.suspend(answer, charge).await
-        };
-        let answer = self.endpoint.shutdown.duties.spawn(to_its_end).await;
-        answer.unwrap_or_else(|_| Err(Fault::unanswered("the request was cut off")))
     }
 }
 
@@ -182,13 +162,7 @@ fn waiting(pending: &Pending) -> String {
     format!("Waiting for a person to approve this{place}")
 }
 
-/// Not so for invalid parameters, which some servers also report of a tool's own output.
-fn never_ran(answer: &Answer) -> bool {
-    answer.status.is_client_error()
-        || matches!(answer.event.error_code(), Some(code::PARSE | code::NO_METHOD))
-}
-
-fn outcome(event: &Event, error_is_refusal: bool) -> Outcome {
+pub fn outcome(event: &Event, error_is_refusal: bool) -> Outcome {
     let result = event.get("result");
     let is_complete =
         result.is_object() && result.get("resultType").is_none_or(|it| it == "complete");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sayso_db::{Db, Expired, Json, Result, Schema};
+use sayso_guard::internal::Terms;
 use sayso_protocol::{Identifier, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,6 +41,9 @@ pub struct Continuation {
     pub state: Option<Value>,
     /// The charge that the call's last answer will settle.
     pub charge: Option<String>,
+    pub terms: Terms,
+    /// In seconds since 1970, however many rounds follow.
+    pub ends_at: i64,
 }
 
 pub struct Handles<'a> {

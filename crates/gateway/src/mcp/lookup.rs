@@ -1,5 +1,7 @@
 //! A lookup is a call to one of the server's tools, in the caller's own session.
 
+use std::sync::atomic::Ordering;
+
 use sayso_guard::Caller;
 use sayso_net::FetchError;
 use sayso_protocol::json;
@@ -22,7 +24,12 @@ impl Informant for Relay {
     async fn look_up(&self, params: &str) -> Result<Result<Value, NotFound>, FetchError> {
         let unusable = |cause: &dyn std::fmt::Display| FetchError::Unusable(cause.to_string());
         let params = serde_json::from_str(params).map_err(|error| unusable(&error))?;
-        let (answer, _) = self.peer.ask("tools/call", params).await.map_err(|it| unusable(&it))?;
+        let (answer, _) = self.peer.ask("tools/call", params).await.map_err(|fault| {
+            if fault.is_not_found() && self.peer.session.is_some() {
+                self.has_lost_session.store(true, Ordering::Relaxed);
+            }
+            unusable(&fault)
+        })?;
         let result = answer.event.raw("result").map(|raw| json::parse(raw.as_bytes()));
         let mut result = result.transpose().map_err(|it| unusable(&it))?.unwrap_or_default();
         let is_invalid = answer.event.error_code() == Some(code::INVALID_PARAMS);

@@ -5,6 +5,7 @@
 
 mod call;
 mod catalog;
+mod continuation;
 mod endpoint;
 mod handles;
 mod lookup;
@@ -28,6 +29,9 @@ pub use endpoint::Endpoint;
 pub use handles::SCHEMA;
 pub use rules::{Kind, Pattern, Rule, Rules, Treatment, UNRULED_SCOPE, unruled_scope};
 pub use starter::starter_rules;
+
+/// However often the server reports progress, or asks for more input.
+pub const MAX_CALL: Duration = Duration::from_hours(1);
 
 /// What an `[[api]]` with `mcp = true` has beyond any other.
 #[derive(Clone)]

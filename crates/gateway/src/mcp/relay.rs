@@ -1,11 +1,12 @@
 //! One request in progress: sending it on, and passing back what the server says until it answers.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
 use sayso_guard::Caller;
+use sayso_guard::internal::Terms;
 use sayso_net::Turn;
 use sayso_protocol::secret;
 use serde_json::{Value, json};
@@ -18,11 +19,9 @@ use super::endpoint::Agent;
 use super::reply::Outgoing;
 use super::upstream::{Peer, new_id, next};
 use super::wire::{Answer, Event, Fault, Message, code, meta, set};
-use super::{Endpoint, Kind, lock};
+use super::{Endpoint, Kind, MAX_CALL, lock};
 
 const QUEUE: usize = 16;
-/// However often the server reports progress.
-const MAX_CALL: Duration = Duration::from_hours(1);
 /// How long the server may be silent after it has asked the client something.
 const CLIENT_PATIENCE: Duration = Duration::from_mins(10);
 
@@ -31,6 +30,10 @@ pub struct Relay {
     pub peer: Peer,
     pub caller: Caller,
     pub message: Message,
+    /// Of the latest verdict.
+    pub terms: Mutex<Terms>,
+    /// A lookup found that the server has forgotten the session.
+    pub has_lost_session: AtomicBool,
     /// What the server knows the request by.
     id: String,
     out: mpsc::Sender<Outgoing>,
@@ -60,8 +63,19 @@ pub fn begin(
     let (id, cancelled) = (new_id(), CancellationToken::new());
     let name = name(&peer, message.id.as_ref().unwrap_or(&Value::Null));
     lock(&endpoint.running).insert(id.clone(), (name, cancelled.clone()));
-    let (own, notices) = (Arc::clone(endpoint), AtomicU32::new(0));
-    let relay = Relay { endpoint: own, peer, caller, message, id, out, cancelled, notices, _turn };
+    let relay = Relay {
+        endpoint: Arc::clone(endpoint),
+        peer,
+        caller,
+        message,
+        terms: Mutex::default(),
+        has_lost_session: AtomicBool::new(false),
+        id,
+        out,
+        cancelled,
+        notices: AtomicU32::new(0),
+        _turn,
+    };
     endpoint.shutdown.tasks.spawn(Arc::new(relay).serve(hold).in_current_span());
     receiver
 }
@@ -74,6 +88,9 @@ impl Relay {
             "resources/read" => self.call(Kind::Resource, hold).await,
             _ => self.pass().await.map(Outgoing::Last),
         };
+        // Only the status makes a client open another.
+        let is_lost = self.has_lost_session.load(Ordering::Relaxed);
+        let last = if is_lost { Err(Fault::no_session()) } else { last };
         let last = match last.unwrap_or_else(|fault| Outgoing::Last(fault.into())) {
             Outgoing::Last(answer) => Outgoing::Last(answer.to(self.message.id.as_ref())),
             other => other,
@@ -152,8 +169,7 @@ impl Relay {
         let is_stateless = self.peer.is_stateless();
         let is_audience = !is_stateless || message.meta(meta::LOG_LEVEL).is_some();
         let mut exchange = self.peer.request(&self.id, message, is_audience).await?;
-        let usual = self.peer.server.api.upstream.timeout;
-        let mut patience = usual;
+        let mut patience = self.peer.server.api.upstream.timeout;
         loop {
             let event = timeout(patience, next(&mut exchange.events)).await;
             let mut event = event.map_err(|_| self.peer.give_up())??;
@@ -166,11 +182,11 @@ impl Relay {
                 self.endpoint.rules().filter(message, &mut answer, is_stateless);
                 return Ok(answer);
             }
-            patience = match (is_subscription, event.has("id")) {
-                (true, _) => Duration::MAX,
-                (false, true) => usual.max(CLIENT_PATIENCE),
-                (false, false) => usual,
-            };
+            if is_subscription {
+                patience = Duration::MAX;
+            } else if event.has("id") && event.get("method") != "ping" {
+                patience = patience.max(CLIENT_PATIENCE);
+            }
             if event.get("method") == "notifications/progress" {
                 event.edit("params", |params| self.continue_progress(params));
             }

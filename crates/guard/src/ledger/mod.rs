@@ -14,7 +14,7 @@ use sayso_db::{Db, Expired, Json, Schema, Tx};
 use sayso_protocol::{secret, text};
 use serde::{Deserialize, Serialize};
 pub use settle::{
-    Outcome, Reservation, UnknownCharge, count_unknown, settle_unknown, unknown_charges,
+    Outcome, Reservation, UnknownCharge, count_unknown, is_charged, settle_unknown, unknown_charges,
 };
 
 use crate::{Caller, Core};

@@ -107,3 +107,9 @@ pub async fn count_unknown(db: &Db) -> Result<i64> {
 pub async fn settle_unknown(db: &Db, id: &str, outcome: Outcome) -> Result<bool> {
     record(db, id, outcome, db.clock().now()).await
 }
+
+/// False once it has been released.
+pub async fn is_charged(db: &Db, id: &str) -> Result<bool> {
+    let query = "SELECT id FROM charges WHERE id = $1 AND state <> 'released'";
+    Ok(db.read().optional::<String>(query, &[&id]).await?.is_some())
+}

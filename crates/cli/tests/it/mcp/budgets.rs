@@ -3,10 +3,16 @@
 use serde_json::{Value, json};
 
 use super::Stage;
-use super::client::{Mcp, answer, done, not_done};
-use crate::world::eventually;
+use super::client::{Mcp, answer, done, failed, not_done};
+use crate::world::{Events, eventually};
 
-fn buying(keys: &str) -> String {
+pub const OFFER: &str = r#"
+default_work.type = "transaction_authority"
+default_work.domain = "ecommerce"
+default_work.boundary.total_amount_limit = { value = 60, currency = "USD" }
+"#;
+
+pub fn buying(keys: &str) -> String {
     format!(
         r#"
 [[api.tool]]
@@ -22,7 +28,7 @@ bounded.amount = {{ price = "{{item.usd}}", quantity = "{{args.count}}", currenc
 }
 
 /// A client whose token holds a work of 60 USD.
-async fn with_work(stage: &Stage) -> Mcp {
+pub async fn with_work(stage: &Stage) -> Mcp {
     let work = json!([{
         "type": "transaction_authority",
         "domain": "ecommerce",
@@ -58,12 +64,7 @@ async fn a_tool_is_charged_the_price_that_the_server_gives() {
 
 #[tokio::test]
 async fn a_stock_client_spends_is_stopped_stays_logged_in_and_goes_on_after_renewal() {
-    let offer = r#"
-default_work.type = "transaction_authority"
-default_work.domain = "ecommerce"
-default_work.boundary.total_amount_limit = { value = 60, currency = "USD" }
-"#;
-    let stage = Stage::start(offer, &buying("")).await;
+    let stage = Stage::start(OFFER, &buying("")).await;
     let client = stage.in_session().await;
     done(&client.call("buy", mice(2)).await);
     let stopped = client.call("buy", mice(1)).await;
@@ -127,4 +128,43 @@ async fn beyond_the_budget_a_rule_can_ask_for_that_one_call() {
     done(&answer(call).await);
     assert_ne!(client.waiting_call("buy", mice(3)).await.1, page);
     assert_eq!(stage.calls("buy"), [mice(2), mice(3)]);
+}
+
+#[tokio::test]
+async fn an_error_code_that_the_client_could_cause_halfway_releases_nothing() {
+    let stage = Stage::start("", &buying("")).await;
+    let stateless = with_work(&stage).await;
+    let in_session = with_work(&stage).await.initialize("2025-11-25").await;
+    for (client, code, unknown) in [
+        (&stateless, -32601, 0),
+        (&stateless, -32021, 1),
+        (&in_session, -32601, 2),
+        (&in_session, -32700, 3),
+    ] {
+        let params = json!({"name": "buy", "arguments": {"item": 7, "count": 1, "error": code}});
+        failed(&client.send("tools/call", params).await.json, code, "Failed halfway");
+        assert_eq!(unknown_charges(&stage).await, unknown, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn the_charge_of_a_call_that_is_still_running_is_not_for_the_operator_to_settle() {
+    let stage = Stage::start("timeout = 100", &buying("")).await;
+    let client = with_work(&stage).await;
+    let params = json!({"name": "buy", "arguments": {"item": 7, "count": 1, "hang": true}});
+    let _running = Events::open(client.request("tools/call", params, &[])).await;
+    stage.world.advance(200);
+    assert_eq!(unknown_charges(&stage).await, 0);
+    stage.world.advance(3600);
+    assert_eq!(unknown_charges(&stage).await, 1);
+}
+
+#[tokio::test]
+async fn a_session_that_a_lookup_finds_gone_is_not_found() {
+    let stage = Stage::start("", &buying("")).await;
+    let client = with_work(&stage).await.initialize("2025-11-25").await;
+    done(&client.call("read_note", json!({"has_forgotten_sessions": true})).await);
+    let reply = client.send("tools/call", json!({"name": "buy", "arguments": mice(1)})).await;
+    assert_eq!(reply.status, 404);
+    failed(&reply.json, -32600, "send `initialize` again");
 }

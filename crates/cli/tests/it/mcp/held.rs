@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Stage;
 use super::client::{Mcp, answer, done, failed, link, not_done};
 use crate::gateway::visit::challenge_in;
-use crate::world::Reply;
+use crate::world::{Reply, claims};
 
 const SHORT: &str = "hold = 1";
 const DENIAL: &str = "io.modelcontextprotocol/authorization";
@@ -77,6 +77,22 @@ async fn a_call_that_outlasts_the_hold_gives_the_link_and_its_retry_runs_once() 
 
     assert_ne!(link(&client.call("add_note", note("Shopping")).await), page);
     assert_eq!(stage.calls("add_note"), [note("Shopping")]);
+}
+
+#[tokio::test]
+async fn a_token_that_expires_during_the_wait_leaves_the_approval_to_a_retry() {
+    let stage = Stage::start("", "").await;
+    let mut client = stage.stateless().await;
+    let left = claims(&client.token)["exp"].as_i64().unwrap() - stage.world.now();
+    stage.world.advance(u64::try_from(left).unwrap() - 60);
+    let (call, page) = client.waiting_call("add_note", note("Shopping")).await;
+    stage.world.advance(61);
+    stage.alice.approve(&page).await;
+    not_done(&answer(call).await, "has expired. Make exactly the same call again");
+
+    client = Mcp::through(client.oauth, &stage.alice, &[]).await;
+    done(&client.call("add_note", note("Shopping")).await);
+    assert_eq!(stage.calls("add_note").len(), 1);
 }
 
 #[tokio::test]

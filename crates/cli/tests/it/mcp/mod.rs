@@ -2,9 +2,11 @@
 
 mod budgets;
 mod client;
+mod continuations;
 mod held;
 mod import;
 mod input;
+mod nodes;
 #[cfg(unix)]
 mod programs;
 mod rules;

@@ -24,6 +24,11 @@ while read -r line; do
         *'"pid"'*) say $$ ;;
         *'"state"'*) say "$greeted $SAYSO_SUBJECT $COLOUR $TOKEN ${CARGO_PKG_NAME:-none}" ;;
         *'"flood"'*) head -c 17000000 /dev/zero ;;
+        *'"ask"'*)
+            echo '{"jsonrpc":"2.0","id":1,"method":"elicitation/create"}'
+            echo '{"jsonrpc":"2.0","method":"notifications/message"}'
+            sleep 4
+            say Thanks ;;
         *'"hang"'*) sleep 600 ;;
         *'"die"'* | *'"server/discover"'*) exit 1 ;;
     esac
@@ -31,7 +36,7 @@ done
 "#;
 
 async fn start(keys: &str) -> Stage {
-    let rules = ["pid", "state", "flood", "hang", "die"]
+    let rules = ["pid", "state", "flood", "ask", "hang", "die"]
         .map(|name| format!("[[api.tool]]\nmatch = {name:?}\nsafe = true\n"));
     let toml = format!("{API}command = [\"sh\", \"server.sh\"]\n{keys}\n{}", rules.concat());
     let setup = World::setup().toml(&toml).file("server.sh", SERVER).file("token", "sesame\n");
@@ -82,6 +87,12 @@ async fn a_process_that_dies_or_hangs_fails_its_call_and_is_restarted() {
         assert_ne!(pid(&client).await, old);
         until_gone(&old).await;
     }
+}
+
+#[tokio::test]
+async fn a_process_that_has_asked_the_client_may_wait_although_it_logs_meanwhile() {
+    let stage = start("timeout = 3").await;
+    assert_eq!(done(&stage.in_session().await.call("ask", json!({})).await), "Thanks");
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 //! An MCP server over HTTP that accepts everything, so that whatever the gateway lets through is seen.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use axum::extract::State;
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -17,7 +20,15 @@ pub fn router() -> Router {
         let updated = |uri| notice("notifications/resources/updated", json!({"uri": uri}));
         events(vec![updated("notes://private/diary"), updated("notes://public/menu")])
     };
-    Router::new().route("/rpc", post(answer).get(changes).delete(async || ()))
+    let methods = post(answer).get(changes).delete(async || ());
+    Router::new().route("/rpc", methods).with_state(Arc::default())
+}
+
+/// Each is set by a call to `read_note` with an argument of its name.
+#[derive(Default)]
+struct Changes {
+    is_dearer: AtomicBool,
+    has_forgotten_sessions: AtomicBool,
 }
 
 fn notice(method: &str, params: Value) -> Value {
@@ -34,11 +45,25 @@ fn named(key: &str, names: &[&str]) -> Value {
     names.iter().map(|name| json!({key: name})).collect()
 }
 
-async fn answer(headers: HeaderMap, Json(message): Json<Value>) -> Response {
+async fn answer(
+    State(changes): State<Arc<Changes>>,
+    headers: HeaderMap,
+    Json(message): Json<Value>,
+) -> Response {
     let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else {
         return StatusCode::ACCEPTED.into_response();
     };
     let params = &message["params"];
+    let arguments = &params["arguments"];
+    let is_dearer = changes.is_dearer.fetch_or(arguments["is_dearer"] == true, Ordering::SeqCst);
+    let forgets = arguments["has_forgotten_sessions"] == true;
+    if changes.has_forgotten_sessions.fetch_or(forgets, Ordering::SeqCst) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    if let Some(code) = arguments.get("error") {
+        let error = json!({"code": code, "message": "Failed halfway"});
+        return Json(json!({"jsonrpc": "2.0", "id": id, "error": error})).into_response();
+    }
     let response = |result: Value| json!({"jsonrpc": "2.0", "id": id, "result": result});
     let capabilities = json!({"tools": {}, "tasks": {}});
     let result = match method {
@@ -71,12 +96,15 @@ async fn answer(headers: HeaderMap, Json(message): Json<Value>) -> Response {
             let last = response(said("Slowly", false));
             return events(vec![notice("notifications/progress", progress), last]);
         }
+        "tools/call" if arguments["hang"] == true => {
+            return events(vec![notice("notifications/message", json!({"data": "Working"}))]);
+        }
         "subscriptions/listen" => {
             let meta = json!({"io.modelcontextprotocol/subscriptionId": id});
             let granted = json!({"_meta": meta, "notifications": params["notifications"]});
             return events(vec![notice("notifications/subscriptions/acknowledged", granted)]);
         }
-        "tools/call" => call(params, &headers),
+        "tools/call" => call(params, &headers, if is_dearer { "55.00" } else { "25.00" }),
         _ => json!({}),
     };
     Json(response(result)).into_response()
@@ -86,11 +114,11 @@ fn said(words: &str, is_error: bool) -> Value {
     json!({"content": [{"type": "text", "text": words}], "isError": is_error})
 }
 
-fn call(params: &Value, headers: &HeaderMap) -> Value {
+fn call(params: &Value, headers: &HeaderMap, price: &str) -> Value {
     let arguments = &params["arguments"];
     match params["name"].as_str().unwrap() {
         "price" if arguments["item"] == 0 => said("No such item", true),
-        "price" => json!({"content": [], "structuredContent": {"name": "Mouse", "usd": "25.00"}}),
+        "price" => json!({"content": [], "structuredContent": {"name": "Mouse", "usd": price}}),
         _ if arguments["confirm"] == true && params.get("inputResponses").is_none() => {
             json!({"resultType": "input_required", "requestState": "state-of-the-server"})
         }

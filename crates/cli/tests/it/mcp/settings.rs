@@ -27,6 +27,14 @@ async fn a_mistake_is_refused_with_its_fix() {
     let tool = |keys: &str| server(&format!("[[api.tool]]\nmatch = \"a\"\n{keys}"));
     let asking =
         |keys: &str| tool(&format!("ask = {{ scope = \"mcp.call\", reason = \"A\" }}\n{keys}"));
+    let beyond = |keys: &str| {
+        let ask = r#"ask = { scope = "mcp.call", reason = "A", beyond_budget = true }"#;
+        tool(&format!(
+            "{ask}\n[api.tool.bounded]\ntype = \"transaction_authority\"\naction = \"buy\"\n{keys}"
+        ))
+    };
+    let priced = r#"amount = { price = "{args.usd}", currency = "USD" }"#;
+    let named = r#"facts.operation = "shop.{args.verb}""#;
     for (keys, words) in [
         ("mcp = true".to_owned(), "add `upstream`"),
         (server("command = [\"sh\"]"), "not both"),
@@ -48,6 +56,12 @@ async fn a_mistake_is_refused_with_its_fix() {
         (asking("lookup.item = \"/items/{args.id}\""), "a lookup is a call"),
         (asking("headers = [\"If-Match\"]"), "for HTTP routes"),
         (asking("error_is_refusal = true"), "needs `bounded`"),
+        (beyond(priced), "needs this rule's `operation`"),
+        (beyond(named), "needs this rule's `amount`"),
+        (
+            beyond(&format!("{priced}\n{named}\nrequired_fields = [\"merchant\"]")),
+            "rule's `merchant`",
+        ),
     ] {
         let api = format!("[[api]]\nresource = \"{}\"\nname = \"Notes\"\n{keys}", world.gateway);
         fs::write(world.config(), format!("{valid}{api}")).unwrap();

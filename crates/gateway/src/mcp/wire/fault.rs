@@ -16,6 +16,7 @@ pub mod code {
     /// Until 2026-07-28, which uses [`INVALID_PARAMS`].
     pub const NO_RESOURCE: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
+    pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// Sayso's own, outside the range that JSON-RPC reserves.
     pub const NOT_PERMITTED: i64 = -31403;
@@ -50,6 +51,10 @@ impl Fault {
 
     pub fn no_session() -> Self {
         Self::http(StatusCode::NOT_FOUND, "there is no such session; send `initialize` again")
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
     }
 
     pub fn busy(message: impl Display) -> Self {
