@@ -4,45 +4,53 @@
 //! when the API says that this step needs approval, asks the authorization server, waits for the
 //! decision and repeats the request.
 //!
-//! ```no_run
-//! use sayso_agent::{Agent, Credential, Error};
+//! ```
+//! use sayso_agent::{Agent, Credential};
 //!
-//! # async fn book(secret: String) -> Result<(), Error> {
-//! let agent = Agent::builder("https://auth.example", "concierge", Credential::secret(secret))
-//!     .on_waiting(|waiting| println!("Waiting for approval: {}", waiting.reason()))
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manual/stage.rs"));
+//! # #[tokio::main]
+//! # async fn main() -> anyhow::Result<()> {
+//! # let Stage { issuer, shop, client_id, secret, _running } = Stage::start().await?;
+//! let agent = Agent::builder(issuer, client_id, Credential::secret(secret))
+//!     .open_browser(false)
+//!     .on_waiting(|waiting| println!("{}: decide at {:?}", waiting.reason(), waiting.url()))
 //!     .build()?;
 //!
 //! let booking = serde_json::json!({"restaurant": "Luigi's", "guests": 2, "time": "19:00"});
-//! let request = agent.http().post("https://shop.example/reservations").json(&booking);
-//! match agent.send(request).await {
-//!     Ok(response) => println!("The shop answered {}", response.status()),
-//!     Err(Error::Denied) => println!("The person said no"),
-//!     Err(other) => return Err(other),
-//! }
-//! # Ok(())
-//! # }
+//! let request = agent.http().post(format!("{shop}/reservations")).json(&booking);
+//! // If the person says no, this is `Error::Denied`.
+//! let response = agent.send(request).await?;
+//! assert_eq!(response.status(), 201);
+//! # Ok(()) }
 //! ```
 //!
 //! For a whole job, a person approves bounds once, and the agent sends inside that [`Work`]:
 //!
-//! ```no_run
-//! # use sayso_agent::{Agent, Error};
+//! ```
+//! # use sayso_agent::{Agent, Credential, Error};
 //! # use serde_json::json;
-//! # async fn shop(agent: Agent) -> Result<(), Error> {
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manual/stage.rs"));
+//! # #[tokio::main]
+//! # async fn main() -> anyhow::Result<()> {
+//! # let Stage { issuer, shop, client_id, secret, _running } = Stage::start().await?;
+//! # let agent = Agent::builder(issuer, client_id, Credential::secret(secret));
+//! # let agent = agent.open_browser(false).build()?;
 //! let bounds = json!({
 //!     "type": "transaction_authority",
 //!     "domain": "ecommerce",
-//!     "locations": ["https://shop.example"],
+//!     "locations": [shop],
 //!     "boundary": {"total_amount_limit": {"value": 1000, "currency": "USD"}},
 //! });
 //! let work = agent.work(bounds).start().await?;
-//! let order = json!({"sku": "mouse", "quantity": 1});
-//! match work.send(agent.http().post("https://shop.example/orders").json(&order)).await {
-//!     Err(Error::OutOfBounds(it)) => println!("{:?} left", it.remaining("total_amount_limit")),
-//!     other => println!("The shop answered {}", other?.status()),
-//! }
-//! work.complete().await
-//! # }
+//!
+//! // A laptop costs 899 USD.
+//! let order = json!({"sku": "laptop", "quantity": 1});
+//! let buy = || work.send(agent.http().post(format!("{shop}/orders")).json(&order));
+//! assert_eq!(buy().await?.status(), 201);
+//! let Err(Error::OutOfBounds(denial)) = buy().await else { panic!("it is over the budget") };
+//! assert_eq!(denial.remaining("total_amount_limit").unwrap()["value"], 101);
+//! work.complete().await?;
+//! # Ok(()) }
 //! ```
 //!
 //! An agent acts as itself until [`Agent::login`] or [`Agent::resume`] gives it a person's tokens.

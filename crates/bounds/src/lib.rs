@@ -20,6 +20,33 @@
 //! assert_eq!(charge.render(charge.limit - charge.amount), "101.00 USD");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A task's bounds must lie within its work's, and an error names the field that does not:
+//!
+//! ```
+//! let up_to = |dollars: u32| {
+//!     sayso_bounds::Types::builtin().instance(&serde_json::json!({
+//!         "type": "transaction_authority",
+//!         "domain": "ecommerce",
+//!         "boundary": {"total_amount_limit": {"value": dollars, "currency": "USD"}},
+//!     }))
+//! };
+//! let work = up_to(1000)?;
+//! assert!(up_to(200)?.within(&work).is_ok());
+//! assert_eq!(up_to(1001)?.within(&work).unwrap_err().path(), "boundary.total_amount_limit");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Money`] is exact, and never mixes currencies:
+//!
+//! ```
+//! use sayso_bounds::Money;
+//!
+//! let price: Money = "0.10 USD".parse()?;
+//! assert_eq!(price.checked_mul(3), Some("0.30 USD".parse()?));
+//! assert_eq!(price.checked_add(&"1 EUR".parse()?), None);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![warn(missing_docs)]
 

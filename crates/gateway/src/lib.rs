@@ -8,8 +8,10 @@
 
 mod aliases;
 mod config;
+mod explain;
 mod facts;
 mod mcp;
+mod openapi;
 mod proxy;
 mod request;
 mod route;
@@ -21,7 +23,9 @@ use std::time::Duration;
 
 pub use aliases::Aliases;
 pub use config::{ApiConfig, ConfigError, ScopeConfig, Secret, check_name};
+pub use explain::{Decision, Explanation, Sample, api_for, explain};
 pub use mcp::{SCHEMA as MCP_SCHEMA, starter_rules};
+pub use openapi::{Imported, OpenApiSettings, import_openapi};
 use sayso_bounds::{Guardrail, Instance, Types};
 pub use sayso_guard::Outcome;
 pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
@@ -71,6 +75,15 @@ impl Api {
     pub fn scopes(&self) -> Scope {
         let names: Vec<&str> = self.scopes.keys().map(String::as_str).collect();
         names.join(" ").parse().unwrap_or_default()
+    }
+
+    fn takes(&self, path: &str) -> bool {
+        request::below(&self.resource, path).is_some() && !path.starts_with("/.well-known/")
+    }
+
+    /// Of two APIs that take a path, the one that sorts first gets it.
+    fn precedence(&self) -> std::cmp::Reverse<usize> {
+        std::cmp::Reverse(self.resource.path().len())
     }
 
     /// How long to hold this request, unless its agent can answer a challenge and says so.

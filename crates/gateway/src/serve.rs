@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
 use http::{StatusCode, header};
 use sayso_guard::internal::Parts;
-use sayso_guard::{Guard, Refusal, StartError};
+use sayso_guard::{Builder, Guard, Identifier, Refusal, StartError};
 use sayso_net::{Outbound, RouteName, Turns};
 use tokio_util::sync::DropGuard;
 
@@ -40,12 +40,12 @@ impl Gateway {
         parts: &Parts,
         share: usize,
     ) -> Result<Arc<Self>, StartError> {
-        apis.sort_by_key(|api| std::cmp::Reverse(api.resource.path().len()));
+        apis.sort_by_key(Api::precedence);
         let has_one_origin = apis.is_sorted_by(|a, b| a.resource.origin() == b.resource.origin());
         let closing = parts.shutdown.begun.child_token();
         let mut served = Vec::new();
         for api in apis.into_iter().map(Arc::new) {
-            let guard = guard(&api, parts).await?;
+            let guard = builder(&api, &parts.issuer).assemble(parts).await?;
             let mcp = mcp::Endpoint::of(&api, &guard, parts, &closing);
             served.push(Served { api, guard, mcp });
         }
@@ -73,8 +73,8 @@ impl Gateway {
     }
 }
 
-async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
-    let mut builder = Guard::builder(api.resource.clone(), parts.issuer.clone())
+pub(crate) fn builder(api: &Api, issuer: &Identifier) -> Builder {
+    let mut builder = Guard::builder(api.resource.clone(), issuer.clone())
         .name(&api.name)
         .types(api.types.clone())
         .require_dpop(api.requires_dpop)
@@ -83,12 +83,11 @@ async fn guard(api: &Api, parts: &Parts) -> Result<Guard, StartError> {
         builder = builder.scope(name, description.clone());
     }
     for bounds in api.bounds() {
-        builder = builder.profile(&bounds.profile_name, bounds.profile(&parts.issuer));
+        builder = builder.profile(&bounds.profile_name, bounds.profile(issuer));
     }
     builder = api.guardrails.iter().cloned().fold(builder, |builder, it| builder.guardrail(it));
     builder = api.denied_actions.iter().fold(builder, |builder, it| builder.deny_action(it));
-    builder = api.default_work.iter().fold(builder, |builder, it| builder.default_work(it));
-    builder.assemble(parts).await
+    api.default_work.iter().fold(builder, |builder, it| builder.default_work(it))
 }
 
 async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
@@ -114,8 +113,7 @@ async fn handle(
     }
     let path = request.uri().path();
     let Served { api, guard, mcp } = on_host()
-        .find(|it| request::below(&it.api.resource, path).is_some())
-        .filter(|_| !path.starts_with("/.well-known/"))
+        .find(|it| it.api.takes(path))
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
 
     *name = Some(api.name.clone());
@@ -156,7 +154,7 @@ async fn handle(
     })
 }
 
-pub(crate) fn is_for_host(resource: &sayso_protocol::Identifier, request: &Request) -> bool {
+pub(crate) fn is_for_host<B>(resource: &Identifier, request: &Request<B>) -> bool {
     let named = request.uri().authority().map(|authority| authority.as_str());
     let host = named.or_else(|| request.headers().get(header::HOST)?.to_str().ok());
     let own = resource.url();

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::Request;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use sayso_bounds::{Behaviour, Charge, Profile};
 use sayso_protocol::held::budget_page;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use crate::ledger::{self, Bill, Shortfall};
 use crate::refusal::BUDGET_URI;
 use crate::step::Cover;
 use crate::tokens::Lineage;
-use crate::{Bounded, Caller, Core, Refusal};
+use crate::{Bounded, Caller, Core, Refusal, Settings};
 
 /// How long the instance that a denial suggests would last.
 const SUGGESTION_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
@@ -27,10 +27,9 @@ impl Core {
         let Bounded { profile: profile_name, behaviour, step, beyond, is_held } = bounded;
         let beyond = beyond.as_ref().filter(|_| *is_held);
         let step = step.as_ref().or(beyond.filter(|_| caller.claims().step.is_some()));
-        let unknown = || Refusal::unavailable(format!("there is no profile `{profile_name}`"));
-        let profile = self.settings.profiles.get(profile_name).ok_or_else(unknown)?;
+        let profile = self.settings.profile(profile_name)?;
         let behaviour = behaviour.clone().location(self.settings.resource.clone());
-        let own_limits = self.own_limits(&behaviour)?;
+        let own_limits = self.settings.own_limits(&behaviour, self.now())?;
         let unapproved = step.filter(|step| !step.is_allowed(caller, request));
         if step.is_none() && caller.claims().step.is_some() {
             return Err(other_request());
@@ -80,7 +79,7 @@ impl Core {
             };
             denial = Some(over_budget(&shortfall));
         }
-        let covering = self.covering(&behaviour, profile);
+        let covering = self.settings.covering(&behaviour, profile, self.now());
         if let (Some(step), Some(instance), false) = (beyond, &covering, is_approved) {
             require_context(caller, profile, false)?;
             return Err(self.challenge(caller, request, step, Cover::OneUse(instance.clone())));
@@ -94,26 +93,6 @@ impl Core {
             denial = denial.member(BUDGET_URI, self.issuer.id().join(&page).into());
         }
         Err(denial.param("schema_profile_uri", self.profile_url(profile_name)).suggest(covering))
-    }
-
-    /// The resource's own rules. No token can lift them, so their refusal offers no guidance.
-    fn own_limits(&self, behaviour: &Behaviour) -> Result<Vec<Charge>, Refusal> {
-        let never = |why| Refusal::out_of_bounds(format!("this API never allows it: {why}"));
-        if self.settings.denied_actions.iter().any(|action| action == behaviour.action()) {
-            return Err(never(format!("the action `{}` is denied", behaviour.action())));
-        }
-        let mut limits = Vec::new();
-        for guardrail in &self.settings.guardrails {
-            limits.extend(
-                guardrail.evaluate(behaviour, self.now()).map_err(|why| never(why.to_string()))?,
-            );
-        }
-        match limits.iter().find(|charge| charge.amount > charge.limit) {
-            Some(it) => {
-                Err(never(format!("`boundary.{}` is at most {}", it.field, it.render(it.limit))))
-            }
-            None => Ok(limits),
-        }
     }
 
     /// Checks the instance and every ancestor, and says what each would be charged.
@@ -144,11 +123,46 @@ impl Core {
         bill.add(work, own_limits.to_vec());
         Ok(bill)
     }
+}
+
+impl Settings {
+    pub(crate) fn profile(&self, name: &str) -> Result<&Profile, Refusal> {
+        let unknown = || Refusal::unavailable(format!("there is no profile `{name}`"));
+        self.profiles.get(name).ok_or_else(unknown)
+    }
+
+    /// The resource's own rules. No token can lift them, so their refusal offers no guidance.
+    pub(crate) fn own_limits(
+        &self,
+        behaviour: &Behaviour,
+        now: Timestamp,
+    ) -> Result<Vec<Charge>, Refusal> {
+        let never = |why| Refusal::out_of_bounds(format!("this API never allows it: {why}"));
+        if self.denied_actions.iter().any(|action| action == behaviour.action()) {
+            return Err(never(format!("the action `{}` is denied", behaviour.action())));
+        }
+        let mut limits = Vec::new();
+        for guardrail in &self.guardrails {
+            limits
+                .extend(guardrail.evaluate(behaviour, now).map_err(|why| never(why.to_string()))?);
+        }
+        match limits.iter().find(|charge| charge.amount > charge.limit) {
+            Some(it) => {
+                Err(never(format!("`boundary.{}` is at most {}", it.field, it.render(it.limit))))
+            }
+            None => Ok(limits),
+        }
+    }
 
     /// The narrowest instance that would clear the denial, if there is one.
-    fn covering(&self, behaviour: &Behaviour, profile: &Profile) -> Option<Value> {
-        let schema_type = self.settings.types.get(behaviour.type_id())?;
-        let instance = schema_type.covering(behaviour, self.now(), SUGGESTION_LIFETIME)?;
+    pub(crate) fn covering(
+        &self,
+        behaviour: &Behaviour,
+        profile: &Profile,
+        now: Timestamp,
+    ) -> Option<Value> {
+        let schema_type = self.types.get(behaviour.type_id())?;
+        let instance = schema_type.covering(behaviour, now, SUGGESTION_LIFETIME)?;
         profile.check(&instance).ok().map(|()| instance.to_json())
     }
 }
@@ -170,7 +184,7 @@ fn require_context(caller: &Caller, profile: &Profile, is_approved: bool) -> Res
     }
 }
 
-fn over_budget(Shortfall { charge, left }: &Shortfall) -> Refusal {
+pub(crate) fn over_budget(Shortfall { charge, left }: &Shortfall) -> Refusal {
     let until = charge.period.map(|(_, end)| format!(" until {end}")).unwrap_or_default();
     let description = format!(
         "`boundary.{}`: this needs {}, and {} is left{until}",

@@ -23,8 +23,8 @@ fn cannot_start(cause: impl ToString) -> StartError {
 
 /// Made by [`Guard::builder`].
 pub struct Builder {
-    settings: Settings,
-    issuer: Identifier,
+    pub(crate) settings: Settings,
+    pub(crate) issuer: Identifier,
     extra_ca: Option<Vec<u8>>,
 }
 

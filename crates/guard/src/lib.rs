@@ -4,15 +4,21 @@
 //! give for each request: let it pass, have a person approve this one step, or keep it within a
 //! bounded work.
 //!
-//! ```no_run
-//! use axum::{Router, routing::get};
+//! ```
+//! use axum::{Router, body::Body, http::Request, routing::get};
 //! use sayso_guard::{Guard, Rule, ScopeDescription, Step, quote};
+//! use tower::ServiceExt;
 //!
-//! # async fn run(master_key: &str) -> Result<(), Box<dyn std::error::Error>> {
-//! let guard = Guard::builder("https://notes.example".parse()?, "https://auth.example".parse()?)
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (server, folder) = (std::net::TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
+//! # let issuer = format!("http://{}", server.local_addr()?);
+//! # let database = folder.path().join("guard.db").display().to_string();
+//! # let master_key = sayso_db::MasterKey::generate()?;
+//! let guard = Guard::builder("https://notes.example".parse()?, issuer.parse()?)
 //!     .name("Notes")
-//!     .scope("notes.delete", ScopeDescription::new("Delete notes", "The agent can delete a note."))
-//!     .start("guard.db", master_key)
+//!     .scope("notes.delete", ScopeDescription::new("Delete notes", "Delete one of your notes."))
+//!     .start(&database, &master_key)
 //!     .await?;
 //! let app: Router = Router::new()
 //!     .route("/notes/{id}", get(async || "a note").delete(async || "deleted"))
@@ -25,13 +31,24 @@
 //!             }
 //!         })
 //!     }));
+//!
+//! // An agent without a token is told where to learn how to get one.
+//! let refused = app.clone().oneshot(Request::get("/notes/1").body(Body::empty())?).await?;
+//! assert_eq!(refused.status(), 401);
+//! let metadata = "https://notes.example/.well-known/oauth-protected-resource";
+//! assert!(refused.headers()["www-authenticate"].to_str()?.contains(metadata));
+//! assert_eq!(app.oneshot(Request::get(metadata).body(Body::empty())?).await?.status(), 200);
 //! # Ok(()) }
 //! ```
+//!
+//! A handler can also call [`Guard::authenticate`] and [`Guard::enforce`] itself, as
+//! `examples/tickets.rs` does to charge a work.
 
 mod bounded;
 mod builder;
 mod documents;
 mod enforce;
+mod forecast;
 mod hold;
 mod issuer;
 mod layer;
@@ -69,12 +86,14 @@ pub mod internal {
     pub use crate::builder::Parts;
     pub use crate::documents::prefixes;
     pub use crate::enforce::ChargeId;
+    pub use crate::forecast::{Forecast, Supposing};
     pub use crate::hold::{Pending, Stop};
     pub use crate::ledger::{
         SCHEMA, UnknownCharge, count_unknown, is_charged, settle_unknown, unknown_charges,
     };
     pub use crate::step::MAX_REASON_CHARS;
     pub use crate::terms::Terms;
+    pub use crate::tokens::unchecked_caller;
 }
 
 /// Guards one resource. Clones share everything; the background work stops with the last.

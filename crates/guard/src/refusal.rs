@@ -41,6 +41,14 @@ struct Parts {
 
 impl Refusal {
     /// A refusal of your own, such as 400 for a body that you cannot describe to a person.
+    ///
+    /// ```
+    /// use axum::{http::StatusCode, response::IntoResponse};
+    ///
+    /// let refusal = sayso_guard::Refusal::new(StatusCode::FORBIDDEN, "agents cannot do this");
+    /// assert_eq!(refusal.to_string(), "access_denied: agents cannot do this");
+    /// assert_eq!(refusal.into_response().status(), 403);
+    /// ```
     pub fn new(status: StatusCode, description: impl Display) -> Self {
         let code = match status {
             StatusCode::FORBIDDEN => ErrorCode::AccessDenied,

@@ -29,6 +29,14 @@ impl Rule {
         Self(Need::Bounds(Box::new(bounded)))
     }
 
+    #[doc(hidden)]
+    pub fn behaviour(&self) -> Option<&Behaviour> {
+        match &self.0 {
+            Need::Bounds(bounded) => Some(&bounded.behaviour),
+            Need::Nothing | Need::Approval(_) => None,
+        }
+    }
+
     /// A held call is approved by itself, since the agent never gets a token to reuse.
     pub(crate) fn held(mut self) -> Self {
         match &mut self.0 {

@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
+use jiff::Timestamp;
 use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge, Field};
-use sayso_protocol::{Scope, secret, text};
+use sayso_protocol::jose::SigningKey;
+use sayso_protocol::{Identifier, Scope, secret, text};
 
-use crate::{Caller, Core, Refusal};
+use crate::{Caller, Core, Refusal, Settings};
 
 pub const MAX_REASON_CHARS: usize = 1000;
 const MAX_QUOTED_CHARS: usize = 100;
@@ -17,6 +19,11 @@ const MAX_CHALLENGE_BYTES: usize = 8 * 1024;
 
 /// Sets off a value that the agent chose, for use in a reason: in quotes, without control or
 /// direction characters, and cut after 100 characters with the cut shown.
+///
+/// ```
+/// let title = "Tea”, and\nnothing else";
+/// assert_eq!(sayso_guard::quote(title), "“Tea', and nothing else”");
+/// ```
 pub fn quote(value: &str) -> String {
     text::quoted(value, MAX_QUOTED_CHARS)
 }
@@ -85,6 +92,28 @@ impl Step {
         secret::hash_parts(parts.into_iter().chain(self.facts.iter().map(String::as_bytes)))
     }
 
+    pub(crate) fn challenge(
+        &self,
+        settings: &Settings,
+        issuer: &Identifier,
+        caller: &Caller,
+        request: &Request<Bytes>,
+        now: Timestamp,
+    ) -> Result<Challenge, Refusal> {
+        let described = settings.scopes.contains_key(&self.scope);
+        let scope = self.scope.parse::<Scope>().ok().filter(|_| described).ok_or_else(|| {
+            Refusal::unavailable(format!("the scope `{}` has no description", self.scope))
+        })?;
+        let reason =
+            text::plain(self.translation.as_ref().unwrap_or(&self.reason), MAX_REASON_CHARS);
+        let mut challenge =
+            Challenge::new(&settings.resource, issuer, caller.client_id(), scope, reason, now);
+        challenge.sub = caller.person().map(str::to_owned);
+        challenge.digest = (!self.is_reusable).then(|| self.digest(request));
+        challenge.fields = self.fields.clone();
+        Ok(challenge)
+    }
+
     /// Whether the token allows this step. A one-use token must still be spent.
     pub(crate) fn is_allowed(&self, caller: &Caller, request: &Request<Bytes>) -> bool {
         let claims = caller.claims();
@@ -115,18 +144,11 @@ impl Core {
         step: &Step,
         cover: Cover<'_>,
     ) -> Refusal {
-        let described = self.settings.scopes.contains_key(&step.scope);
-        let Some(scope) = step.scope.parse::<Scope>().ok().filter(|_| described) else {
-            return Refusal::unavailable(format!("the scope `{}` has no description", step.scope));
-        };
-        let reason =
-            text::plain(step.translation.as_ref().unwrap_or(&step.reason), MAX_REASON_CHARS);
-        let (resource, issuer) = (&self.settings.resource, self.issuer.id());
         let mut challenge =
-            Challenge::new(resource, issuer, caller.client_id(), scope, reason, self.now());
-        challenge.sub = caller.person().map(str::to_owned);
-        challenge.digest = (!step.is_reusable).then(|| step.digest(request));
-        challenge.fields = step.fields.clone();
+            match step.challenge(&self.settings, self.issuer.id(), caller, request, self.now()) {
+                Ok(challenge) => challenge,
+                Err(refusal) => return refusal,
+            };
         match cover {
             Cover::Nothing => {}
             Cover::Instance(reference) => challenge.instance = reference.map(str::to_owned),
@@ -138,14 +160,21 @@ impl Core {
             }
             None => "a person must approve this request",
         };
-        match self.keys.signer().sign(CHALLENGE_TYPE, &challenge) {
-            Ok(signed) if signed.len() > MAX_CHALLENGE_BYTES => Refusal::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "the request has more fields than a person can be shown; send fewer or shorter ones",
-            ),
+        match sign(&challenge, &self.keys.signer()) {
             Ok(signed) => Refusal::insufficient_scope(&step.scope, description)
                 .param("scope_challenge", signed),
-            Err(error) => Refusal::unavailable(error),
+            Err(refusal) => refusal,
         }
     }
+}
+
+pub(crate) fn sign(challenge: &Challenge, key: &SigningKey) -> Result<String, Refusal> {
+    let signed = key.sign(CHALLENGE_TYPE, challenge).map_err(Refusal::unavailable)?;
+    if signed.len() > MAX_CHALLENGE_BYTES {
+        return Err(Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the request has more fields than a person can be shown; send fewer or shorter ones",
+        ));
+    }
+    Ok(signed)
 }

@@ -1,18 +1,17 @@
 //! `sayso call`
 
-use std::fs;
-use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use http::Method;
 use sayso_agent::{Agent, Error};
 use sayso_bounds::Types;
 use url::Url;
 
+use super::content::Content;
 use crate::shell::{Account, CredentialsFile, NoLogin, Spinner, Unsuccessful};
 use crate::{files, output};
 
@@ -23,12 +22,8 @@ pub struct Call {
     #[arg(value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
     method: Method,
     url: Url,
-    /// The body, as JSON unless a header says otherwise. @FILE reads a file, and @- standard input
-    #[arg(short, long, value_name = "BODY")]
-    data: Option<String>,
-    /// A header to send (repeatable)
-    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = parse_header)]
-    headers: Vec<(HeaderName, HeaderValue)>,
+    #[command(flatten)]
+    content: Content,
     /// Print the status and the headers before the body
     #[arg(short, long)]
     include: bool,
@@ -45,21 +40,13 @@ pub struct Call {
     credentials: CredentialsFile,
 }
 
-fn parse_header(written: &str) -> Result<(HeaderName, HeaderValue)> {
-    let (name, value) = written.split_once(':').context("write it as `Name: value`")?;
-    Ok((name.parse()?, value.trim().parse()?))
-}
-
 impl Call {
     pub async fn run(self) -> Result<()> {
-        let mut headers = HeaderMap::from_iter(self.headers.clone());
-        let body = self.body()?;
+        let (headers, body) = self.content.read()?;
         let spinner = Arc::new(Mutex::new(None));
         let agent = self.agent(&spinner)?;
         let mut request = agent.http().request(self.method, self.url);
         if let Some(body) = body {
-            let json = HeaderValue::from_static("application/json");
-            headers.entry(header::CONTENT_TYPE).or_insert(json);
             request = request.body(body);
         }
         let sent = agent.send(request.headers(headers)).await;
@@ -80,17 +67,6 @@ impl Call {
         }
         let status = response.status();
         if status.is_success() { Ok(()) } else { Err(Unsuccessful(status).into()) }
-    }
-
-    fn body(&self) -> Result<Option<Vec<u8>>> {
-        let Some(data) = &self.data else { return Ok(None) };
-        let mut body = Vec::new();
-        match data.strip_prefix('@') {
-            None => body.extend(data.as_bytes()),
-            Some("-") => drop(io::stdin().read_to_end(&mut body)?),
-            Some(path) => body = fs::read(path).with_context(|| format!("cannot read {path}"))?,
-        }
-        Ok(Some(body))
     }
 
     fn agent(&self, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<Agent> {

@@ -6,7 +6,9 @@ mod call;
 mod charge;
 mod check;
 mod client;
+mod content;
 mod demo;
+mod explain;
 mod guardrail;
 mod import;
 mod init;
@@ -47,12 +49,14 @@ enum Command {
     Serve(ConfigFile),
     /// Validate the configuration, and print what it would serve
     Check(ConfigFile),
-    /// Write starter rules for an MCP server
+    /// Write starter routes from an OpenAPI document, or rules for an MCP server
     Import(import::Import),
     /// Log in to an API, for `sayso call`
     Login(login::Login),
     /// Send a request as an agent, and wait if a person must approve it
     Call(call::Call),
+    /// Show what the gateway would do with a request, without forwarding it
+    Explain(explain::Explain),
     /// Manage the people who approve
     User(user::User),
     /// Manage the agents that may ask
@@ -144,6 +148,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Import(import) => import.run().await,
         Command::Login(login) => login.run().await,
         Command::Call(call) => call.run().await,
+        Command::Explain(explain) => explain.run().await,
         Command::User(user) => user.run().await,
         Command::Client(client) => client.run().await,
         Command::Work(work) => work.run().await,

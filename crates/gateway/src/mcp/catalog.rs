@@ -18,19 +18,29 @@ const MAX_PAGES: usize = 100;
 /// All of an MCP server's tools as it describes them, hidden ones included. The server sees the
 /// subject and the client `sayso`.
 pub async fn list_tools(api: &Api, outbound: &Outbound) -> Result<Vec<Value>, String> {
+    let owner = Owner { client_id: "sayso".to_owned(), subject: "sayso".to_owned() };
+    visit(api, outbound, owner, |peer| async move { peer.list(Kind::Tool).await }).await
+}
+
+/// Does `errand` in a session of its own, and with a process of its own if the server is a program.
+pub(super) async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
+    api: &Api,
+    outbound: &Outbound,
+    owner: Owner,
+    errand: impl FnOnce(Peer) -> Errand,
+) -> Result<T, String> {
     let shutdown = Shutdown::default();
     let server = Server::of(&Arc::new(api.clone()), outbound, &shutdown);
     let server = server.ok_or("this API is not an MCP server")?;
-    let owner = Owner { client_id: "sayso".to_owned(), subject: "sayso".to_owned() };
     let mut peer = Peer { server, owner, version: None, session: None };
-    let tools = async {
+    let result = async {
         peer.introduce().await?;
-        peer.list(Kind::Tool).await
+        errand(peer.clone()).await
     };
-    let tools = tools.await;
+    let result = result.await;
     peer.close().await;
     shutdown.run(Duration::ZERO).await;
-    tools.map_err(|fault| match fault.may_have_acted && peer.server.is_program() {
+    result.map_err(|fault| match fault.may_have_acted && peer.server.is_program() {
         true => "the program stopped, or did not answer in time".to_owned(),
         false => fault.to_string(),
     })

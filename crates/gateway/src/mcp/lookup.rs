@@ -7,10 +7,14 @@ use sayso_net::FetchError;
 use sayso_protocol::json;
 use serde_json::Value;
 
+use super::Owner;
+use super::catalog::visit;
 use super::relay::Relay;
+use super::upstream::Peer;
 use super::wire::{code, take};
 use crate::Api;
 use crate::facts::{Informant, NotFound};
+use crate::proxy::Link;
 
 impl Informant for Relay {
     fn api(&self) -> &Api {
@@ -22,11 +26,33 @@ impl Informant for Relay {
     }
 
     async fn look_up(&self, params: &str) -> Result<Result<Value, NotFound>, FetchError> {
+        self.peer.look_up(params, || self.has_lost_session.store(true, Ordering::Relaxed)).await
+    }
+}
+
+/// For a caller that has no session.
+pub async fn look_up_once(
+    link: &Link,
+    params: &str,
+) -> Result<Result<Value, NotFound>, FetchError> {
+    let Link { api, outbound, caller } = link;
+    let owner =
+        Owner { client_id: caller.client_id().to_owned(), subject: caller.subject().to_owned() };
+    let errand = |peer: Peer| async move { Ok(peer.look_up(params, || ()).await) };
+    visit(api, outbound, owner, errand).await.map_err(FetchError::Unusable)?
+}
+
+impl Peer {
+    async fn look_up(
+        &self,
+        params: &str,
+        on_lost_session: impl FnOnce(),
+    ) -> Result<Result<Value, NotFound>, FetchError> {
         let unusable = |cause: &dyn std::fmt::Display| FetchError::Unusable(cause.to_string());
         let params = serde_json::from_str(params).map_err(|error| unusable(&error))?;
-        let (answer, _) = self.peer.ask("tools/call", params).await.map_err(|fault| {
-            if fault.is_not_found() && self.peer.session.is_some() {
-                self.has_lost_session.store(true, Ordering::Relaxed);
+        let (answer, _) = self.ask("tools/call", params).await.map_err(|fault| {
+            if fault.is_not_found() && self.session.is_some() {
+                on_lost_session();
             }
             unusable(&fault)
         })?;

@@ -27,6 +27,7 @@ use std::time::Duration;
 
 pub use endpoint::Endpoint;
 pub use handles::SCHEMA;
+pub use lookup::look_up_once;
 pub use rules::{Kind, Pattern, Rule, Rules, Treatment, UNRULED_SCOPE, unruled_scope};
 pub use starter::starter_rules;
 

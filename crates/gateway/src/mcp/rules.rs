@@ -1,6 +1,7 @@
 //! Which rule a tool, prompt or resource falls under.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use sayso_guard::{ScopeDescription, quote};
 use serde::Deserialize;
@@ -50,6 +51,12 @@ impl TryFrom<String> for Pattern {
             return Err("write it in full, or write its start and then `*`");
         }
         Ok(Self { is_prefix: text.len() < written.len(), text: text.to_owned() })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.text, if self.is_prefix { "*" } else { "" })
     }
 }
 

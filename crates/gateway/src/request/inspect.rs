@@ -27,6 +27,19 @@ pub enum BodyFormat {
     Opaque,
 }
 
+impl BodyFormat {
+    pub fn of(media_type: &Mime) -> Self {
+        let syntax = media_type.suffix().unwrap_or(media_type.subtype());
+        if media_type.type_() == "application" && syntax == mime::JSON {
+            Self::Json
+        } else if media_type.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED {
+            Self::Form
+        } else {
+            Self::Opaque
+        }
+    }
+}
+
 pub struct Inspected {
     pub path: Value,
     pub query: Value,
@@ -80,19 +93,14 @@ fn read_body(
         content_type.and_then(|value| value.parse::<Mime>().ok()).filter(|media_type| {
             media_type.params().all(|(name, value)| name != mime::CHARSET || value == mime::UTF_8)
         });
-    let is_json = |it: &Mime| {
-        it.type_() == "application" && it.suffix().unwrap_or(it.subtype()) == mime::JSON
-    };
-    let is_form = |it: &Mime| it.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED;
+    let declared = media_type.as_ref().map(BodyFormat::of);
     match format {
         _ if bytes.is_empty() => Ok(Value::Object(Map::new())),
-        BodyFormat::Json if media_type.as_ref().is_some_and(is_json) => {
+        BodyFormat::Json if declared == Some(format) => {
             json::parse(bytes).map_err(|error| bad_request(format!("the body {error}")))
         }
         BodyFormat::Json => Err(unsupported("send the body as application/json, in UTF-8")),
-        BodyFormat::Form if media_type.as_ref().is_some_and(is_form) => {
-            Ok(pairs(bytes, "form")?.into())
-        }
+        BodyFormat::Form if declared == Some(format) => Ok(pairs(bytes, "form")?.into()),
         BodyFormat::Form => Err(unsupported("send the body as application/x-www-form-urlencoded")),
         BodyFormat::Opaque => {
             Ok(format!("{} bytes of {}", bytes.len(), content_type.unwrap_or("unknown type"))

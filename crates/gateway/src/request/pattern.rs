@@ -1,5 +1,7 @@
 //! A route's `match`: a method and a path, such as `GET /products/{sku}`.
 
+use std::fmt;
+
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -43,6 +45,17 @@ impl TryFrom<String> for Pattern {
             Some(name) => Err(format!("`{name}` names two segments; rename one")),
             None => Ok(pattern),
         }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ", self.method)?;
+        self.segments.iter().try_for_each(|segment| match segment {
+            Segment::Literal(text) => write!(formatter, "/{text}"),
+            Segment::One(name) => write!(formatter, "/{{{name}}}"),
+            Segment::Rest(name) => write!(formatter, "/{{*{name}}}"),
+        })
     }
 }
 

@@ -59,6 +59,16 @@ struct Token {
     default_work: Mutex<Option<Caller>>,
 }
 
+/// A caller with no token, for trying a rule out. It must never reach [`Guard::enforce`].
+pub fn unchecked_caller(claims: AccessClaims) -> Caller {
+    Caller(Arc::new(Token {
+        compact: "".into(),
+        claims,
+        lineages: OnceCell::new(),
+        default_work: Default::default(),
+    }))
+}
+
 impl Caller {
     pub fn client_id(&self) -> &str {
         &self.0.claims.client_id

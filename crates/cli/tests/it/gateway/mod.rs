@@ -4,6 +4,7 @@ mod agent;
 mod ambiguity;
 mod approvals;
 mod challenges;
+mod explain;
 mod forwarding;
 mod lookups;
 mod reasons;

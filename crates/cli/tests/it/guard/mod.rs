@@ -1,6 +1,7 @@
 //! The guard as a tower layer around an axum app, built from its public items alone.
 
 mod endings;
+mod example;
 mod layer;
 
 use axum::body::Bytes;
@@ -16,9 +17,13 @@ const MASTER_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 /// A server that knows of a resource, and the socket for that resource's API.
 async fn declare() -> (World, TcpListener) {
+    declare_with("notes.write").await
+}
+
+async fn declare_with(scope: &str) -> (World, TcpListener) {
     let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let resource = format!("http://{}", socket.local_addr().unwrap());
-    let entry = format!("[[resource]]\nid = \"{resource}\"\nscopes = [\"notes.write\"]");
+    let entry = format!("[[resource]]\nid = \"{resource}\"\nscopes = [\"{scope}\"]");
     let mut world = World::setup().toml(&entry).start().await;
     world.resource = resource;
     (world, socket)

@@ -3,6 +3,7 @@
 mod budgets;
 mod client;
 mod continuations;
+mod explain;
 mod held;
 mod import;
 mod input;

@@ -1,33 +1,18 @@
-//! `sayso import`
+//! `sayso import mcp`
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{ArgGroup, Args};
 use sayso_gateway::{Api, ApiConfig, starter_rules};
 use sayso_protocol::Identifier;
 use toml::Value;
 
-use super::ConfigFile;
 use crate::{Config, output};
 
 #[derive(Args)]
-pub struct Import {
-    #[command(flatten)]
-    config: ConfigFile,
-    #[command(subcommand)]
-    source: Source,
-}
-
-#[derive(Subcommand)]
-enum Source {
-    /// List an MCP server's tools, and print rules to review and add to the configuration
-    Mcp(Mcp),
-}
-
-#[derive(Args)]
 #[command(group(ArgGroup::new("server").required(true)))]
-struct Mcp {
+pub struct Mcp {
     /// The server's own URL
     #[arg(value_name = "URL", group = "server")]
     upstream: Option<Identifier>,
@@ -45,21 +30,20 @@ struct Mcp {
     resource: Identifier,
 }
 
-impl Import {
-    pub async fn run(self) -> Result<()> {
-        let Source::Mcp(mcp) = self.source;
-        let config = Config::load(&self.config.path)?;
-        let (api, table) = match &mcp.api {
+impl Mcp {
+    pub async fn run(self, path: &Path) -> Result<()> {
+        let config = Config::load(path)?;
+        let (api, table) = match &self.api {
             Some(named) => (configured(&config, named)?, None),
             None => {
-                let is_new = config.settings.resources.iter().all(|it| it.id != mcp.resource);
+                let is_new = config.settings.resources.iter().all(|it| it.id != self.resource);
                 ensure!(
                     is_new,
                     "{} is configured already; name it with --api, or give another --resource",
-                    mcp.resource
+                    self.resource
                 );
-                let keys = mcp.keys();
-                let directory = self.config.path.parent().unwrap_or(Path::new("."));
+                let keys = self.keys();
+                let directory = path.parent().unwrap_or(Path::new("."));
                 let api = toml::from_str::<ApiConfig>(&keys)?;
                 (api.compile(directory, &config.settings.types)?, Some(format!("[[api]]\n{keys}")))
             }
@@ -69,9 +53,7 @@ impl Import {
         tracing::info!("rules to review: {}", rules.len());
         table.iter().chain(&rules).try_for_each(|it| output::line(format!("\n{}", it.trim_end())))
     }
-}
 
-impl Mcp {
     fn keys(&self) -> String {
         let server = match &self.upstream {
             Some(url) => format!("upstream = {}", Value::from(url.as_str())),

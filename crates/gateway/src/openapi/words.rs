@@ -1,0 +1,96 @@
+//! Drafting what people read. The document's words stay text: they become neither settings nor
+//! selectors.
+
+use sayso_protocol::text::plain;
+
+use super::document::{list, text};
+use super::inputs::Inputs;
+use super::operation::Operation;
+use super::path::Path;
+
+const MAX_LINE_CHARS: usize = 200;
+const MAX_NAME_CHARS: usize = 80;
+const MAX_GROUP_CHARS: usize = 40;
+/// The page lists the other fields below the reason.
+const MAX_FIELDS_IN_REASON: usize = 3;
+
+pub fn line(words: &str) -> String {
+    plain(words, MAX_LINE_CHARS)
+}
+
+pub fn comment(words: &str) -> String {
+    format!("# {}\n", plain(words, 3 * MAX_LINE_CHARS))
+}
+
+pub fn string(words: &str) -> String {
+    toml::Value::from(words).to_string()
+}
+
+pub fn name(title: &str) -> String {
+    let name: String = line(title).chars().take(MAX_NAME_CHARS).collect();
+    if name.is_empty() { "API".to_owned() } else { name }
+}
+
+pub fn summary(operation: &Operation<'_>) -> Option<String> {
+    let first_sentence = |key| {
+        let paragraph = text(operation.own, key)?.trim().split("\n\n").next()?;
+        let whole = plain(paragraph, usize::MAX);
+        let sentence = if key == "summary" { &whole } else { whole.split(". ").next()? };
+        Some(line(sentence.trim_end_matches('.')))
+    };
+    let from_id = text(operation.own, "operationId").map(|id| capital(&spaced(id)));
+    let drafts = [first_sentence("summary"), first_sentence("description"), from_id];
+    drafts.into_iter().flatten().find(|it| !it.is_empty())
+}
+
+/// Such as `Move a note: id {path.id}, folder {body.folder}`.
+pub fn reason(operation: &Operation<'_>, path: &Path, inputs: &Inputs<'_>) -> String {
+    let action = summary(operation).unwrap_or_else(|| format!("Send {}", operation.label()));
+    let action = action.replace('{', "(").replace('}', ")");
+    let segments = path.names.iter().map(|name| (name.as_str(), format!("path.{name}")));
+    let fields = inputs.certain.iter().take(MAX_FIELDS_IN_REASON).cloned();
+    let values = segments.chain(fields).map(|(name, it)| format!("{} {{{it}}}", spaced(name)));
+    match Vec::from_iter(values).join(", ") {
+        values if values.is_empty() => action,
+        values => format!("{action}: {values}"),
+    }
+}
+
+/// The scope's name, and its title and description. Writes are grouped by their tag, or else by
+/// their path.
+pub fn scope(operation: &Operation<'_>, is_grouped: bool) -> (String, (String, String)) {
+    let tags = list(operation.own, "tags").iter().filter_map(|tag| tag.as_str());
+    let is_prefix = |it: &str| it == "api" || it.trim_start_matches('v').parse::<f32>().is_ok();
+    let segments =
+        operation.path.split('/').filter(|it| !it.contains(['{', '%']) && !is_prefix(it));
+    let is_usable = |it: &String| (1..=MAX_GROUP_CHARS).contains(&it.len()) && it.is_ascii();
+    let group = tags.chain(segments).map(spaced).find(is_usable).filter(|_| is_grouped);
+    let (prefix, things) = match group {
+        Some(words) => (words.replace(' ', "-"), words),
+        None => ("api".to_owned(), "records".to_owned()),
+    };
+    let (suffix, verb, description) = match operation.method.as_str() {
+        "DELETE" => ("delete", "delete", "Delete what is shown, in your name."),
+        _ => ("write", "add or change", "Make the change that is shown, in your name."),
+    };
+    let wording = (format!("{}: {verb}", capital(&things)), description.to_owned());
+    (format!("{prefix}.{suffix}"), wording)
+}
+
+/// `petId`, `pet_id` and `pet-id` are all `pet id`.
+fn spaced(name: &str) -> String {
+    let (mut words, mut follows_lowercase) = (String::new(), false);
+    for character in name.chars() {
+        if !character.is_alphanumeric() || (follows_lowercase && character.is_uppercase()) {
+            words.push(' ');
+        }
+        words.extend(character.to_lowercase().filter(|it| it.is_alphanumeric()));
+        follows_lowercase = character.is_lowercase();
+    }
+    line(&words)
+}
+
+fn capital(words: &str) -> String {
+    let mut characters = words.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
