@@ -14,12 +14,14 @@ use crate::bearer::Guidance;
 use crate::transport::read_json;
 
 const MAX_DESCRIPTION_CHARS: usize = 500;
+const MAX_URL_CHARS: usize = 2000;
 
 /// Why a request is outside the approved bounds, and what would fit. All of it is the API's word.
 #[derive(Clone)]
 pub struct Denial {
     description: String,
     remaining: Option<Value>,
+    budget_page: Option<String>,
     pub(crate) profile_uri: Option<String>,
     pub(crate) remediation: Option<Remediation>,
     /// Why the agent did not ask for more, although it has a ceiling.
@@ -41,7 +43,9 @@ impl Denial {
         }
         let description = body.get("error_description").and_then(Value::as_str);
         let description = description.or(guidance.description.as_deref());
+        let budget_page = body.get("sayso_budget_uri").and_then(Value::as_str);
         Ok(Self {
+            budget_page: budget_page.map(|page| text::plain(page, MAX_URL_CHARS)),
             description: text::plain(description.unwrap_or_default(), MAX_DESCRIPTION_CHARS),
             remaining: body.get("sayso_remaining").cloned(),
             profile_uri: guidance.profile_uri,
@@ -97,7 +101,10 @@ impl fmt::Display for Denial {
         if let Some(obstacle) = &self.obstacle {
             write!(formatter, "; {obstacle}")?;
         }
-        formatter.write_str("; do something that fits, or tell the person")
+        formatter.write_str("; do something that fits, or tell the person")?;
+        self.budget_page
+            .as_ref()
+            .map_or(Ok(()), |page| write!(formatter, ", who can give or renew a budget at {page}"))
     }
 }
 

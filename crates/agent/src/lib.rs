@@ -11,7 +11,7 @@
 //! # #[tokio::main]
 //! # async fn main() -> anyhow::Result<()> {
 //! # let Stage { issuer, shop, client_id, secret, _running } = Stage::start().await?;
-//! let agent = Agent::builder(issuer, client_id, Credential::secret(secret))
+//! let agent = Agent::builder(&issuer, client_id, Credential::secret(secret))
 //!     .open_browser(false)
 //!     .on_waiting(|waiting| println!("{}: decide at {:?}", waiting.reason(), waiting.url()))
 //!     .build()?;
@@ -33,7 +33,7 @@
 //! # #[tokio::main]
 //! # async fn main() -> anyhow::Result<()> {
 //! # let Stage { issuer, shop, client_id, secret, _running } = Stage::start().await?;
-//! # let agent = Agent::builder(issuer, client_id, Credential::secret(secret));
+//! # let agent = Agent::builder(&issuer, client_id, Credential::secret(secret));
 //! # let agent = agent.open_browser(false).build()?;
 //! let bounds = json!({
 //!     "type": "transaction_authority",

@@ -1,6 +1,33 @@
 //! Learning that the process should stop, or reload.
 
 use std::io;
+use std::path::Path;
+use std::pin::Pin;
+
+use crate::{App, Config};
+
+pub struct Signals {
+    stop: Pin<Box<dyn Future<Output = ()> + Send>>,
+    reloads: Reloads,
+}
+
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self { stop: Box::pin(stop_requested()?), reloads: Reloads::listen()? })
+    }
+
+    pub async fn reload_until_stopped(mut self, app: &App, config: &Path) {
+        loop {
+            tokio::select! {
+                () = &mut self.stop => return,
+                () = self.reloads.next() => match app.reload(Config::load(config)).await {
+                    Ok(()) => tracing::info!("reloaded"),
+                    Err(error) => tracing::error!("not reloaded; the old settings stay: {error:#}"),
+                },
+            }
+        }
+    }
+}
 
 /// Listens from the call, not from the first poll, so that a signal during start-up is not lost.
 #[cfg(unix)]
@@ -26,17 +53,17 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
 }
 
 /// Each SIGHUP. Windows has no such signal.
-pub struct Reloads(#[cfg(unix)] tokio::signal::unix::Signal);
+struct Reloads(#[cfg(unix)] tokio::signal::unix::Signal);
 
 impl Reloads {
-    pub fn listen() -> io::Result<Self> {
+    fn listen() -> io::Result<Self> {
         Ok(Self(
             #[cfg(unix)]
             tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
         ))
     }
 
-    pub async fn next(&mut self) {
+    async fn next(&mut self) {
         #[cfg(unix)]
         if self.0.recv().await.is_some() {
             return;

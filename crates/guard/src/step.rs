@@ -22,7 +22,7 @@ const MAX_CHALLENGE_BYTES: usize = 8 * 1024;
 ///
 /// ```
 /// let title = "Tea”, and\nnothing else";
-/// assert_eq!(sayso_guard::quote(title), "“Tea', and nothing else”");
+/// assert_eq!(sayso_guard::quote(title), "“Tea', and ↵ nothing else”");
 /// ```
 pub fn quote(value: &str) -> String {
     text::quoted(value, MAX_QUOTED_CHARS)

@@ -31,11 +31,14 @@ pub fn plain(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// [`plain`] text between quotes, which nothing inside it can seem to close.
+/// [`plain`] text between quotes, which nothing inside it can seem to close. A line break shows as
+/// `↵`, because in a script it can turn the rest of a comment into a command.
 pub fn quoted(text: &str, max_chars: usize) -> String {
     const DOUBLE_QUOTES: &str = "\"“”„‟«»″‶〝〞〟＂ʺ˝ˮ❝❞⹂״〃";
+    const LINE_BREAKS: [char; 7] = ['\n', '\u{b}', '\u{c}', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+    let lines = text.replace("\r\n", "\n").replace(LINE_BREAKS, " ↵ ");
     let mut inside = String::new();
-    for character in plain(text, max_chars).chars() {
+    for character in plain(&lines, max_chars).chars() {
         let character = if DOUBLE_QUOTES.contains(character) { '\'' } else { character };
         // Two single quotes side by side read as a double one.
         let is_single = |character| "'‘’‛′ʼʹ`´".contains(character);

@@ -73,7 +73,11 @@ def test_a_denial_says_what_is_left_and_survives_pickling(world, post):
     header = answer.headers["www-authenticate"]
     answer.headers["www-authenticate"] = header.replace('n="', "n=")[:-1] + '== , realm="shop"'
     left = {"total_amount_limit": usd(76)}
-    answer.body = {"error_description": "76 USD\nis left", "sayso_remaining": left}
+    answer.body = {
+        "error_description": "76 USD\nis left",
+        "sayso_remaining": left,
+        "sayso_budget_uri": "https://auth.example/budget",
+    }
     world.shop_answers(answer)
     with pytest.raises(sayso.OutOfBounds) as raised:
         post(world.url, world.agent())
@@ -81,6 +85,7 @@ def test_a_denial_says_what_is_left_and_survives_pickling(world, post):
     assert (copy.remaining, copy.suggested) == (left, [world.bounds(1)])
     assert str(copy) == str(raised.value)
     assert "(76 USD is left)" in str(copy)
+    assert str(copy).endswith("renew a budget at https://auth.example/budget")
 
 
 def test_a_reference_gets_one_kept_work_then_one_new_one_then_nothing(world, post):

@@ -28,7 +28,7 @@ pub struct Call {
     #[arg(short, long)]
     include: bool,
     /// The longest to wait for an approval [default: as long as the server allows]
-    #[arg(long, value_name = "SECONDS")]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(5..))]
     timeout: Option<u64>,
     /// If the call is out of bounds, ask for a work that covers it, within this JSON instance
     #[arg(long, value_name = "FILE")]
@@ -45,6 +45,7 @@ impl Call {
         let (headers, body) = self.content.read()?;
         let spinner = Arc::new(Mutex::new(None));
         let agent = self.agent(&spinner)?;
+        let origin = self.url.origin().ascii_serialization();
         let mut request = agent.http().request(self.method, self.url);
         if let Some(body) = body {
             request = request.body(body);
@@ -53,6 +54,9 @@ impl Call {
         drop(spinner.lock().map(|mut shown| shown.take()));
 
         let mut response = sent.map_err(with_advice)?;
+        if wants_another_key(&response) {
+            return Err(NoLogin(origin).into());
+        }
         if self.include {
             output::line(format!("{:?} {}", response.version(), response.status()))?;
             for (name, value) in response.headers() {
@@ -107,6 +111,13 @@ impl Call {
         agent.resume(resource.as_str(), refresh_token)?;
         Ok(agent)
     }
+}
+
+/// The agent has tried a fresh token already, so only a new login can help.
+fn wants_another_key(response: &reqwest::Response) -> bool {
+    let demand = response.headers().get(http::header::WWW_AUTHENTICATE);
+    response.status() == http::StatusCode::UNAUTHORIZED
+        && demand.is_some_and(|it| it.as_bytes().starts_with(b"DPoP "))
 }
 
 fn with_advice(error: Error) -> anyhow::Error {

@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::stage::Stage;
 use super::{Setup, certificates, setup};
-use crate::{files, output, signals};
+use crate::signals::Signals;
+use crate::{files, output};
 
 pub async fn serve(setup: Setup) -> Result<()> {
     let setup = Setup { directory: path::absolute(&setup.directory)?, ..setup };
-    let stop_requested = signals::stop_requested()?;
+    let signals = Signals::listen()?;
     let ready = setup.path("demo.json");
     remove(&ready)?;
 
@@ -41,7 +42,7 @@ pub async fn serve(setup: Setup) -> Result<()> {
         setup.mcp()
     ))?;
 
-    stop_requested.await;
+    signals.reload_until_stopped(&stage.app, &setup.path(setup::CONFIG)).await;
     stage.stop().await;
     remove(&ready)
 }

@@ -16,7 +16,7 @@ const SHOP_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Stage {
     pub cast: Cast,
-    app: App,
+    pub app: App,
     shop: Shutdown,
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use axum::body::Body;
 use http::{Request, header};
-use sayso_net::Outbound;
+use sayso_net::{FetchError, Outbound};
 use sayso_protocol::metadata::{ResourceMetadata, ServerMetadata};
 use sayso_protocol::{ErrorResponse, Identifier, grant, text};
 use serde::Deserialize;
@@ -36,10 +36,13 @@ impl Enrolment {
     ) -> Result<Self> {
         let outbound = Outbound::new(resource, extra_ca.as_deref().map(str::as_bytes))?;
         let url = ResourceMetadata::url(resource);
-        let metadata: ResourceMetadata = get(&outbound, &url).await.with_context(|| {
-            format!(
+        let metadata: ResourceMetadata = get(&outbound, &url).await.map_err(|error| {
+            if error.is::<FetchError>() {
+                return error.context(format!("cannot reach {resource}"));
+            }
+            error.context(format!(
                 "{resource} publishes no metadata; give the API's `resource`, with no more path"
-            )
+            ))
         })?;
         ensure!(metadata.resource == *resource, "this API calls itself {}", metadata.resource);
         let mut listed = metadata.authorization_servers.iter().flatten().flat_map(|it| it.parse());

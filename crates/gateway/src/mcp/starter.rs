@@ -12,14 +12,17 @@ use super::{Kind, UNRULED_SCOPE};
 use crate::Api;
 
 /// An `[[api.tool]]` for each of the server's tools that has no rule. Every one asks, whatever the
-/// server says of it.
+/// server says of it. A comment names each rule that matches no tool, as a mistyped one would.
 pub async fn starter_rules(api: &Api, outbound: &Outbound) -> Result<Vec<String>, String> {
     let has_rule =
         |name| api.mcp.as_ref().is_some_and(|it| it.rules.find(Kind::Tool, name).is_some());
     let (tools, mut seen) = (list_tools(api, outbound).await?, HashSet::new());
     let named = tools.iter().filter_map(|tool| Some((text(tool, "name")?, tool)));
-    let new = named.filter(|(name, _)| !has_rule(name) && seen.insert(*name));
-    Ok(new.map(|(name, tool)| rule(name, tool)).collect())
+    let rules = api.mcp.iter().flat_map(|it| it.rules.of(Kind::Tool));
+    let idle = rules.filter(|rule| !named.clone().any(|(name, _)| rule.pattern.matches(name)));
+    let idle = idle.map(|it| comment(&format!("The rule `{}` matches no tool.", it.pattern)));
+    let new = named.clone().filter(|(name, _)| !has_rule(name) && seen.insert(*name));
+    Ok(idle.chain(new.map(|(name, tool)| rule(name, tool))).collect())
 }
 
 fn rule(name: &str, tool: &Value) -> String {

@@ -16,3 +16,8 @@ fn a_cut_counts_characters_and_says_how_many_are_missing() {
 fn nothing_inside_quotes_seems_to_close_them() {
     assert_eq!(quoted("a” b\" c'' d’\u{200b}’ it's", 100), "“a' b' c' d’ it's”");
 }
+
+#[test]
+fn a_line_break_inside_quotes_is_shown() {
+    assert_eq!(quoted("# note\nrm x\r\n\u{2028}y", 100), "“# note ↵ rm x ↵ ↵ y”");
+}

@@ -42,6 +42,7 @@ class Denial:
     suggested: list[Json]
     reference: str | None
     """What a work that clears this denial can be kept under."""
+    budget_page: str | None
 
     @classmethod
     def read(cls, parameters: dict[str, str], content: bytes) -> Self:
@@ -51,6 +52,7 @@ class Denial:
             raise Ended(body["sayso_ended"])
         description = body.get("error_description") or parameters.get("error_description", "")
         remaining = body.get("sayso_remaining")
+        budget_page = body.get("sayso_budget_uri")
         profile_uri = parameters.get("schema_profile_uri")
         remediation = decode_object(parameters.get("authorization_remediation", "")) or {}
         details = remediation.get("authorization_details")
@@ -64,10 +66,16 @@ class Denial:
             profile_uri,
             suggested,
             reference if isinstance(reference, str) else None,
+            plain(budget_page) if isinstance(budget_page, str) else None,
         )
 
     def stands(self, obstacle: str | None = None) -> OutOfBounds:
         obstacle = obstacle and plain(obstacle)
         return OutOfBounds(
-            self.description, self.remaining, self.suggested, self.profile_uri, obstacle
+            self.description,
+            self.remaining,
+            self.suggested,
+            self.profile_uri,
+            obstacle,
+            self.budget_page,
         )

@@ -89,12 +89,14 @@ class OutOfBounds(Error):
         suggested: Sequence[Mapping[str, Any]],
         profile_uri: str | None,
         obstacle: str | None = None,
+        budget_page: str | None = None,
     ) -> None:
         super().__init__(
             "the request is outside the approved bounds and was not carried out"
             + (f" ({description})" if description else "")
             + (f"; {obstacle}" if obstacle else "")
             + "; do something that fits, or tell the person"
+            + (f", who can give or renew a budget at {budget_page}" if budget_page else "")
         )
         self.description = description
         self.remaining = remaining

@@ -79,7 +79,8 @@ async fn one_login_serves_calls_whose_exit_status_tells_the_outcome() {
     let missing = shop.run("call GET $/products/none -i").await;
     assert!(missing.code == Some(22) && missing.stdout.starts_with("HTTP/1.1 404"), "{missing:?}");
     assert_eq!(shop.run(r#"call POST $/tips -d {"amount":50}"#).await.code, Some(0));
-    assert_eq!(shop.run(r#"call POST $/tips -d {"amount":1}"#).await.code, Some(5));
+    let over = shop.run(r#"call POST $/tips -d {"amount":1}"#).await;
+    assert!(over.code == Some(5) && over.stderr.contains(&shop.world.url("/budget?")), "{over:?}");
 
     let letter = |to: &str| shop.shell(&format!(r#"call POST $/letters -d {{"to":"{to}"}}"#));
     let (approved, denied, expired) = (letter("bob"), letter("eve"), letter("nobody"));
@@ -92,6 +93,19 @@ async fn one_login_serves_calls_whose_exit_status_tells_the_outcome() {
     shop.world.advance(3600);
     assert_eq!(expired.finished().await.code, Some(4));
     assert_eq!(shop.acts().len(), 2);
+}
+
+#[tokio::test]
+async fn a_login_from_before_keys_were_required_must_be_repeated() {
+    let mut shop = Shop::on(setup(KEYS)).await;
+    shop.log_in_from_shell().await;
+    let before = fs::read_to_string(shop.world.config()).unwrap();
+    let after = before.replace("default_work =", "require_dpop = true\ndefault_work =");
+    fs::write(shop.world.config(), after).unwrap();
+    shop.world.restart().await;
+    assert_eq!(shop.run("call GET $/products/mouse").await.code, Some(6));
+    shop.log_in_from_shell().await;
+    assert_eq!(shop.run("call GET $/products/mouse").await.code, Some(0));
 }
 
 #[tokio::test]

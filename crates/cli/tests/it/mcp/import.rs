@@ -40,6 +40,12 @@ async fn a_configured_server_gets_only_the_rules_that_it_lacks() {
     let matches = Vec::from_iter(printed.stdout.lines().filter(|line| line.starts_with("match")));
     assert_eq!(matches, ["match = \"rename\""], "{printed:?}");
 
+    let config = fs::read_to_string(stage.world.config()).unwrap();
+    let mistyped = "[[api.tool]]\nmatch = \"renmae\"\nhidden = true\n[[api.tool]]";
+    fs::write(stage.world.config(), config.replacen("[[api.tool]]", mistyped, 1)).unwrap();
+    let printed = stage.world.sayso(&["import", "mcp", "--api", "Notebook"]).await;
+    assert!(printed.stdout.contains("# The rule `renmae` matches no tool.\n"), "{printed:?}");
+
     stage.world.upstream.stop().await;
     let failed = stage.world.sayso(&["import", "mcp", "--api", "Notebook"]).await;
     assert_eq!((failed.code, failed.stdout.as_str()), (Some(1), ""));

@@ -89,7 +89,8 @@ impl HomePage<'_> {
         form_urlencoded::byte_serialize(value.as_bytes()).collect()
     }
 
-    fn day(&self, time: &Timestamp) -> String {
-        time.to_zoned_datetime(self.zone.clone()).strftime("%-d %b %Y").to_string()
+    /// With the time, which tells two connections of one name apart.
+    fn moment(&self, time: &Timestamp) -> String {
+        time.to_zoned_datetime(self.zone.clone()).strftime("%-d %b %Y, %H:%M").to_string()
     }
 }
