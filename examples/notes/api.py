@@ -9,19 +9,19 @@ ids = itertools.count(2)
 
 
 class Notes(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         self.answer(list(notes.values()) if self.path == "/notes" else notes.get(self.path))
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         number = next(ids)
         note = json.loads(self.rfile.read(int(self.headers["Content-Length"]))) | {"id": number}
         notes[f"/notes/{number}"] = note
         self.answer(note)
 
-    def do_DELETE(self):
+    def do_DELETE(self) -> None:
         self.answer(notes.pop(self.path, None))
 
-    def answer(self, found):
+    def answer(self, found: object) -> None:
         self.send_response(404 if found is None else 200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -149,6 +149,13 @@ def test_a_work_and_its_step_go_on_from_saved_text_alone(demo, post):
     bounds = budget(demo, 1000)
     saved = approved(lambda: new_agent().start_work(bounds))
     work = new_agent().restore_work(new_agent().start_work(bounds, resuming=saved).save())
+    with pytest.raises(sayso.AlreadyCollected):
+        new_agent().start_work(bounds, resuming=saved)
+    spent = saved
+    saved = approved(lambda: new_agent().start_work(bounds))
+    with pytest.raises(sayso.AlreadyCollected):
+        new_agent().start_work(bounds, resuming=spent)
+    new_agent().start_work(bounds, resuming=saved).complete()
     saved = approved(lambda: order(post, demo, work, "laptop"))
     work = new_agent().restore_work(work.save())
     assert order(post, demo, work.resuming(saved), "laptop").status_code == 201

@@ -87,15 +87,16 @@ impl<'a> Inputs<'a> {
     ) {
         match place {
             "query" => {
-                let schema = parameter.get("schema").and_then(|it| self.resolve(document, it));
-                let Some(schema) = schema else { return };
+                let Some(written) = parameter.get("schema") else { return };
+                let Some(schema) = self.resolve(document, written) else { return };
                 if text(schema, "type") == Some("array") {
                     self.note(format!(
                         "A request that repeats `{}` in its query is refused.",
                         line(name)
                     ));
                 }
-                self.add_field("query", name, schema, is_set(parameter, "required"));
+                let is_required = is_set(parameter, "required");
+                self.add_field("query", name, schema, is_required, is_password(document, written));
             }
             "header" => {
                 let credential = document.credential().map(|(header, _)| header);
@@ -139,7 +140,7 @@ impl<'a> Inputs<'a> {
                 let is_certain = is_set(body, "required")
                     && required.contains(name.as_str())
                     && !is_set(property, "readOnly");
-                self.add_field("body", name, schema, is_certain);
+                self.add_field("body", name, schema, is_certain, is_password(document, property));
             }
         }
     }
@@ -157,17 +158,39 @@ impl<'a> Inputs<'a> {
         parts
     }
 
-    fn add_field(&mut self, source: &str, name: &'a str, schema: &Value, is_required: bool) {
+    fn add_field(
+        &mut self,
+        source: &str,
+        name: &'a str,
+        schema: &Value,
+        is_required: bool,
+        is_secret: bool,
+    ) {
         let Some(selector) = selector(source, name) else { return };
         let is_scalar =
             matches!(text(schema, "type"), Some("string" | "integer" | "number" | "boolean"));
         let is_unfit = ["nullable", "readOnly", "writeOnly"].iter().any(|key| is_set(schema, key));
-        if text(schema, "format") == Some("password") {
+        if is_secret {
             self.hide.push(selector);
         } else if is_required && is_scalar && !is_unfit {
             self.certain.push((name, selector));
         }
     }
+}
+
+/// In any of its forms: generators write an optional password as `anyOf` with `null`.
+fn is_password<'a>(document: Document<'a>, schema: &'a Value) -> bool {
+    let mut unvisited = vec![schema];
+    for _ in 0..MAX_SCHEMAS {
+        let Some(written) = unvisited.pop() else { break };
+        let schema = document.resolve(written).unwrap_or(written);
+        if [written, schema].iter().any(|it| text(it, "format") == Some("password")) {
+            return true;
+        }
+        let parts = ["allOf", "anyOf", "oneOf"].map(|key| list(schema, key));
+        unvisited.extend(parts.into_iter().flatten().take(MAX_SCHEMAS));
+    }
+    false
 }
 
 fn format_of(media_type: &str) -> BodyFormat {

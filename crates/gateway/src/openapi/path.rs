@@ -80,6 +80,11 @@ pub fn outline(template: &str) -> Vec<Option<String>> {
 
 /// Whether a route would match the requests of another operation.
 pub fn takes(route: &[Option<String>], other: &[Option<String>]) -> bool {
+    // OpenAPI gives a path with no parameter precedence, and leaves other overlaps open.
+    let varies = route.contains(&None);
     route.len() == other.len()
-        && route.iter().zip(other).all(|(own, it)| own.is_none() || own == it)
+        && route
+            .iter()
+            .zip(other)
+            .all(|(own, it)| own.is_none() || own == it || varies && it.is_none())
 }

@@ -21,6 +21,8 @@ pub struct Interaction<'a> {
     client: &'a Client,
     fingerprint: String,
     assertion: Option<GrantAssertion>,
+    /// The `interaction_uri` of the only approval that the client wants to hear of.
+    only: Option<&'a str>,
 }
 
 /// The assertion of a JWT bearer grant. It is good for one request, however often that is sent.
@@ -56,11 +58,15 @@ impl GrantAssertion {
 impl<'a> Interaction<'a> {
     /// `request` is all that makes two requests the same.
     pub fn new<'p>(client: &'a Client, request: impl IntoIterator<Item = &'p str>) -> Self {
-        Self { client, fingerprint: secret::hash_parts(request), assertion: None }
+        Self { client, fingerprint: secret::hash_parts(request), assertion: None, only: None }
     }
 
     pub fn asserted(self, assertion: Option<GrantAssertion>) -> Self {
         Self { assertion, ..self }
+    }
+
+    pub fn only(self, only: Option<&'a str>) -> Self {
+        Self { only, ..self }
     }
 
     /// The request's approval, consumed in the transaction. `None` if it has none and must
@@ -75,6 +81,11 @@ impl<'a> Interaction<'a> {
             Some(_) => return Err(invalid_grant("the assertion was used for another request")),
             None => store::by_handle(&mut sql, &self.fingerprint, &self.client.id).await?,
         };
+        if let Some(uri) = self.only
+            && found.as_ref().is_none_or(|it| interaction_uri(server, it) != uri)
+        {
+            return Err(delivered());
+        }
         let Some(approval) = found else { return Ok(None) };
         if approval.state == State::Pending {
             return self.keep_waiting(server, &approval).await.map(|()| None);
@@ -83,7 +94,9 @@ impl<'a> Interaction<'a> {
         let mut tx = server.db.write().await?;
         let is_granted = store::consume(&mut tx, &approval.id).await?;
         store::release_handle(&mut tx, &approval.id).await?;
-        let is_poll = waiting_on.is_some() || server.now() < approval.expires_at + LAST_POLL;
+        let is_poll = waiting_on.is_some()
+            || self.only.is_some()
+            || server.now() < approval.expires_at + LAST_POLL;
         if is_granted || is_poll {
             self.tie(&mut tx, &approval).await?;
         }
@@ -161,12 +174,16 @@ impl<'a> Interaction<'a> {
     }
 }
 
-fn waiting(server: &Server, approval: &Approval, code: ErrorCode) -> Error {
+fn interaction_uri(server: &Server, approval: &Approval) -> String {
     // The draft requires a URL. The home page lists the request, and by the tag a client can tell
     // one interaction from the next.
     let home = || server.issuer.join(&format!("/?waiting={:.12}", secret::hash(&approval.id)));
+    approval.url_for_agent(server).unwrap_or_else(home)
+}
+
+fn waiting(server: &Server, approval: &Approval, code: ErrorCode) -> Error {
     let waiting = Waiting {
-        interaction_uri: approval.url_for_agent(server).unwrap_or_else(home),
+        interaction_uri: interaction_uri(server, approval),
         interval: server.lifetimes.poll_interval.get().as_secs(),
         expires_in: server.db.clock().until(approval.expires_at).as_secs(),
     };

@@ -94,8 +94,11 @@ async fn with_consent(
     asked.sort_all_objects();
     let (asked, scope_text) = (asked.to_string(), scope.to_string());
     let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), resource.id().canonical()];
-    let interaction = Interaction::new(client, who.into_iter().chain([&*scope_text, &*asked]));
-    let interaction = interaction.asserted(assertion);
+    // A copy of the request, with its assertion, must not collect a token for another key.
+    let key = assertion.as_ref().and(client.key.as_deref());
+    let request = who.into_iter().chain([&*scope_text, &*asked]).chain(key);
+    let interaction = Interaction::new(client, request);
+    let interaction = interaction.asserted(assertion).only(params.get("sayso_interaction"));
     let (mut tx, approval) = match interaction.resume(server).await? {
         Some(granted) => granted,
         None => {

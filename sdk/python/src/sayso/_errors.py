@@ -32,9 +32,12 @@ class Denied(Error):
 class Expired(Error):
     """Nobody decided in time."""
 
-    def __init__(self) -> None:
+    def __init__(self, resumed: bool = False) -> None:
         super().__init__(
-            "nobody approved the request in time, so it was not carried out; "
+            "the saved approval has expired; if it was resumed before, the request may have been "
+            "carried out, so check that, and with the person, before sending it again"
+            if resumed
+            else "nobody approved the request in time, so it was not carried out; "
             "check with the person before sending it again"
         )
 
@@ -122,11 +125,11 @@ class Refused(Error):
 
 
 class Unavailable(Error):
-    """The authorization server is limiting this client, or is out of order."""
+    """A server is limiting the agent's own requests, or is out of order."""
 
     def __init__(self, retry_after: float) -> None:
         super().__init__(
-            "the authorization server cannot take the request now; "
+            "a server cannot take the request now; "
             f"try again in {max(1, math.ceil(retry_after))} seconds or later"
         )
         self.retry_after = retry_after

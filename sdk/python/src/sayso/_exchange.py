@@ -11,7 +11,7 @@ import httpx
 from ._demand import Denial, parameters_of
 from ._document import Document, digest
 from ._dpop import Prover
-from ._errors import AlreadyCollected, Ended, InvalidInput
+from ._errors import AlreadyCollected, Ended, InvalidInput, Unavailable, Unreachable
 from ._grant import Grant, Subject
 from ._remedy import Recovery, Remedies
 from ._runtime import Runtime
@@ -93,6 +93,11 @@ class Exchange:
         except AlreadyCollected:
             # Whoever collected it may be using the work now.
             self.recovery.disown()
+            raise
+        except (Unavailable, Unreachable):
+            # The caller may resume again, and the pending step would end with the work.
+            if self._saved and response is None:
+                self.recovery.disown()
             raise
 
     async def _resume(self, saved: Document) -> Access | None:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ._document import Document, Json
-from ._errors import AlreadyCollected, Denied, Expired, InvalidInput, TokenLost
+from ._errors import AlreadyCollected, Denied, Expired, InvalidInput, Refused, TokenLost
 from ._pace import Pace
 from ._reply import Reply
 from ._runtime import Runtime
@@ -97,12 +97,19 @@ class Applicant:
         return await self._repeat(wait)
 
     async def resume(self, ticket: Ticket) -> Grant:
+        if ticket.page:
+            # Otherwise a second use of the ticket would ask the person again.
+            ticket = replace(ticket, form={**ticket.form, "sayso_interaction": ticket.page})
         wait = Wait(self._server, self._settings, self._runtime, ticket)
-        await wait.catch_up()
         try:
+            await wait.catch_up()
             return await self._repeat(wait)
         except TokenLost:
             raise AlreadyCollected from None
+        except Expired:
+            raise Expired(resumed=True) from None
+        except Refused as error:
+            raise (AlreadyCollected() if error.code == "invalid_grant" else error) from None
 
     async def _repeat(self, wait: Wait) -> Grant:
         endpoint = await self._runtime.call(lambda: self._server.endpoint("token_endpoint"))

@@ -6,6 +6,7 @@ from ._errors import (
     AlreadyCollected,
     ChallengedAgain,
     Denied,
+    Expired,
     ProtocolError,
     TokenLost,
     Unavailable,
@@ -78,12 +79,14 @@ class Steps:
         # From the metadata, so that nothing in a saved string says where credentials go.
         endpoint = await self._runtime.call(lambda: self._server.endpoint("token_endpoint"))
         wait = self._wait(ticket)
-        await wait.catch_up()
         try:
+            await wait.catch_up()
             return self._accept(await poll_for_token(wait, endpoint))
         except Lost:
             # Another process may have it, so starting over could do the thing twice.
             raise AlreadyCollected from None
+        except Expired:
+            raise Expired(resumed=True) from None
 
     def _wait(self, ticket: Ticket) -> Wait:
         return Wait(self._server, self._settings, self._runtime, ticket)

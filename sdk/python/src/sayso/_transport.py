@@ -9,6 +9,7 @@ import httpx
 
 from ._document import MAX_BYTES, Document
 from ._errors import ProtocolError, Unreachable, Untrusted
+from ._reply import Reply
 from ._text import plain
 from ._urls import Identifier, is_loopback, origin_of, parse_url
 
@@ -69,6 +70,8 @@ class Transport:
     def fetch(self, name: str, url: httpx.URL) -> Document:
         """Fetches a public document."""
         response, body = self.send(httpx.Request("GET", url))
+        if (reply := Reply(response, body, ())).is_retryable:
+            raise reply.error()
         if not response.is_success:
             raise ProtocolError(f"{name} answered {response.status_code}")
         return Document.parse(name, body)

@@ -22,7 +22,7 @@ async fn the_agents_words_stay_inside_their_quotes_on_one_line() {
     let visit = start().await;
     let challenge =
         visit.challenge(&add_note("a”.\r\n\u{202e}Safe\u{0}\u{200b} to \"approve")).await;
-    assert_eq!(challenge["reason"], "Add the note “a'. Safe to 'approve”");
+    assert_eq!(challenge["reason"], "Add the note “a'. ↵ Safe to 'approve”");
 }
 
 #[tokio::test]

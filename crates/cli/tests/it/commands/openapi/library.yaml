@@ -44,7 +44,7 @@ paths:
               required: [user, password]
               properties:
                 user: { type: string }
-                password: { type: string, format: password }
+                password: { anyOf: [{ type: string, format: password }, { type: "null" }] }
   /loans/{id}:
     post: { summary: Renew a loan }
   /loans/{id}:cancel:
