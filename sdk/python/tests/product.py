@@ -48,9 +48,7 @@ class Demo:
         self.tls = httpx.create_ssl_context()
         if described["ca"]:
             self.tls.load_verify_locations(described["ca"])
-        self._browser = httpx.Client(
-            verify=self.tls, follow_redirects=False, trust_env=False, timeout=60
-        )
+        self.decide = Person(self.user, self.tls).decide
 
     def agent(self, client=None, **settings):
         """Unless the settings say otherwise, the person approves whatever it asks."""
@@ -71,6 +69,18 @@ class Demo:
     def add_client(self, name, *options):
         owner = ["--owner", self.user["username"]]
         return json.loads(self.command("client", "add", name, "--json", *owner, *options))
+
+
+class Person:
+    def __init__(self, user, tls=True):
+        self.user = user
+        self._browser = httpx.Client(
+            verify=tls, follow_redirects=False, trust_env=False, timeout=60
+        )
+
+    def connect(self, url):
+        """Consents, and goes back to the agent."""
+        self._follow(self.decide(url))
 
     def decide(self, url, decision="approve"):
         """Logs in if need be, and presses the button. Gives the response to that."""

@@ -10,11 +10,12 @@ import threading
 from contextlib import suppress
 
 import pytest
-from product import BUILT, ROOT, Demo, serving
+from product import BUILT, ROOT, Demo, Person, serving
 
 PACKAGE = ROOT / "sdk/python"
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 APPROVAL_PAGE = re.compile(r"http://127\.0\.0\.1:\d+/approvals/[\w-]+")
+CONSENT_PAGE = re.compile(r"http://127\.0\.0\.1:\d+/authorize\?\S+")
 END = "-- end of block --"
 
 
@@ -49,11 +50,20 @@ def test_the_example_tool_books_across_processes(source, tmp_path):
         assert run(*call, env=environment).startswith("The shop answered 201")
 
 
-def test_the_guide_works_word_for_word(tmp_path):
+def test_the_agent_guide_works_word_for_word(tmp_path):
+    follow("guide-agent.md", tmp_path, lambda: Person(Demo(tmp_path / "demo").user))
+
+
+def test_the_api_guide_works_word_for_word(tmp_path):
+    alice = Person({"username": "alice", "password": "a long password"})
+    follow("guide-api.md", tmp_path, lambda: alice)
+
+
+def follow(page, tmp_path, person):
     """Saves each `python` block, runs each `sh` block, and expects each `text` block as output."""
-    guide = (ROOT / "docs/guide-agent.md").read_text()
+    guide = (ROOT / "docs" / page).read_text()
     blocks = re.findall(r"(?:`(\w+\.py)`:\n\n)?^```(\w+)\n(.*?)^```$", guide, re.M | re.S)
-    assert {kind for _, kind, _ in blocks} == {"python", "sh", "text"}
+    assert {kind for _, kind, _ in blocks} - {"python"} == {"sh", "text"}
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -65,7 +75,7 @@ def test_the_guide_works_word_for_word(tmp_path):
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(
-        ["bash", "-eu"], cwd=tmp_path, env=environment, start_new_session=True, **pipes
+        ["bash", "-eu"], cwd=tmp_path, env=environment, start_new_session=True, stderr=subprocess.STDOUT, **pipes
     ) as shell:
 
         def stop():
@@ -79,14 +89,14 @@ def test_the_guide_works_word_for_word(tmp_path):
                 if kind == "python":
                     (tmp_path / name).write_text(text)
                 elif kind == "sh":
-                    output = run_block(shell, text, tmp_path / "demo")
+                    output = run_block(shell, text, person)
                 else:
                     assert re.fullmatch(re.escape(text).replace("…", ".*"), output), output
         finally:
             stop()
 
 
-def run_block(shell, commands, demo_directory):
+def run_block(shell, commands, person):
     """Meanwhile the person approves each page that is printed."""
     shell.stdin.write(f"{commands}echo {END}\n")
     output = ""
@@ -95,5 +105,7 @@ def run_block(shell, commands, demo_directory):
             return output
         output += line
         if page := APPROVAL_PAGE.search(line):
-            Demo(demo_directory).decide(page[0])
+            person().decide(page[0])
+        elif page := CONSENT_PAGE.search(line):
+            person().connect(page[0])
     pytest.fail(f"these commands failed:\n{commands}\n{output}")

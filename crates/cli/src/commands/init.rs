@@ -79,7 +79,7 @@ impl Init {
             false => "",
         };
         format!(
-            "Wrote sayso.toml, master.key and sayso.db in {directory}.
+            "Wrote sayso.toml, master.key and sayso.db in: {directory}
 
 Next, in that directory:{tls}
   - Declare your API in sayso.toml, which has examples, and run: sayso check
