@@ -10,11 +10,15 @@ ids = itertools.count(2)
 
 class Notes(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.answer(list(notes.values()) if self.path == "/notes" else notes.get(self.path))
+        self.answer(
+            list(notes.values()) if self.path == "/notes" else notes.get(self.path)
+        )
 
     def do_POST(self) -> None:
         number = next(ids)
-        note = json.loads(self.rfile.read(int(self.headers["Content-Length"]))) | {"id": number}
+        note = json.loads(self.rfile.read(int(self.headers["Content-Length"]))) | {
+            "id": number
+        }
         notes[f"/notes/{number}"] = note
         self.answer(note)
 

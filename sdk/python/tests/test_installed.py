@@ -75,7 +75,12 @@ def follow(page, tmp_path, person):
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(
-        ["bash", "-eu"], cwd=tmp_path, env=environment, start_new_session=True, stderr=subprocess.STDOUT, **pipes
+        ["bash", "-eu"],
+        cwd=tmp_path,
+        env=environment,
+        start_new_session=True,
+        stderr=subprocess.STDOUT,
+        **pipes,
     ) as shell:
 
         def stop():

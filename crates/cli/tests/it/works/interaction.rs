@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
+use sayso_protocol::dpop::Use;
 use sayso_protocol::grant::JWT_BEARER;
 use sayso_protocol::jose::SigningKey;
 use serde_json::{Value, json};
@@ -42,13 +43,17 @@ impl Signer {
     }
 
     async fn send(&self, assertion: &str, instance: &Value) -> Reply {
+        Reply::to(self.request(assertion, instance)).await
+    }
+
+    fn request(&self, assertion: &str, instance: &Value) -> reqwest::RequestBuilder {
         let form = [
             ("grant_type", JWT_BEARER),
             ("assertion", assertion),
             ("resource", &self.client.resource),
             (DETAILS, &details(instance)),
         ];
-        Reply::to(self.shop.world.http.post(self.shop.world.url("/token")).form(&form)).await
+        self.shop.world.http.post(self.shop.world.url("/token")).form(&form)
     }
 }
 
@@ -158,6 +163,23 @@ async fn an_assertion_outlasts_its_expiry_while_it_waits_and_is_spent_by_deliver
     assert_eq!(claims(granted[0].text("access_token"))["sub"], signer.bob.sub);
     assert!(refused.iter().all(|reply| reply.json["error"] == "invalid_grant"), "{refused:?}");
     signer.send(&assertion, &instance).await.refused(400, "invalid_grant");
+}
+
+#[tokio::test]
+async fn a_copied_assertion_collects_nothing_without_the_key_that_asked() {
+    let signer = Signer::start().await;
+    let (world, assertion) = (&signer.shop.world, signer.assertion());
+    let url = world.url("/token").parse().unwrap();
+    let send = |key: &SigningKey| {
+        let proof =
+            Use { method: "POST", url: &url, token: None }.prove(key, None, world.clock.now());
+        Reply::to(signer.request(&assertion, &budget(5)).header("dpop", proof.unwrap()))
+    };
+    let [own, other] = [(); 2].map(|()| SigningKey::generate().unwrap());
+    signer.bob.approve(prompt(&send(&own).await)).await;
+    send(&other).await.refused(400, "invalid_grant");
+    signer.send(&assertion, &budget(5)).await.refused(400, "invalid_grant");
+    assert_eq!(send(&own).await.ok().text("token_type"), "DPoP");
 }
 
 #[tokio::test]
