@@ -59,7 +59,7 @@ impl Explain {
         let api = api_for(&config.apis, &request).with_context(|| {
             let served = Vec::from_iter(config.apis.iter().map(|api| api.resource().as_str()));
             format!(
-                "{} is not below the resource of one [[api]], of [{}]",
+                "{} is at no single API; give a path that starts with /, or a URL below one of: {}",
                 self.url,
                 served.join(", ")
             )

@@ -13,7 +13,8 @@ use crate::facts::Selector;
 use crate::proxy;
 use crate::request::BodyFormat;
 
-/// How many schemas are read for one body, through `allOf`.
+const ANY_PART: &[&str] = &["allOf", "anyOf", "oneOf"];
+/// How many parts of one schema are read.
 const MAX_SCHEMAS: usize = 64;
 /// Of one operation's parameters, and of one schema's properties.
 const MAX_FIELDS: usize = 1000;
@@ -95,8 +96,8 @@ impl<'a> Inputs<'a> {
                         line(name)
                     ));
                 }
-                let is_required = is_set(parameter, "required");
-                self.add_field("query", name, schema, is_required, is_password(document, written));
+                self.hide_if_password(document, "query", name, written);
+                self.add_field("query", name, schema, is_set(parameter, "required"));
             }
             "header" => {
                 let credential = document.credential().map(|(header, _)| header);
@@ -126,7 +127,13 @@ impl<'a> Inputs<'a> {
             return;
         };
         self.body = *format;
-        let schemas = media.get("schema").map(|it| self.parts(document, it)).unwrap_or_default();
+        let Some(whole) = media.get("schema") else { return };
+        for part in self.parts(document, whole, ANY_PART) {
+            for (name, property) in members(part, "properties").take(MAX_FIELDS) {
+                self.hide_if_password(document, "body", name, property);
+            }
+        }
+        let schemas = self.parts(document, whole, &["allOf"]);
         let required = schemas.iter().flat_map(|it| list(it, "required").iter().take(MAX_FIELDS));
         let required: HashSet<&str> = required.filter_map(Value::as_str).collect();
         let mut seen = HashSet::new();
@@ -140,57 +147,55 @@ impl<'a> Inputs<'a> {
                 let is_certain = is_set(body, "required")
                     && required.contains(name.as_str())
                     && !is_set(property, "readOnly");
-                self.add_field("body", name, schema, is_certain, is_password(document, property));
+                self.add_field("body", name, schema, is_certain);
             }
         }
     }
 
-    /// A schema and all that it is made of, each once.
-    fn parts(&mut self, document: Document<'a>, schema: &'a Value) -> Vec<&'a Value> {
+    /// A schema and all that it is made of by these keywords, each once.
+    fn parts(
+        &mut self,
+        document: Document<'a>,
+        schema: &'a Value,
+        keywords: &[&str],
+    ) -> Vec<&'a Value> {
         let (mut parts, mut unvisited) = (Vec::<&Value>::new(), vec![schema]);
         while let Some(next) = unvisited.pop().filter(|_| parts.len() < MAX_SCHEMAS) {
             let part = self.resolve(document, next);
             if let Some(part) = part.filter(|it| parts.iter().all(|old| !std::ptr::eq(*old, *it))) {
                 parts.push(part);
-                unvisited.extend(list(part, "allOf").iter().take(MAX_SCHEMAS).rev());
+                for keyword in keywords {
+                    unvisited.extend(list(part, keyword).iter().take(MAX_SCHEMAS).rev());
+                }
             }
         }
         parts
     }
 
-    fn add_field(
+    fn hide_if_password(
         &mut self,
+        document: Document<'a>,
         source: &str,
-        name: &'a str,
-        schema: &Value,
-        is_required: bool,
-        is_secret: bool,
+        name: &str,
+        schema: &'a Value,
     ) {
+        // A `format` can stand beside a `$ref`, and an optional password is often an `anyOf`.
+        let mut forms = self.parts(document, schema, ANY_PART).into_iter().chain([schema]);
+        if forms.any(|it| text(it, "format") == Some("password")) {
+            let new = selector(source, name).filter(|it| !self.hide.contains(it));
+            self.hide.extend(new);
+        }
+    }
+
+    fn add_field(&mut self, source: &str, name: &'a str, schema: &Value, is_required: bool) {
         let Some(selector) = selector(source, name) else { return };
         let is_scalar =
             matches!(text(schema, "type"), Some("string" | "integer" | "number" | "boolean"));
         let is_unfit = ["nullable", "readOnly", "writeOnly"].iter().any(|key| is_set(schema, key));
-        if is_secret {
-            self.hide.push(selector);
-        } else if is_required && is_scalar && !is_unfit {
+        if is_required && is_scalar && !is_unfit && !self.hide.contains(&selector) {
             self.certain.push((name, selector));
         }
     }
-}
-
-/// In any of its forms: generators write an optional password as `anyOf` with `null`.
-fn is_password<'a>(document: Document<'a>, schema: &'a Value) -> bool {
-    let mut unvisited = vec![schema];
-    for _ in 0..MAX_SCHEMAS {
-        let Some(written) = unvisited.pop() else { break };
-        let schema = document.resolve(written).unwrap_or(written);
-        if [written, schema].iter().any(|it| text(it, "format") == Some("password")) {
-            return true;
-        }
-        let parts = ["allOf", "anyOf", "oneOf"].map(|key| list(schema, key));
-        unvisited.extend(parts.into_iter().flatten().take(MAX_SCHEMAS));
-    }
-    false
 }
 
 fn format_of(media_type: &str) -> BodyFormat {

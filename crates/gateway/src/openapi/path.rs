@@ -13,6 +13,8 @@ pub struct Path {
     pub text: String,
     /// Of the named segments.
     pub names: Vec<String>,
+    /// The same, as the document spells them.
+    pub labels: Vec<String>,
     /// With the method. Equal for two routes that match the same requests.
     pub shape: String,
 }
@@ -26,12 +28,13 @@ impl Path {
         if written.starts_with(".well-known/") {
             return Err("the gateway keeps /.well-known/ for itself".to_owned());
         }
-        let (mut text, mut names) = (String::new(), Vec::new());
+        let (mut text, mut names, mut labels) = (String::new(), Vec::new(), Vec::new());
         for segment in written.split('/') {
             text.push('/');
             match parameter(segment) {
-                Some(name) => {
-                    let name = fresh_name(name, &names);
+                Some(label) => {
+                    labels.push(label.to_owned());
+                    let name = fresh_name(label, &names);
                     text += &format!("{{{name}}}");
                     names.push(name);
                 }
@@ -39,7 +42,7 @@ impl Path {
             }
         }
         let shape = Pattern::try_from(format!("{} {text}", operation.method))?.shape();
-        Ok(Self { text, names, shape })
+        Ok(Self { text, names, labels, shape })
     }
 }
 

@@ -32,14 +32,13 @@ pub fn name(title: &str) -> String {
 }
 
 pub fn summary(operation: &Operation<'_>) -> Option<String> {
-    let first_sentence = |key| {
+    // Not the first sentence: a full stop may end an abbreviation, and half a sentence misleads.
+    let first_paragraph = |key| {
         let paragraph = text(operation.own, key)?.trim().split("\n\n").next()?;
-        let whole = plain(paragraph, usize::MAX);
-        let sentence = if key == "summary" { &whole } else { whole.split(". ").next()? };
-        Some(line(sentence.trim_end_matches('.')))
+        Some(line(plain(paragraph, usize::MAX).trim_end_matches('.')))
     };
     let from_id = text(operation.own, "operationId").map(|id| capital(&spaced(id)));
-    let drafts = [first_sentence("summary"), first_sentence("description"), from_id];
+    let drafts = [first_paragraph("summary"), first_paragraph("description"), from_id];
     drafts.into_iter().flatten().find(|it| !it.is_empty())
 }
 
@@ -47,7 +46,11 @@ pub fn summary(operation: &Operation<'_>) -> Option<String> {
 pub fn reason(operation: &Operation<'_>, path: &Path, inputs: &Inputs<'_>) -> String {
     let action = summary(operation).unwrap_or_else(|| format!("Send {}", operation.label()));
     let action = action.replace('{', "(").replace('}', ")");
-    let segments = path.names.iter().map(|name| (name.as_str(), format!("path.{name}")));
+    let segments = path
+        .labels
+        .iter()
+        .zip(&path.names)
+        .map(|(label, name)| (label.as_str(), format!("path.{name}")));
     let fields = inputs.certain.iter().take(MAX_FIELDS_IN_REASON).cloned();
     let values = segments.chain(fields).map(|(name, it)| format!("{} {{{it}}}", spaced(name)));
     match Vec::from_iter(values).join(", ") {

@@ -27,7 +27,7 @@ paths:
         - { name: force, in: query, schema: { type: boolean } }
         - { name: why-not, in: query, required: true, schema: { type: string } }
     put:
-      description: Replace the scan. It may take a while.
+      description: "Replace approx. 9 pages.\n\nIt may take a while."
       requestBody: { content: { application/pdf: {} } }
     patch:
       requestBody: { $ref: "#/components/requestBodies/Loop" }
@@ -44,7 +44,9 @@ paths:
               required: [user, password]
               properties:
                 user: { type: string }
-                password: { anyOf: [{ type: string, format: password }, { type: "null" }] }
+              oneOf:
+                - properties:
+                    password: { anyOf: [{ type: string, format: password }, { type: "null" }] }
   /loans/{id}:
     post: { summary: Renew a loan }
   /loans/{id}:cancel:

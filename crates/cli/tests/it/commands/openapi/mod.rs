@@ -43,7 +43,7 @@ fn reads_are_safe_writes_ask_and_the_rest_is_a_comment() {
             "PUT /books/{book_id}",
             null,
             "books.write",
-            "Replace the scan: book id {path.book_id}, force {query.force}"
+            "Replace approx. 9 pages: book id {path.book_id}, force {query.force}"
         ],
         [
             "PATCH /books/{book_id}",
