@@ -34,7 +34,7 @@ for (const { name, newest, connect } of CLIENTS) {
     assert.match(words(await client.call("list_orders", {})), /mouse/);
 
     await person.open(linkIn(stopped));
-    await person.press("Renew budget");
+    await person.press("Renew");
     await demo.until(async () => !(await order("mouse", 2)).isError);
     assert.match(words(await order("mouse", 3), true), /50.00 USD is left/);
 
