@@ -3,7 +3,7 @@
 #
 #   . .ci/postgres.sh
 #   trap stop_postgres EXIT
-#   start_postgres
+#   start_postgres [LINE...]    # each is added to postgresql.conf
 #
 # start_postgres exports:
 #   SAYSO_TEST_POSTGRES      the administrator's URL, with no query
@@ -62,6 +62,7 @@ start_postgres() {
     local password port
     password=$(openssl rand -hex 16) || return
     if make_postgres_cluster "$password" >"$postgres_dir/setup.log" 2>&1; then
+        printf '%s\n' "$@" >>"$postgres_dir/data/postgresql.conf"
         # Binding is the only sure test of a port. These lie below the ephemeral range.
         for port in $(shuf -i 20000-29999 -n 10); do
             echo "port = $port" >>"$postgres_dir/data/postgresql.conf"
