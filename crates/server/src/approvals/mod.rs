@@ -30,7 +30,7 @@ use jiff::Timestamp;
 pub use page::{answer, show};
 use sayso_protocol::challenge::Field;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
-use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
+use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use store::{
@@ -173,7 +173,8 @@ impl Approval {
     ) -> Self {
         let (principal, connection_id) = standing;
         Self {
-            id: secret::id(),
+            // Its decision is logged under this id.
+            id: crate::audit::new_id(),
             client_id: client.id.clone(),
             sub,
             assignee: Party::Person(principal.clone()),

@@ -5,10 +5,10 @@ mod verify;
 
 use jiff::Timestamp;
 use sayso_db::{Db, Sql, Tx};
-use sayso_protocol::secret;
 pub use search::for_person;
 pub use search::{Filter, search_audit};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 pub use verify::{EvidenceKeys, KEY_PURPOSE, RECORD_TYPE};
 
 use crate::error::{AdminError, Result};
@@ -57,7 +57,7 @@ impl Entry {
         // As the database will give it back.
         let time = Timestamp::from_millisecond(sql.now().as_millisecond()).unwrap_or_default();
         Self {
-            id: secret::id(),
+            id: new_id(),
             time,
             kind,
             event: event.to_owned(),
@@ -111,6 +111,11 @@ impl Entry {
         .await?;
         Ok(())
     }
+}
+
+/// Entries of one millisecond are listed by id, so ids rise. They are no secret.
+pub(crate) fn new_id() -> String {
+    Uuid::now_v7().simple().to_string()
 }
 
 /// The words that a request was decided on.
