@@ -7,5 +7,5 @@ export default defineConfig([
   js.configs.recommended,
   { rules: { curly: "error", eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["crates/server/assets/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["interop/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["bench/**/*.js", "interop/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
 ]);

@@ -58,7 +58,8 @@ make_postgres_cluster() {
 start_postgres() {
     postgres_bin >/dev/null || install_postgres || return
     SAYSO_TEST_POSTGRES_BIN=$(postgres_bin) || return
-    postgres_dir=$(mktemp -d /tmp/sayso-postgres.XXXXXX) || return
+    # Not /tmp, which may be in memory, where a commit costs nothing.
+    postgres_dir=$(mktemp -d /var/tmp/sayso-postgres.XXXXXX) || return
     local password port
     password=$(openssl rand -hex 16) || return
     if make_postgres_cluster "$password" >"$postgres_dir/setup.log" 2>&1; then

@@ -10,8 +10,9 @@ CREATE TABLE events (
     detail TEXT,
     keep_until BIGINT NOT NULL
 );
-CREATE INDEX events_by_subject ON events (topic, subject);
-CREATE INDEX events_by_topic ON events (topic, seq);
+-- Most events have no detail and only wake a waiter, so nobody looks them up.
+CREATE INDEX events_by_subject ON events (topic, subject) WHERE detail IS NOT NULL;
+CREATE INDEX events_by_topic ON events (topic, seq) WHERE detail IS NOT NULL;
 CREATE INDEX events_by_expiry ON events (keep_until);
 
 -- Hashes of things that are good once, such as the `jti` of a challenge.

@@ -23,6 +23,11 @@ pub struct Event {
 }
 
 impl Event {
+    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
+        let only_wakes = self.detail.is_none() && earlier.detail.is_none();
+        only_wakes && self.topic == earlier.topic && self.subject == earlier.subject
+    }
+
     /// An event that only wakes those who wait on `subject`.
     pub fn changed(topic: &'static str, subject: &str, now: Timestamp) -> Self {
         let keep_until = now + Duration::from_secs(3600);
@@ -32,13 +37,12 @@ impl Event {
 
 pub(crate) async fn record(tx: &mut Tx, events: &[Event]) -> Result<()> {
     for event in events {
-        let next = "UPDATE event_counter SET last_seq = last_seq + 1 RETURNING last_seq";
-        let seq: i64 = tx.one(next, &[]).await?;
+        tx.execute("UPDATE event_counter SET last_seq = last_seq + 1", &[]).await?;
         let Event { topic, subject, audience, detail, keep_until } = event;
         tx.execute(
             "INSERT INTO events (seq, topic, subject, audience, detail, keep_until)
-             VALUES ($1, $2, $3, $4, $5, $6)",
-            &[&seq, topic, subject, audience, detail, keep_until],
+             SELECT last_seq, $1, $2, $3, $4, $5 FROM event_counter",
+            &[topic, subject, audience, detail, keep_until],
         )
         .await?;
     }

@@ -33,7 +33,7 @@ pub use keys::{
 pub use migrate::Schema;
 pub use prune::Expired;
 pub use sql::{Sql, Tx};
-pub use value::{FromRow, Json, Row};
+pub use value::{FromRow, Json, Row, ToValue};
 
 /// An open database. Clones share its connections.
 #[derive(Clone)]

@@ -103,7 +103,9 @@ impl Tx {
 
     /// Tells every process about a change, if and when this transaction commits.
     pub fn announce(&mut self, event: Event) {
-        self.events.push(event);
+        if !self.events.last().is_some_and(|last| event.repeats(last)) {
+            self.events.push(event);
+        }
     }
 
     /// Returns once the transaction is durable.

@@ -1,12 +1,11 @@
 //! The other places where MCP clients look for metadata, on an API's own host.
 
-use std::sync::Arc;
+use std::future::ready;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
 use http::{Method, header};
+use sayso_net::Handler;
 use sayso_protocol::Identifier;
 use sayso_protocol::metadata::{ResourceMetadata, ServerMetadata};
 
@@ -27,8 +26,11 @@ impl Aliases {
         Self { resources, server_metadata: ServerMetadata::url(issuer) }
     }
 
-    pub fn around(self, gateway: Router) -> Router {
-        gateway.layer(from_fn_with_state(Arc::new(self), answer))
+    pub fn around(self, gateway: Handler) -> Handler {
+        Handler::new(move |mut request| match redirect(&self, &mut request) {
+            Some(elsewhere) => Box::pin(ready(elsewhere)),
+            None => gateway.answer(request),
+        })
     }
 
     fn on_host(&self, request: &Request) -> Vec<&Identifier> {
@@ -37,19 +39,20 @@ impl Aliases {
     }
 }
 
-async fn answer(State(aliases): State<Arc<Aliases>>, mut request: Request, next: Next) -> Response {
+/// Sends the client to the server's metadata, or else points the request at the resource's own.
+fn redirect(aliases: &Aliases, request: &mut Request) -> Option<Response> {
     let path = request.uri().path();
     if !path.contains("/.well-known/") || ![Method::GET, Method::HEAD].contains(request.method()) {
-        return next.run(request).await;
+        return None;
     }
-    let here = aliases.on_host(&request);
+    let here = aliases.on_host(request);
     // Clients of revision 2025-03-26 take the API's host for the authorization server.
     let is_for_server = |resource: &&Identifier| {
         SERVER.iter().any(|name| path == *name || is_beside(path, name, resource))
     };
     if here.iter().any(is_for_server) {
         let anyone = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
-        return (anyone, Redirect::temporary(&aliases.server_metadata)).into_response();
+        return Some((anyone, Redirect::temporary(&aliases.server_metadata)).into_response());
     }
     let own = meant(&here, path).map(ResourceMetadata::path);
     let own = own.map(|path| match request.uri().authority() {
@@ -59,7 +62,7 @@ async fn answer(State(aliases): State<Arc<Aliases>>, mut request: Request, next:
     if let Some(uri) = own.and_then(|it| it.parse().ok()) {
         *request.uri_mut() = uri;
     }
-    next.run(request).await
+    None
 }
 
 /// The resource whose metadata `path` asks for, when it is not that resource's own path for it.

@@ -1,6 +1,7 @@
 //! A route: which requests it takes, and what they need.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use http::HeaderName;
 use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
@@ -12,6 +13,8 @@ use crate::request::{BodyFormat, Pattern};
 #[derive(Clone)]
 pub struct Route {
     pub pattern: Pattern,
+    /// For logs and metrics.
+    pub name: Arc<str>,
     /// `None` for a safe route, whose requests stream through unread.
     pub inspection: Option<Inspection>,
 }

@@ -1,16 +1,19 @@
 //! A request's way through the gateway.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Router};
+use futures_util::FutureExt;
 use http::{StatusCode, header};
 use sayso_guard::internal::Parts;
 use sayso_guard::{Builder, Guard, Identifier, Refusal, StartError};
-use sayso_net::{Outbound, RouteName, Turns};
+use sayso_net::{Handler, Outbound, RouteName, Turns};
 use tokio_util::sync::DropGuard;
+use tower::{Layer, Service, service_fn};
 
 use crate::proxy::{self, Link};
 use crate::request::{self, Inspected};
@@ -54,11 +57,14 @@ impl Gateway {
         Ok(Arc::new(Self { apis: served, has_one_origin, outbound, agents, _open }))
     }
 
-    pub fn router(self: &Arc<Self>) -> Router {
-        Router::new().fallback(answer).layer(sayso_net::any_origin()).with_state(Arc::clone(self))
+    pub fn handler(self: &Arc<Self>) -> Handler {
+        let gateway = Arc::clone(self);
+        let service = service_fn(move |request| answer(Arc::clone(&gateway), request));
+        let service = sayso_net::any_origin().layer(service);
+        Handler::new(move |request| service.clone().call(request).map(|Ok(answer)| answer).boxed())
     }
 
-    /// Starts calling the server, which will ask the router for each API's keys.
+    /// Starts calling the server, which will ask the handler for each API's keys.
     pub fn connect(&self) {
         self.apis.iter().for_each(|it| it.guard.connect());
     }
@@ -90,23 +96,19 @@ pub(crate) fn builder(api: &Api, issuer: &Identifier) -> Builder {
     api.default_work.iter().fold(builder, |builder, it| builder.default_work(it))
 }
 
-async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+async fn answer(gateway: Arc<Gateway>, request: Request) -> Result<Response, Infallible> {
     let mut name = None;
     let response = handle(&gateway, request, &mut name).await;
-    (name.map(|name| Extension(RouteName(name))), response).into_response()
+    Ok((name.map(|name| Extension(RouteName(name))), response).into_response())
 }
 
 async fn handle(
     gateway: &Gateway,
     request: Request,
-    name: &mut Option<String>,
+    name: &mut Option<Arc<str>>,
 ) -> Result<Response, Refusal> {
-    let here = Vec::from_iter(
-        gateway
-            .apis
-            .iter()
-            .filter(|it| gateway.has_one_origin || is_for_host(&it.api.resource, &request)),
-    );
+    let is_here = |it: &&Served| gateway.has_one_origin || is_for_host(&it.api.resource, &request);
+    let here = Vec::from_iter(gateway.apis.iter().filter(is_here));
     let on_host = || here.iter().copied();
     if let Some(document) = on_host().find_map(|it| it.guard.document(&request)) {
         return Ok(document);
@@ -116,15 +118,16 @@ async fn handle(
         .find(|it| it.api.takes(path))
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
 
-    *name = Some(api.name.clone());
+    *name = Some(api.name.as_str().into());
     if let Some(endpoint) = mcp {
-        return endpoint.answer(request, &gateway.agents).await;
+        // Boxed here and below, so that a safe route's requests do not pay for room they never use.
+        return Box::pin(endpoint.answer(request, &gateway.agents)).await;
     }
     let (head, body) = request.into_parts();
     let caller = guard.authenticate(&head).await?;
     tracing::Span::current().record("client_id", caller.client_id());
     let (route, path_values) = request::find_route(api, &head)?;
-    *name = Some(format!("{}: {}", api.name, route.pattern.shape()));
+    *name = Some(Arc::clone(&route.name));
     let turn = gateway.agents.wait((caller.client_id().to_owned(), caller.subject().to_owned()));
     let turn = turn.await.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?;
     request::refuse_overrides(&head, &body)?;
@@ -147,10 +150,13 @@ async fn handle(
         upstream.forward(request.map(Body::from), headers).await
     };
     Ok(match api.hold(request.headers()) {
-        Some(patience) => {
-            guard.hold(caller, request, patience, rule, |_| (), forward).await.into_response()
+        Some(patience) => Box::pin(guard.hold(caller, request, patience, rule, |_| (), forward))
+            .await
+            .into_response(),
+        None => {
+            Box::pin(async { Ok(guard.enforce(caller, request, rule().await?, forward).await) })
+                .await?
         }
-        None => guard.enforce(caller, request, rule().await?, forward).await,
     })
 }
 

@@ -13,7 +13,7 @@ CREATE TABLE totals (
     expires_at BIGINT,
     PRIMARY KEY (reference, field, period_start, period_end)
 );
-CREATE INDEX unreported_totals ON totals (reporter) WHERE reporter IS NOT NULL;
+CREATE INDEX unreported_totals ON totals (reporter, reference) WHERE reporter IS NOT NULL;
 CREATE INDEX totals_by_expiry ON totals (expires_at);
 
 CREATE TABLE charges (

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use axum::Router;
-use axum::middleware::map_response;
-use axum::response::Response;
+use futures_util::FutureExt;
 use http::{HeaderName, header};
 use tower_http::cors::{AllowHeaders, AllowMethods, Any, CorsLayer};
+
+use crate::Handler;
 
 const MCP_SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
@@ -25,9 +25,11 @@ pub fn any_origin() -> CorsLayer {
 }
 
 /// Takes back what [`any_origin`] or an upstream API allowed.
-pub fn without_cors(router: Router) -> Router {
-    router.layer(map_response(async |mut response: Response| {
-        response.headers_mut().remove(header::ACCESS_CONTROL_ALLOW_ORIGIN);
-        response
-    }))
+pub fn without_cors(handler: Handler) -> Handler {
+    Handler::new(move |request| {
+        Box::pin(handler.answer(request).map(|mut response| {
+            response.headers_mut().remove(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+            response
+        }))
+    })
 }

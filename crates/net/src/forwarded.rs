@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use ipnet::IpNet;
-use sayso_protocol::secret;
 
 /// Every request has this once it is accepted, and so does its response.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -35,7 +34,9 @@ pub(crate) fn identify<B>(request: &mut Request<B>, address: IpAddr, proxies: &[
     request.extensions_mut().insert(peer);
     let given = request.headers().get(REQUEST_ID).filter(|id| is_plain(id.as_bytes()));
     let id = given.filter(|_| is_proxy(proxies, address)).cloned();
-    if let Some(id) = id.or_else(|| HeaderValue::try_from(secret::id()).ok()) {
+    // It is no secret, and only has to differ from the others.
+    let made = || HeaderValue::try_from(format!("{:032x}", fastrand::u128(..))).ok();
+    if let Some(id) = id.or_else(made) {
         request.headers_mut().insert(REQUEST_ID, id);
     }
 }

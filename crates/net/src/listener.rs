@@ -1,11 +1,13 @@
 //! Accepting HTTP/1.1 connections, with or without TLS.
 
+use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
+use futures_util::FutureExt;
 use http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -16,9 +18,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
 
-use crate::{Peer, Shutdown, TlsIdentity, Turns, forwarded};
+use crate::{Handler, Peer, Shutdown, TlsIdentity, Turns, forwarded};
 
 /// The most that a request line and its headers may take up. More gets 431.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -82,12 +83,12 @@ impl Listener {
     }
 
     /// Serves in the background until shutdown begins.
-    pub fn serve(self, router: Router, shutdown: &Shutdown) {
-        let accepting = self.accept_all(router, shutdown.clone());
+    pub fn serve(self, handler: impl Into<Handler>, shutdown: &Shutdown) {
+        let accepting = self.accept_all(handler.into(), shutdown.clone());
         shutdown.tasks.spawn(shutdown.begun.clone().run_until_cancelled_owned(accepting));
     }
 
-    async fn accept_all(self, router: Router, shutdown: Shutdown) {
+    async fn accept_all(self, handler: Handler, shutdown: Shutdown) {
         let room = Arc::new(Semaphore::new(self.connections));
         let shares = Turns::new(self.connections.div_ceil(2));
         while let Ok(place) = Arc::clone(&room).acquire_owned().await {
@@ -108,7 +109,7 @@ impl Listener {
             let connection = Connection {
                 address,
                 trusted_proxies: Arc::clone(&self.trusted_proxies),
-                router: router.clone(),
+                handler: handler.clone(),
                 closing: shutdown.begun.clone(),
             };
             let tls = self.tls.borrow().clone();
@@ -123,7 +124,7 @@ impl Listener {
 struct Connection {
     address: IpAddr,
     trusted_proxies: Arc<[IpNet]>,
-    router: Router,
+    handler: Handler,
     closing: CancellationToken,
 }
 
@@ -140,7 +141,7 @@ impl Connection {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             forwarded::identify(&mut request, self.address, &self.trusted_proxies);
-            self.router.clone().oneshot(request)
+            self.handler.answer(request.map(Body::new)).map(Ok::<_, Infallible>)
         });
         let mut connection = pin!(
             http1::Builder::new()

@@ -5,7 +5,6 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
@@ -16,11 +15,10 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use sayso_protocol::{Identifier, is_loopback};
-use tower::ServiceExt;
 use url::{Host, Position, Url};
 
 use crate::public::{Addresses, NOT_PUBLIC};
-use crate::{BodyError, TlsError, read_body, tls};
+use crate::{BodyError, Handler, TlsError, read_body, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,14 +44,14 @@ pub enum FetchError {
     Unusable(String),
 }
 
-type Pool = Client<HttpsConnector<HttpConnector<Addresses>>, Body>;
+type Pool = Arc<Client<HttpsConnector<HttpConnector<Addresses>>, Body>>;
 
 #[derive(Clone)]
 pub struct Outbound {
     tls: Arc<ClientConfig>,
     pool: Pool,
     /// The parts of Sayso in this process, by the prefix of their public URLs.
-    local: Arc<Vec<(String, Router)>>,
+    local: Arc<Vec<(String, Handler)>>,
     /// For a public origin, the origin to connect to instead.
     detours: Arc<HashMap<String, (String, Pool)>>,
     allows_loopback_http: bool,
@@ -96,10 +94,10 @@ impl Outbound {
         }
     }
 
-    /// Hands protocol requests for URLs that start with `prefix` straight to `router`. The parts
+    /// Hands protocol requests for URLs that start with `prefix` straight to `handler`. The parts
     /// still speak HTTP to each other, but need not be able to reach their own public names.
-    pub fn serve_locally(&mut self, prefix: String, router: Router) {
-        Arc::make_mut(&mut self.local).push((prefix, router));
+    pub fn serve_locally(&mut self, prefix: String, handler: Handler) {
+        Arc::make_mut(&mut self.local).push((prefix, handler));
     }
 
     /// Sends protocol requests for the origin `public` to `inside`. They still name the public
@@ -134,8 +132,8 @@ impl Outbound {
             return Err(FetchError::NotSent(NOT_PUBLIC.to_owned()));
         }
         let answer = async {
-            if let Some(router) = self.local_router(url.as_str()) {
-                return router.oneshot(request).await.map_err(|never| match never {});
+            if let Some(handler) = self.local_handler(url.as_str()) {
+                return Ok(handler.answer(request).await);
             }
             let Some((inside, pool)) = self.detours.get(&url.origin().ascii_serialization()) else {
                 return self.forward(request).await;
@@ -163,9 +161,9 @@ impl Outbound {
         }
     }
 
-    fn local_router(&self, url: &str) -> Option<Router> {
+    fn local_handler(&self, url: &str) -> Option<&Handler> {
         let matching = self.local.iter().filter(|(prefix, _)| url.starts_with(prefix.as_str()));
-        matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, router)| router.clone())
+        matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, handler)| handler)
     }
 }
 
@@ -183,6 +181,7 @@ fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>, addresses: Addres
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
         .build(connector.enable_http1().wrap_connector(tcp))
+        .into()
 }
 
 async fn exchange(pool: &Pool, request: Request<Body>) -> Result<Response<Body>, FetchError> {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 /// An issuer or resource identifier: an `http` or `https` URL with no query, fragment or login.
 ///
@@ -14,8 +15,8 @@ use url::{Host, Url};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Identifier {
-    written: String,
-    url: Url,
+    written: Arc<str>,
+    url: Arc<Url>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +42,7 @@ impl Identifier {
 
     /// Whether `other` is a spelling of this identifier.
     pub fn is(&self, other: &str) -> bool {
-        self.written == other || other.parse().is_ok_and(|other: Self| other == *self)
+        *self.written == *other || other.parse().is_ok_and(|other: Self| other == *self)
     }
 
     /// Whether `url` is at or below this, by whole path segments.
@@ -54,7 +55,7 @@ impl Identifier {
     }
 
     pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
+        self.url[..Position::BeforePath].to_owned()
     }
 
     /// The path without its final slash: empty, or like `/tenant`.
@@ -64,7 +65,7 @@ impl Identifier {
 
     /// The URL of `path`, which starts with a slash, below this identifier.
     pub fn join(&self, path: &str) -> String {
-        format!("{}{}{path}", self.origin(), self.path())
+        [self.canonical().trim_end_matches('/'), path].concat()
     }
 
     pub fn is_https(&self) -> bool {
@@ -106,7 +107,7 @@ impl FromStr for Identifier {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(invalid("has a user name or password"));
         }
-        Ok(Self { written: written.to_owned(), url })
+        Ok(Self { written: written.into(), url: url.into() })
     }
 }
 
@@ -120,7 +121,7 @@ impl TryFrom<String> for Identifier {
 
 impl From<Identifier> for String {
     fn from(identifier: Identifier) -> Self {
-        identifier.written
+        identifier.as_str().to_owned()
     }
 }
 

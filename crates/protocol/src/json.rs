@@ -1,10 +1,11 @@
 //! Reading JSON that an untrusted party wrote, so that every parser would agree on its meaning.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 use std::fmt;
 
 use rust_decimal::Decimal;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Number, Value};
 
@@ -36,6 +37,25 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
     let raw: &RawValue = serde_json::from_slice(bytes)?;
     check_limits(raw)?;
     build(raw)
+}
+
+/// Applies the rules of [`parse`] and builds nothing, for JSON that serde will read into a struct.
+/// Serde alone would fill one from an array, and skip unknown members at any depth.
+pub(crate) fn is_object(bytes: &[u8]) -> Result<bool, JsonError> {
+    let raw: &RawValue = serde_json::from_slice(bytes)?;
+    check_limits(raw)?;
+    check_text(raw).map(|()| raw.get().starts_with('{'))
+}
+
+fn check_text(raw: &RawValue) -> Result<(), JsonError> {
+    let text = raw.get();
+    match text.bytes().next() {
+        Some(b'{') => members(text)?.into_iter().try_for_each(|(_, raw)| check_text(raw)),
+        Some(b'[') => serde_json::from_str::<Vec<_>>(text)?.into_iter().try_for_each(check_text),
+        // An escape can be half of a surrogate pair.
+        Some(b'"') if text.contains('\\') => build(raw).map(drop),
+        _ => Ok(()),
+    }
 }
 
 /// One pass before anything is built, since building reads each level's text again.
@@ -87,13 +107,8 @@ fn build(raw: &RawValue) -> Result<Value, JsonError> {
     let text = raw.get();
     match text.bytes().next() {
         Some(b'{') => {
-            let Members(mut members) = serde_json::from_str(text)?;
-            let mut seen = HashSet::new();
-            if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key)) {
-                return Err(JsonError::RepeatedKey(crate::text::plain(key, 60)));
-            }
-            members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-            let built = members.into_iter().map(|(key, raw)| Ok((key, build(raw)?)));
+            let members = members(text)?.into_iter();
+            let built = members.map(|(Key(key), raw)| Ok((key.into_owned(), build(raw)?)));
             built.collect::<Result<Map<_, _>, _>>().map(Value::Object)
         }
         Some(b'[') => {
@@ -111,8 +126,21 @@ fn build(raw: &RawValue) -> Result<Value, JsonError> {
     }
 }
 
+/// Sorted by key.
+fn members(object: &str) -> Result<Vec<(Key<'_>, &RawValue)>, JsonError> {
+    let Members(mut members) = serde_json::from_str(object)?;
+    members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    match members.array_windows().find(|[(a, _), (b, _)]| a == b) {
+        Some([(Key(key), _), _]) => Err(JsonError::RepeatedKey(crate::text::plain(key, 60))),
+        None => Ok(members),
+    }
+}
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
 /// An object's members in order, repeats included.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -131,7 +131,7 @@ CREATE INDEX assigned_approvals ON approvals (assignee, expires_at) WHERE state 
 CREATE INDEX open_approvals ON approvals (expires_at) WHERE state IN ('pending', 'approved');
 CREATE INDEX approvals_by_expiry ON approvals (expires_at);
 CREATE INDEX approvals_by_client ON approvals (client_id);
-CREATE INDEX approvals_by_connection ON approvals (connection_id);
+CREATE INDEX approvals_by_connection ON approvals (connection_id) WHERE connection_id IS NOT NULL;
 CREATE INDEX denied_approvals ON approvals (fingerprint, decided_at) WHERE state = 'denied';
 
 -- A line of refresh tokens, each replacing the last.

@@ -32,14 +32,13 @@ mod works;
 
 use std::sync::Arc;
 
-use axum::Router;
 pub use clients::SelfRegistration;
 use jiff::Timestamp;
 pub use people::{CompanySettings, LoginSettings};
 pub use policy::{Policy, PolicyError};
 use sayso_bounds::Types;
 use sayso_db::{Db, Keyring, MasterKey};
-use sayso_net::{Outbound, Shutdown, Turns};
+use sayso_net::{Handler, Outbound, Shutdown, Turns};
 use sayso_protocol::Identifier;
 pub use schema_types::pin_meanings;
 pub use settings::{GuardrailSettings, Lifetimes, Limits, ResourceSettings, Seconds, Settings};
@@ -91,6 +90,7 @@ struct Server {
     resources: resources::Resources,
     courier: notifications::Courier,
     pacing: steps::Pacing,
+    verified: tokens::Verified,
     clients: Turns<String>,
     shutdown: Shutdown,
 }
@@ -123,14 +123,14 @@ pub async fn open_keys(
 }
 
 /// The whole server, ready to be put on a listener. Each client has `share` requests served at once.
-pub fn router(
+pub fn handler(
     settings: Settings,
     db: Db,
     keys: Keys,
     outbound: &Outbound,
     shutdown: Shutdown,
     share: usize,
-) -> Router {
+) -> Handler {
     let policy_resources = settings.policy_resources();
     let Settings {
         notifications,
@@ -170,10 +170,15 @@ pub fn router(
         resources,
         courier,
         pacing,
+        verified: tokens::Verified::default(),
         clients: Turns::new(share),
         shutdown,
     });
-    // The router owns the lanes, so a reload stops them by replacing it.
-    let lanes = Arc::new(notifications::start(&server));
-    routes::all(server, discovery_aliases).layer(axum::Extension(lanes))
+    let lanes = notifications::start(&server);
+    let routes = routes::all(server, discovery_aliases);
+    Handler::new(move |request| {
+        // The handler owns the lanes, so a reload stops them by replacing it.
+        let _running = &lanes;
+        routes.answer(request)
+    })
 }

@@ -1,6 +1,6 @@
 //! The parameters of a request, from a form or from the query.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use axum::extract::{FromRequest, Request};
 use http::Uri;
@@ -16,7 +16,7 @@ const MAX_JSON_BYTES: usize = 32 * 1024;
 const MAX_INSTANCES: usize = 10;
 
 #[derive(Serialize, Deserialize)]
-pub struct Params(HashMap<String, String>);
+pub struct Params(BTreeMap<String, String>);
 
 impl Params {
     pub fn from_query(uri: &Uri) -> Result<Self> {
@@ -25,7 +25,7 @@ impl Params {
 
     /// An empty value counts as omitted, and no name may repeat (RFC 6749, section 3.1).
     fn parse(encoded: &[u8]) -> Result<Self> {
-        let mut params = HashMap::new();
+        let mut params = BTreeMap::new();
         for (name, value) in form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty())
         {
             let shown = || text::plain(&name, 40);

@@ -43,8 +43,12 @@ impl Resources {
     }
 
     pub fn find(&self, id: &str) -> Option<Arc<Resource>> {
-        let id: Identifier = id.parse().ok()?;
-        self.iter().find(|resource| *resource.id() == id).cloned()
+        let as_written = self.iter().find(|resource| resource.id().as_str() == id);
+        let respelled = || {
+            let id: Identifier = id.parse().ok()?;
+            self.iter().find(|resource| *resource.id() == id)
+        };
+        as_written.or_else(respelled).cloned()
     }
 
     /// The resource that a request names (RFC 8707), or else the one that any others are inside.

@@ -7,8 +7,9 @@ use axum::extract::MatchedPath;
 use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
+use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, header};
-use sayso_net::RouteName;
+use sayso_net::{Handler, RouteName};
 use sayso_protocol::held::BUDGET_PATH;
 
 use crate::error::invalid_request;
@@ -48,7 +49,7 @@ pub const TYPES: &str = "/authorization-details-types";
 pub const USAGE: &str = "/usage";
 pub const WORKS: &str = "/works";
 
-pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Router {
+pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Handler {
     let at = |path: &str| format!("{}{path}", server.issuer.path());
     let protocol = Router::new()
         .without_v07_checks()
@@ -98,20 +99,18 @@ pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Router {
     let pages = pages
         .fallback(schema_types::hosted)
         .layer(axum::middleware::map_response_with_state(Arc::clone(&server), pages::finish));
-    protocol
-        .merge(pages)
-        .route_layer(map_response(name_route))
-        .layer(map_response(no_store))
-        .with_state(server)
+    let routes = protocol.merge(pages).route_layer(map_response(name_route));
+    let routes = Handler::from(routes.with_state(server));
+    Handler::new(move |request| routes.answer(request).map(no_store).boxed())
 }
 
 async fn name_route(path: MatchedPath, mut response: Response) -> Response {
-    response.extensions_mut().insert(RouteName(path.as_str().to_owned()));
+    response.extensions_mut().insert(RouteName(path.as_str().into()));
     response
 }
 
 /// Nothing may be cached unless its handler says so.
-async fn no_store(mut response: Response) -> Response {
+fn no_store(mut response: Response) -> Response {
     response
         .headers_mut()
         .entry(header::CACHE_CONTROL)

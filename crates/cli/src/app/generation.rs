@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use axum::Router;
 use sayso_db::{Db, Keyring};
 use sayso_gateway::{Aliases, Gateway, Parts};
-use sayso_net::{Shutdown, Switch, without_cors};
+use sayso_net::{Handler, Shutdown, Switch, without_cors};
 use sayso_protocol::metadata::ServerMetadata;
 
 use crate::Config;
@@ -22,13 +21,13 @@ pub struct Doors {
 impl Doors {
     /// Lets go of the parts, which hold the doors in turn.
     pub fn close(&self) {
-        self.server.replace(Router::new());
-        self.gateway.replace(Router::new());
+        self.server.replace(Handler::default());
+        self.gateway.replace(Handler::default());
     }
 }
 
 pub struct Generation {
-    server: Option<(Router, Arc<Keyring>)>,
+    server: Option<(Handler, Arc<Keyring>)>,
     gateway: Option<Arc<Gateway>>,
     aliases: Option<Aliases>,
     cors: bool,
@@ -46,11 +45,11 @@ impl Generation {
         let (issuer, share) = (settings.issuer.clone(), operation.limits.requests_per_client.get());
         if config.server.is_some() {
             for prefix in [issuer.join("/"), ServerMetadata::url(&issuer)] {
-                outbound.serve_locally(prefix, doors.server.router());
+                outbound.serve_locally(prefix, doors.server.handler());
             }
         }
         for prefix in apis.iter().flat_map(sayso_gateway::protocol_prefixes) {
-            outbound.serve_locally(prefix, doors.gateway.router());
+            outbound.serve_locally(prefix, doors.gateway.handler());
         }
         let aliases = settings.discovery_aliases.then(|| Aliases::new(&apis, &issuer));
         let parts = Parts { issuer, db: db.clone(), master, outbound, shutdown: shutdown.clone() };
@@ -65,20 +64,20 @@ impl Generation {
             let token_keys = Arc::clone(&keys.tokens);
             sayso_server::pin_meanings(db, &settings.types).await?;
             let Parts { db, outbound, shutdown, .. } = parts;
-            let router = sayso_server::router(settings, db, keys, &outbound, shutdown, share);
-            generation.server = Some((router, token_keys));
+            let handler = sayso_server::handler(settings, db, keys, &outbound, shutdown, share);
+            generation.server = Some((handler, token_keys));
         }
         Ok(generation)
     }
 
     pub fn install(self, doors: &Doors, node: &Node) {
         let (server, keys) = self.server.unzip();
-        let finish = |router| if self.cors { router } else { without_cors(router) };
+        let finish = |handler| if self.cors { handler } else { without_cors(handler) };
         doors.server.replace(finish(server.unwrap_or_default()));
         if let Some(gateway) = &self.gateway {
             doors.gateway.replace(finish(match self.aliases {
-                Some(aliases) => aliases.around(gateway.router()),
-                None => gateway.router(),
+                Some(aliases) => aliases.around(gateway.handler()),
+                None => gateway.handler(),
             }));
             // Last, because the server answers by asking the gateway for its keys.
             gateway.connect();

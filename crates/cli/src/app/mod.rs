@@ -112,7 +112,7 @@ impl App {
 
     fn serve(&self, listener: Option<Listener>, part: Part, door: &Switch) {
         if let Some(listener) = listener {
-            listener.serve(operation::front(&self.node, part, door.router()), &self.shutdown);
+            listener.serve(operation::front(&self.node, part, door.handler()), &self.shutdown);
         }
     }
 }

@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 
 use axum::extract::Request;
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
-use sayso_net::{Peer, RouteName, Turns};
+use sayso_net::{Handler, Peer, RouteName, Turns};
 use sayso_protocol::{ErrorCode, ErrorResponse};
 use tokio::sync::Semaphore;
 
@@ -30,13 +29,13 @@ impl Admission {
     }
 
     /// A stream counts only until its response begins.
-    pub async fn admit(&self, peer: Option<Peer>, request: Request, next: Next) -> Response {
+    pub async fn admit(&self, peer: Option<Peer>, request: Request, next: &Handler) -> Response {
         let turn = match peer {
             Some(peer) => self.addresses.wait(peer.network()).await.map(Some),
             None => Ok(None),
         };
         match (turn, self.requests.try_acquire()) {
-            (Ok(_turn), Ok(_place)) => next.run(request).await,
+            (Ok(_turn), Ok(_place)) => next.answer(request).await,
             (Err(_), _) => overloaded("this address has too many requests in progress"),
             (_, Err(_)) => overloaded("too many requests are in progress"),
         }
@@ -47,6 +46,6 @@ fn overloaded(cause: &str) -> Response {
     let headers = [(header::RETRY_AFTER, "2"), (header::CACHE_CONTROL, "no-store")];
     let description = format!("{cause}; try again shortly");
     let body = axum::Json(ErrorResponse::new(ErrorCode::TemporarilyUnavailable, &description));
-    let route = axum::Extension(RouteName("overloaded".to_owned()));
+    let route = axum::Extension(RouteName("overloaded".into()));
     (StatusCode::SERVICE_UNAVAILABLE, headers, route, body).into_response()
 }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::Request;
 use axum::response::Response;
-use sayso_net::{Peer, REQUEST_ID, RouteName};
+use sayso_net::{Handler, Peer, REQUEST_ID, RouteName};
 use tracing::Instrument;
 use tracing::field::Empty;
 
@@ -19,17 +17,16 @@ pub enum Part {
     Gateway,
 }
 
-/// `router` for a public listener. Probes go round the front, so that load cannot fail them.
-pub fn front(node: &Arc<Node>, part: Part, router: Router) -> Router {
-    let observed = router.layer(from_fn_with_state((Arc::clone(node), part), observe));
-    health::probes(node).fallback_service(observed)
+/// `inner` for a public listener. Probes go round the front, so that load cannot fail them.
+pub fn front(node: &Arc<Node>, part: Part, inner: Handler) -> Handler {
+    let (node, probes) = (Arc::clone(node), Handler::from(health::probes(node)));
+    Handler::new(move |request| match request.uri().path() {
+        health::LIVE | health::READY => probes.answer(request),
+        _ => Box::pin(observe(Arc::clone(&node), part, request, inner.clone())),
+    })
 }
 
-async fn observe(
-    State((node, part)): State<(Arc<Node>, Part)>,
-    request: Request,
-    next: Next,
-) -> Response {
+async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -> Response {
     let (part, admission) = match part {
         Part::Server => ("server", &node.server_admission),
         Part::Gateway => ("gateway", &node.gateway_admission),
@@ -40,13 +37,16 @@ async fn observe(
     let request_id = id.as_ref().and_then(|id| id.to_str().ok());
     // At this level the span is there for whatever is logged inside it.
     let span = tracing::error_span!("request", request_id, client_id = Empty);
-    let mut response = admission.admit(peer, request, next).instrument(span.clone()).await;
+    let mut response = admission.admit(peer, request, &next).instrument(span.clone()).await;
 
     // A path or a query can hold a secret, so only the route's name is recorded.
-    let route = response.extensions_mut().remove().map_or("-".to_owned(), |RouteName(name)| name);
+    let route =
+        response.extensions_mut().remove().map_or_else(|| "-".into(), |RouteName(name)| name);
     let (status, took) = (response.status().as_u16(), started.elapsed());
     let (peer, micros) = (peer.map(|it| tracing::field::display(it.0)), took.as_micros() as u64);
-    span.in_scope(|| tracing::info!(part, method, route, status, micros, peer, "answered"));
+    span.in_scope(|| {
+        tracing::info!(part, method, route = &*route, status, micros, peer, "answered")
+    });
     node.metrics.answered(part, route, status, took);
     response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
     response

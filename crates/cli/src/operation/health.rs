@@ -14,6 +14,10 @@ use tokio::sync::Mutex;
 
 use super::{Node, metrics};
 
+// Under `/.well-known/`, where they cannot hide a route of an API behind the gateway.
+pub const LIVE: &str = "/.well-known/sayso/live";
+pub const READY: &str = "/.well-known/sayso/ready";
+
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Anyone can call a probe, so calls this close together share one query.
@@ -33,11 +37,10 @@ impl DatabaseCheck {
     }
 }
 
-/// Under `/.well-known/`, where they cannot hide a route of an API behind the gateway.
 pub fn probes(node: &Arc<Node>) -> Router {
     Router::new()
-        .route("/.well-known/sayso/live", get(async || answer(None)))
-        .route("/.well-known/sayso/ready", get(ready))
+        .route(LIVE, get(async || answer(None)))
+        .route(READY, get(ready))
         .with_state(Arc::clone(node))
 }
 

@@ -20,7 +20,7 @@ const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=u
 
 /// The library writes a value as it is, and a route's name can hold a quote.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Text(String);
+struct Text(Arc<str>);
 
 impl EncodeLabelValue for Text {
     fn encode(&self, encoder: &mut LabelValueEncoder) -> std::fmt::Result {
@@ -66,7 +66,13 @@ impl Metrics {
         self.reload_failed.set((!succeeded).into());
     }
 
-    pub(super) fn answered(&self, part: &'static str, route: String, status: u16, took: Duration) {
+    pub(super) fn answered(
+        &self,
+        part: &'static str,
+        route: Arc<str>,
+        status: u16,
+        took: Duration,
+    ) {
         let route = Route { part, route: Text(route) };
         self.durations.get_or_create(&route).observe(took.as_secs_f64());
         self.requests.get_or_create(&Answer { status, route }).inc();

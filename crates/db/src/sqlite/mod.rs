@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode};
 pub(crate) use writer::Transaction;
@@ -79,7 +80,11 @@ async fn off_thread<T: Send + 'static>(
 fn connect_writer(path: &Path) -> Result<Connection> {
     create_private(path)?;
     let (connection, started) = (connect(path)?, Instant::now());
-    let set_up = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
+    // The journal of a savepoint would spill into a file. A page that many commits change is copied
+    // once for each checkpoint, so those come every 16 MiB.
+    let set_up = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+                  PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
+                  PRAGMA cache_size = -65536";
     loop {
         // When two switch a new file to WAL together, SQLite fails one without waiting.
         match connection.execute_batch(set_up) {
@@ -113,6 +118,8 @@ fn create_private(path: &Path) -> std::io::Result<()> {
 fn connect(path: &Path) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // Otherwise a statement that a partial index might serve is planned anew each time it runs.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);
     Ok(connection)
 }

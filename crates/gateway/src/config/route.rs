@@ -59,7 +59,8 @@ pub fn compile(written: &Spanned<RouteConfig<Pattern>>, api: &Api) -> Result<Rou
     let pattern = written.get_ref().pattern.clone();
     let path = pattern.names().map(str::to_owned).collect();
     let inspection = RouteConfig::inspection(written, &pattern.shape(), path, api, false)?;
-    Ok(Route { pattern, inspection })
+    let name = format!("{}: {}", api.name, pattern.shape()).into();
+    Ok(Route { pattern, name, inspection })
 }
 
 fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {

@@ -42,6 +42,10 @@ const TRUSTED_PREFIXES: [&str; 9] = [
     "x-webauth-",
 ];
 
+/// These concern the gateway's credential. A cookie would be a session opened with it.
+const FOR_THE_GATEWAY: [&str; 3] =
+    ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
+
 /// These cannot change what an operation does.
 const HARMLESS: [&str; 8] = [
     "accept",
@@ -76,11 +80,12 @@ pub fn only_judged(headers: &HeaderMap, listed: &[HeaderName]) -> HeaderMap {
 }
 
 fn filtered(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> HeaderMap {
-    headers
-        .iter()
-        .filter(|(name, _)| keep(name))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+    // With room for those that the gateway adds.
+    let mut kept = HeaderMap::with_capacity(headers.len() + 4);
+    for (name, value) in headers.iter().filter(|(name, _)| keep(name)) {
+        kept.append(name, value.clone());
+    }
+    kept
 }
 
 fn remove_connection_options<'a>(
@@ -97,8 +102,8 @@ pub fn identify(
     subject: &str,
     client_id: &str,
 ) -> Result<(), http::Error> {
-    headers.insert("sayso-subject", subject.try_into()?);
-    headers.insert("sayso-client-id", client_id.try_into()?);
+    headers.insert(const { HeaderName::from_static("sayso-subject") }, subject.try_into()?);
+    headers.insert(const { HeaderName::from_static("sayso-client-id") }, client_id.try_into()?);
     Ok(())
 }
 
@@ -106,12 +111,10 @@ pub(super) fn clean_response(headers: &mut HeaderMap, api: &Api) {
     let connection: Vec<HeaderValue> =
         headers.get_all(header::CONNECTION).iter().cloned().collect();
     remove_connection_options(headers, &connection);
-    // A cookie would be a session opened with the gateway's credential.
-    for name in HOP_BY_HOP.into_iter().chain([
-        "set-cookie",
-        "www-authenticate",
-        "access-control-allow-credentials",
-    ]) {
+    let is_withheld = |name: &&HeaderName| {
+        HOP_BY_HOP.contains(&name.as_str()) || FOR_THE_GATEWAY.contains(&name.as_str())
+    };
+    for name in Vec::from_iter(headers.keys().filter(is_withheld).cloned()) {
         headers.remove(name);
     }
     if let Some((name, _)) = &api.upstream.credential {

@@ -21,7 +21,7 @@ const OVERRIDE_HEADERS: [&str; 5] = [
 
 /// What can be refused on every route without reading the body.
 pub fn refuse_overrides(head: &Parts, body: &Body) -> Result<(), Refusal> {
-    if let Some(name) = OVERRIDE_HEADERS.iter().find(|name| head.headers.contains_key(**name)) {
+    if let Some(name) = head.headers.keys().find(|name| OVERRIDE_HEADERS.contains(&name.as_str())) {
         return Err(bad_request(format!("`{name}` is not allowed; use the real method and path")));
     }
     // A server that expects no body leaves it on the connection, and reads it as the next request.

@@ -63,16 +63,17 @@ async fn record(db: &Db, id: &str, outcome: Outcome, due_by: Timestamp) -> Resul
     };
     let mut tx = db.write().await?;
     let settle = "UPDATE charges SET state = $2, answer_by = $3
-                  WHERE id = $1 AND state = 'open' AND answer_by <= $4 RETURNING resource, detail";
-    let settled: Option<(Identifier, Json<Detail>)> =
-        tx.optional(settle, &[&id, &state, &db.clock().now(), &due_by]).await?;
-    if let (Outcome::Refused, Some((resource, Json(detail)))) = (outcome, &settled) {
+                  WHERE id = $1 AND state = 'open' AND answer_by <= $4";
+    let is_settled = tx.execute(settle, &[&id, &state, &db.clock().now(), &due_by]).await? == 1;
+    if is_settled && outcome == Outcome::Refused {
+        let (resource, Json(detail)): (Identifier, Json<Detail>) =
+            tx.one("SELECT resource, detail FROM charges WHERE id = $1", &[&id]).await?;
         for (account, amount) in &detail.lines {
-            account.refund(&mut tx, *amount, resource).await?;
+            account.refund(&mut tx, *amount, &resource).await?;
         }
     }
     tx.commit().await?;
-    Ok(settled.is_some())
+    Ok(is_settled)
 }
 
 /// A charge whose request got a 5xx, or no answer.

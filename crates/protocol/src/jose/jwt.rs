@@ -38,10 +38,7 @@ impl<'a> Jwt<'a> {
         let decode = |part| URL_SAFE_NO_PAD.decode(part).map_err(|_| JoseError::Malformed);
         let (signed, signature) = compact.rsplit_once('.').ok_or(JoseError::Malformed)?;
         let (header, payload) = signed.split_once('.').ok_or(JoseError::Malformed)?;
-        // Serde alone would fill the struct from an array.
-        let object = crate::json::parse(&decode(header)?).ok().filter(|it| it.is_object());
-        let header = object.and_then(|it| Header::deserialize(it).ok());
-        let header = header.ok_or(JoseError::Malformed)?;
+        let header: Header = read(&decode(header)?).map_err(|_| JoseError::Malformed)?;
         if !ALGORITHMS.contains(&header.alg.as_str()) {
             return Err(JoseError::Algorithm);
         }
@@ -65,11 +62,7 @@ impl<'a> Jwt<'a> {
 
     /// The claims as the sender wrote them, whether or not the signature holds.
     pub fn unverified_claims<T: DeserializeOwned>(&self) -> Result<T, JoseError> {
-        // Serde alone would fill a struct from an array, and skip unknown claims at any depth.
-        if !crate::json::parse(&self.payload).map_err(JoseError::Payload)?.is_object() {
-            return Err(JoseError::Malformed);
-        }
-        serde_json::from_slice(&self.payload).map_err(JoseError::Claims)
+        read(&self.payload)
     }
 
     /// Checks the signature against the key in its own header, and gives that key's thumbprint.
@@ -84,4 +77,11 @@ impl<'a> Jwt<'a> {
         let Header { alg, kid, .. } = &self.header;
         keys.verify(kid.as_deref(), alg, self.signed.as_bytes(), &self.signature)
     }
+}
+
+fn read<T: DeserializeOwned>(part: &[u8]) -> Result<T, JoseError> {
+    if !crate::json::is_object(part).map_err(JoseError::Payload)? {
+        return Err(JoseError::Malformed);
+    }
+    serde_json::from_slice(part).map_err(JoseError::Claims)
 }

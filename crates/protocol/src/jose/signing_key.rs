@@ -20,6 +20,16 @@ pub struct SigningKey {
     y: String,
 }
 
+#[derive(Serialize)]
+struct Header<'a> {
+    alg: &'a str,
+    typ: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kid: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jwk: Option<Value>,
+}
+
 impl SigningKey {
     pub fn generate() -> Result<Self, JoseError> {
         let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING);
@@ -67,7 +77,7 @@ impl SigningKey {
 
     /// Signs `claims` as a compact JWT with the given `typ`.
     pub fn sign(&self, typ: &str, claims: &impl Serialize) -> Result<String, JoseError> {
-        self.sign_under(&json!({"alg": "ES256", "typ": typ, "kid": self.id}), claims)
+        self.sign_under(&Header { alg: "ES256", typ, kid: Some(&self.id), jwk: None }, claims)
     }
 
     pub(crate) fn sign_with_public_key(
@@ -76,11 +86,12 @@ impl SigningKey {
         claims: &impl Serialize,
     ) -> Result<String, JoseError> {
         let jwk = json!({"kty": "EC", "crv": "P-256", "x": self.x, "y": self.y});
-        self.sign_under(&json!({"alg": "ES256", "typ": typ, "jwk": jwk}), claims)
+        self.sign_under(&Header { alg: "ES256", typ, kid: None, jwk: Some(jwk) }, claims)
     }
 
-    fn sign_under(&self, header: &Value, claims: &impl Serialize) -> Result<String, JoseError> {
-        let mut jwt = URL_SAFE_NO_PAD.encode(header.to_string());
+    fn sign_under(&self, header: &Header, claims: &impl Serialize) -> Result<String, JoseError> {
+        let header = serde_json::to_vec(header).map_err(JoseError::Claims)?;
+        let mut jwt = URL_SAFE_NO_PAD.encode(header);
         jwt.push('.');
         let payload = serde_json::to_vec(claims).map_err(JoseError::Claims)?;
         URL_SAFE_NO_PAD.encode_string(payload, &mut jwt);

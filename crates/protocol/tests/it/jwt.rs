@@ -42,3 +42,16 @@ fn a_jwt_has_three_parts_and_a_limited_size() {
     }
     assert!(matches!(Jwt::parse(&(good + &"A".repeat(MAX_JWT_BYTES))), Err(JoseError::TooLong)));
 }
+
+#[test]
+fn json_that_parsers_could_read_differently_is_refused_even_in_an_unknown_member() {
+    let with_member = |member: &str| {
+        let header = format!(r#"{{"alg": "ES256", "unknown": {member}}}"#);
+        format!("{}.e30.AAAA", URL_SAFE_NO_PAD.encode(header))
+    };
+    Jwt::parse(&with_member(r#"[{"a": "\ud83d\ude00"}]"#)).unwrap();
+    let deep = "[".repeat(40) + &"]".repeat(40);
+    for member in [r#"[{"a": 1, "\u0061": 2}]"#, r#"["\ud800"]"#, &deep] {
+        assert!(matches!(Jwt::parse(&with_member(member)), Err(JoseError::Malformed)), "{member}");
+    }
+}

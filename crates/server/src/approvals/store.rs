@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::pages;
 use crate::party::Party;
 
-/// The topic on which each change of an approval is announced, under its id.
+/// The topic on which what becomes of a pending approval is announced, under its id.
 pub const TOPIC: &str = "approval";
 
 macro_rules! select {
@@ -148,12 +148,12 @@ pub(super) async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Re
 }
 
 /// True for exactly one caller, and only while it is approved and has not expired.
+/// Nothing is announced: every waiter is woken by the decision, and then tries this itself.
 pub async fn consume(tx: &mut Tx, id: &str) -> Result<bool> {
     let consume = "UPDATE approvals SET state = 'consumed'
                    WHERE id = $1 AND state = 'approved' AND expires_at > $2";
     let now = tx.now();
-    let changed = tx.execute(consume, &[&id, &now]).await?;
-    Ok(announce(tx, id, changed))
+    Ok(tx.execute(consume, &[&id, &now]).await? == 1)
 }
 
 fn announce(tx: &mut Tx, id: &str, rows_changed: u64) -> bool {

@@ -4,7 +4,7 @@ mod stream;
 
 use std::time::Duration;
 
-use sayso_db::{Event, Sql, Tx};
+use sayso_db::{Event, Json, Sql, ToValue, Tx};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
 use sayso_protocol::{ErrorCode, Identifier};
@@ -31,13 +31,16 @@ pub fn announce(tx: &mut Tx, id: &str, resource: Option<&Identifier>, reason: En
 
 /// Why a token has ended, if it has.
 pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Option<EndReason>> {
-    for id in claims.ended_by() {
-        let query = "SELECT detail FROM events WHERE topic = $1 AND subject = $2 LIMIT 1";
-        if let Some(sayso_db::Json(reason)) = sql.optional(query, &[&TOPIC, &id]).await? {
-            return Ok(Some(reason));
-        }
-    }
-    Ok(None)
+    let ids = claims.ended_by();
+    let places = Vec::from_iter((0..ids.len()).map(|index| format!("${}", index + 2))).join(", ");
+    let query = format!(
+        "SELECT subject, detail FROM events
+         WHERE topic = $1 AND subject IN ({places}) AND detail IS NOT NULL"
+    );
+    let params = Vec::from_iter([&TOPIC].into_iter().chain(&ids).map(|it| it as &dyn ToValue));
+    let endings: Vec<(String, Json<EndReason>)> = sql.all(&query, &params).await?;
+    let ending = ids.iter().find_map(|id| endings.iter().find(|(subject, _)| subject == id));
+    Ok(ending.map(|(_, Json(reason))| *reason))
 }
 
 /// An instance's ending is told as such. Any other gets the `revoked` error.

@@ -63,7 +63,7 @@ impl Follower {
             let _ = tokio::time::timeout(HEARTBEAT, self.changes.changed()).await;
         }
         let query = "SELECT seq, subject, detail, keep_until FROM events
-                     WHERE topic = $1 AND seq > $2 AND keep_until > $3
+                     WHERE topic = $1 AND seq > $2 AND keep_until > $3 AND detail IS NOT NULL
                          AND (audience IS NULL OR audience = $4)
                      ORDER BY seq LIMIT $5";
         let (mut sql, now) = self.server.upgrade().map(|it| (it.db.read(), it.now()))?;

@@ -1,8 +1,7 @@
-//! Issuing and reading access tokens. There is no row for any of them.
+//! Issuing access tokens. There is no row for any of them.
 
 use jiff::Timestamp;
 use sayso_db::Sql;
-use sayso_protocol::jose::Jwt;
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, ApprovedStep, TokenResponse};
 use sayso_protocol::{Identifier, Scope, secret};
 use serde_json::Value;
@@ -152,14 +151,6 @@ async fn bind(
         claims.schema_ref = Some(secret::hash_parts(references));
     }
     Ok(details)
-}
-
-/// The claims of an unexpired token that this server signed. It may still have been ended.
-pub(super) fn read(server: &Server, token: &str) -> Option<AccessClaims> {
-    let jwt = Jwt::parse(token).ok().filter(|jwt| jwt.has_type(ACCESS_TOKEN_TYPE))?;
-    jwt.verify(&server.keys.key_set()).ok()?;
-    let claims: AccessClaims = jwt.unverified_claims().ok()?;
-    (server.issuer.is(&claims.iss) && server.now() < claims.exp).then_some(claims)
 }
 
 /// The one resource that a token of this server is for.

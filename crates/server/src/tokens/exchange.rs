@@ -1,12 +1,14 @@
 //! Token exchange (RFC 8693), which here can only narrow.
 
+use std::sync::Arc;
+
 use sayso_db::Sql;
 use sayso_protocol::grant::ACCESS_TOKEN_URN;
 use sayso_protocol::token::{AccessClaims, TokenResponse};
 use sayso_protocol::{ErrorCode, MINIMAL_SCOPE, Scope};
 use serde_json::Value;
 
-use super::{Authority, access, direct};
+use super::{Authority, direct, verified};
 use crate::clients::{self, AuthenticatedClient};
 use crate::error::{Result, invalid_request, invalid_scope, invalid_target, unauthorized_client};
 use crate::params::Params;
@@ -102,9 +104,9 @@ fn check_token_types(params: &Params) -> Result<()> {
 
 async fn live(server: &Server, sql: &mut Sql, params: &Params, name: &str) -> Result<AccessClaims> {
     let unusable = || invalid_request(format!("`{name}` is unknown, expired or revoked"));
-    let claims = access::read(server, params.require(name)?).ok_or_else(unusable)?;
+    let claims = verified::read(server, params.require(name)?).ok_or_else(unusable)?;
     match endings::of_token(sql, &claims).await? {
-        None => Ok(claims),
+        None => Ok(Arc::unwrap_or_clone(claims)),
         Some(reason) => Err(endings::refusal(ErrorCode::InvalidRequest, reason, unusable())),
     }
 }

@@ -10,6 +10,7 @@ mod introspect;
 mod present;
 mod refresh;
 mod revoke;
+mod verified;
 
 pub use access::{Authority, audience};
 use axum::Json;
@@ -20,6 +21,7 @@ pub use introspect::introspect;
 pub use present::{instances_of, person_of, shown_at};
 pub use revoke::revoke;
 use sayso_protocol::grant;
+pub use verified::Verified;
 
 use crate::clients::Presented;
 use crate::error::{Result, unsupported_grant_type};

@@ -1,11 +1,13 @@
 //! A token that is shown to another endpoint, to name its instances or its person.
 
+use std::sync::Arc;
+
 use sayso_db::Sql;
 use sayso_protocol::Identifier;
 use sayso_protocol::token::AccessClaims;
 
-use super::access;
 use super::grants::Grant;
+use super::{access, verified};
 use crate::approvals::DISCONNECTED;
 use crate::clients::{AuthenticatedClient, Client};
 use crate::error::{Error, Result, invalid_request};
@@ -14,7 +16,7 @@ use crate::{Server, endings};
 
 /// The instances of an access or refresh token, ended or not.
 pub async fn instances_of(server: &Server, sql: &mut Sql, token: &str) -> Result<Vec<Line>> {
-    match access::read(server, token) {
+    match verified::read(server, token) {
         Some(claims) => Line::of_token(sql, &claims).await,
         None => {
             let found = Grant::of_refresh_token(sql, token).await?;
@@ -30,7 +32,7 @@ pub async fn person_of(
     token: &str,
 ) -> Result<(Option<String>, Identifier)> {
     let unusable = || invalid_request("`subject_token` must be a live access token of this client");
-    let claims = access::read(server, token).filter(|claims| claims.client_id == client.id);
+    let claims = verified::read(server, token).filter(|claims| claims.client_id == client.id);
     let claims = claims.ok_or_else(unusable)?;
     if endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
         return Err(unusable());
@@ -45,12 +47,12 @@ pub async fn shown_at(
     resource: &Identifier,
     token: &str,
 ) -> Result<(AccessClaims, AuthenticatedClient)> {
-    let claims = access::read(server, token).filter(|claims| claims.aud.includes(resource));
+    let claims = verified::read(server, token).filter(|claims| claims.aud.includes(resource));
     let claims =
         claims.ok_or(Error::Denied("the token has expired, or is for another resource"))?;
     if endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
         return Err(Error::Denied(DISCONNECTED));
     }
     let client = AuthenticatedClient::by_token(server, &claims).await?;
-    Ok((claims, client))
+    Ok((Arc::unwrap_or_clone(claims), client))
 }

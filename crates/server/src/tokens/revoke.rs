@@ -4,8 +4,8 @@ use axum::extract::State;
 use http::HeaderMap;
 use sayso_protocol::ending::EndReason;
 
-use super::access;
 use super::grants::{self, Grant};
+use super::{access, verified};
 use crate::clients::Presented;
 use crate::error::Result;
 use crate::params::Params;
@@ -16,7 +16,7 @@ use crate::{Shared, endings, routes};
 pub async fn revoke(State(server): Shared, headers: HeaderMap, params: Params) -> Result<()> {
     let client = Presented::read(&headers, &params)?.client(&server, routes::REVOKE).await?;
     let token = params.require("token")?;
-    let claims = access::read(&server, token);
+    let claims = verified::read(&server, token);
     let mut tx = server.db.write().await?;
     if let Some(claims) = claims {
         if claims.client_id == client.id && endings::of_token(&mut tx, &claims).await?.is_none() {

@@ -1,0 +1,117 @@
+//! Runs Sayso beside its peers on loopback, and prints the tables of `docs/performance.md`.
+
+mod contest;
+mod cpu;
+mod deployment;
+mod figures;
+mod footprint;
+mod growth;
+mod load;
+mod peers;
+mod person;
+mod process;
+mod requests;
+mod throughput;
+mod upstream;
+mod waiting;
+mod wire;
+mod withdrawal;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum, value_parser};
+use figures::Table;
+use tempfile::TempDir;
+use throughput::Contenders;
+use upstream::Upstream;
+
+/// Measures Sayso beside its peers. Progress goes to standard error, and tables to standard output.
+#[derive(Parser)]
+#[command(bin_name = "bench/run")]
+struct Options {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// How many runs each contender gets
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u64).range(1..=100))]
+    rounds: u64,
+    /// The length of a run
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=60))]
+    seconds: u64,
+    #[arg(long, hide = true)]
+    sayso: PathBuf,
+    #[arg(long, hide = true)]
+    node: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Tokens,
+    Introspection,
+    Approvals,
+    NewTokens,
+    Charges,
+    SafeRoute,
+    Footprint,
+    Waiting,
+    Withdrawal,
+    Growth,
+}
+
+impl Options {
+    fn includes(&self, part: Part) -> bool {
+        self.parts.is_empty() || self.parts.contains(&part)
+    }
+
+    fn includes_any(&self, parts: [Part; 3]) -> bool {
+        parts.into_iter().any(|part| self.includes(part))
+    }
+}
+
+struct Bench {
+    options: Options,
+    upstream: Upstream,
+    directory: TempDir,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    // Beside the binary, since the usual temporary directory may be in memory, where fsync is free.
+    let directory = TempDir::new_in(std::path::absolute(options.sayso.with_file_name(""))?)?;
+    let bench = Bench { options, upstream: Upstream::start().await?, directory };
+    let mut tables = [
+        Table::new(&throughput::HEADINGS),
+        Table::new(&["what", "SQLite", "target", "PostgreSQL"]),
+        Table::new(&growth::HEADINGS),
+    ];
+    let outcome = tokio::select! {
+        outcome = measure(&bench, &mut tables) => outcome,
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    };
+    tables.iter().for_each(Table::print);
+    outcome
+}
+
+async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Result<()> {
+    let options = &bench.options;
+    if options.includes_any([Part::Tokens, Part::Introspection, Part::Approvals]) {
+        Contenders::start(bench).await?.server(ratios).await?;
+    }
+    if options.includes_any([Part::NewTokens, Part::Charges, Part::SafeRoute]) {
+        Contenders::start(bench).await?.gateway(ratios).await?;
+    }
+    if options.includes(Part::Footprint) {
+        footprint::measure(bench, ratios).await?;
+    }
+    if options.includes(Part::Waiting) {
+        waiting::measure(bench, pushes).await?;
+    }
+    if options.includes(Part::Withdrawal) {
+        withdrawal::measure(bench, pushes).await?;
+    }
+    if options.includes(Part::Growth) {
+        growth::measure(bench, growth).await?;
+    }
+    Ok(())
+}
