@@ -1,4 +1,4 @@
-// Input past each limit on size is refused, by one process that has little memory.
+// Input past each limit on size is refused, by one process that uses little memory.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -14,7 +14,7 @@ import { FRAME, closeCode, frame, head, unfinished } from "./support/raw.js";
 import { purchases, usd } from "./support/shop.js";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
-const CAP = 64 * MiB;
+const MOST_MEMORY = 64 * MiB;
 const FORM = "application/x-www-form-urlencoded";
 const CALLBACK = "http://127.0.0.1/callback";
 const USER = { username: "alice", password: "correct horse battery" };
@@ -77,8 +77,8 @@ before(async () => {
   const ports = await freePorts();
   [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   await once(createServer(answer).unref().listen(ports[0], "127.0.0.1"), "listening");
-  // Threads' stacks count against the cap, so their number must not depend on the machine.
-  const under = ["env", "TOKIO_WORKER_THREADS=2", "prlimit", `--data=${CAP}`];
+  // Each thread has a heap, so their number must not depend on the machine.
+  const under = ["env", "TOKIO_WORKER_THREADS=2"];
   const setup = { issuer, resource, upstream, user: USER, more: configuration(upstream), under };
   const deployed = await deploy("docs/bounded-routes.md", setup);
   server = deployed.server;
@@ -90,12 +90,20 @@ before(async () => {
 
 after(stopPrograms);
 
-/** Runs `body`, and then checks that server and gateway still serve. */
+/** Without the program's code. An rlimit would count what the allocator reserves and never touches. */
+function peakMemory() {
+  const status = readFileSync(`/proc/${server.child.pid}/status`, "utf8");
+  const bytes = (name) => KiB * Number(status.match(new RegExp(`${name}:\\s*(\\d+)`))[1]);
+  return bytes("VmHWM") - bytes("RssFile");
+}
+
+/** Runs `body`, and then checks that server and gateway still serve, and have stayed small. */
 function limit(name, body) {
   test(name, async () => {
     await body();
     expect(200, await agent.call(expect(200, await agent.grant()), "POST", "/search", {}));
     assert.doesNotMatch(server.stderr, /panicked/);
+    assert.ok(peakMemory() < MOST_MEMORY, `the process has used ${peakMemory()} bytes`);
   });
 }
 
@@ -129,11 +137,6 @@ async function refusesHeadOver64KiB(url) {
   assert.equal(await unfinished(url, head(url, { pad: "x".repeat(64 * KiB) })), 431);
   assert.equal(await unfinished(url, `GET /${"x".repeat(64 * KiB)}`), 431);
 }
-
-test("the cap is in force", () => {
-  const limits = readFileSync(`/proc/${server.child.pid}/limits`, "utf8");
-  assert.match(limits, new RegExp(`Max data size +${CAP} `));
-});
 
 describe("the server", () => {
   limit("request line and headers", () => refusesHeadOver64KiB(`${issuer}/token`));
@@ -265,12 +268,12 @@ describe("the gateway", () => {
     assert.equal((await post("/search", "{}".padEnd(MiB))).text, String(MiB));
   });
 
-  limit("a body that it does not read streams through, at twice the cap", async () => {
+  limit("a body that it does not read streams through, at twice the memory allowed", async () => {
     const headers = { authorization: `Bearer ${tokens.access_token}` };
     const upload = request(`${resource}/file`, { method: "PUT", headers });
-    Readable.from(spaces(2 * CAP)).pipe(upload);
+    Readable.from(spaces(2 * MOST_MEMORY)).pipe(upload);
     const [response] = await once(upload, "response");
-    assert.equal((await response.toArray()).join(""), String(2 * CAP));
+    assert.equal((await response.toArray()).join(""), String(2 * MOST_MEMORY));
   });
 
   limit("a token's length", async () => {
