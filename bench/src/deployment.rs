@@ -199,6 +199,7 @@ fn run(command: &mut Command, input: &str) -> Result<String> {
     let mut child = command.spawn()?;
     child.stdin.take().context("no standard input")?.write_all(input.as_bytes())?;
     let output = child.wait_with_output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let (status, said) = (output.status, String::from_utf8_lossy(&output.stderr));
+    ensure!(status.success(), "{} ended with {status}: {said}", command.get_program().display());
     Ok(String::from_utf8(output.stdout)?)
 }

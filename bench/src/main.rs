@@ -24,11 +24,12 @@ use clap::{Parser, ValueEnum, value_parser};
 use figures::Table;
 use tempfile::TempDir;
 use throughput::Contenders;
+use tokio::signal::unix::{SignalKind, signal};
 use upstream::Upstream;
 
 /// Measures Sayso beside its peers. Progress goes to standard error, and tables to standard output.
 #[derive(Parser)]
-#[command(bin_name = "bench/run")]
+#[command(override_usage = "bench/run [OPTIONS] [PARTS]...")]
 struct Options {
     /// What to measure [default: all]
     parts: Vec<Part>,
@@ -77,6 +78,8 @@ struct Bench {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    // Caught from here on, so that the directory is always removed.
+    let mut interrupts = signal(SignalKind::interrupt())?;
     // Beside the binary, since the usual temporary directory may be in memory, where fsync is free.
     let directory = TempDir::new_in(std::path::absolute(options.sayso.with_file_name(""))?)?;
     let bench = Bench { options, upstream: Upstream::start().await?, directory };
@@ -87,7 +90,7 @@ async fn main() -> Result<()> {
     ];
     let outcome = tokio::select! {
         outcome = measure(&bench, &mut tables) => outcome,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+        _ = interrupts.recv() => Err(anyhow::anyhow!("interrupted")),
     };
     tables.iter().for_each(Table::print);
     outcome
