@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod events;
 mod keys;
+mod memory;
 mod migrate;
 mod once;
 mod postgres;
@@ -30,6 +31,7 @@ pub use keys::{
     KeyInfo, KeyState, Keyring, MasterKey, change_master_key, list_keys, past_and_present_keys,
     rotate_keys, rotate_keys_immediately,
 };
+pub use memory::Memory;
 pub use migrate::Schema;
 pub use prune::Expired;
 pub use sql::{Sql, Tx};

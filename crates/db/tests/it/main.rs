@@ -4,6 +4,7 @@
 
 mod events;
 mod keys;
+mod memory;
 mod migrations;
 mod place;
 mod postgres;

@@ -85,7 +85,6 @@ async fn listen(core: &Core) -> Result<(), Box<dyn Error + Send + Sync>> {
         if swept.elapsed() > SWEEP_INTERVAL {
             let now = core.now();
             endings.update(|known| known.ended.retain(|_, ending| ending.until > now));
-            core.tokens.verified.retain(|_, (caller, _)| now < caller.claims().exp);
             swept = Instant::now();
         }
     }

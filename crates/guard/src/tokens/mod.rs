@@ -14,7 +14,7 @@ pub use endings::follow;
 use http::request::Parts;
 use jiff::Timestamp;
 pub use lineage::Lineage;
-use quick_cache::sync::Cache;
+use sayso_db::Memory;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::jose::Jwt;
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, Introspection};
@@ -32,13 +32,13 @@ const SIGNATURE_MEMORY: Duration = Duration::from_secs(60);
 
 pub struct Tokens {
     /// Only the signature is remembered. Expiry and endings are checked on every request.
-    verified: Cache<Arc<str>, (Caller, Timestamp)>,
+    verified: Memory<(Caller, Timestamp)>,
     endings: endings::Endings,
 }
 
 impl Default for Tokens {
     fn default() -> Self {
-        Self { verified: Cache::new(REMEMBERED_TOKENS), endings: endings::Endings::default() }
+        Self { verified: Memory::new(REMEMBERED_TOKENS), endings: endings::Endings::default() }
     }
 }
 
@@ -140,7 +140,8 @@ impl Core {
                 // The earlier one may hold instances that took an introspection to get.
                 let caller = earlier.map_or(verified, |(caller, _)| caller);
                 let entry = (caller.clone(), now + SIGNATURE_MEMORY);
-                self.tokens.verified.insert(Arc::clone(&caller.0.compact), entry);
+                let (token, expires) = (Arc::clone(&caller.0.compact), caller.claims().exp);
+                self.tokens.verified.insert(token, entry, expires, now);
                 caller
             }
         };
@@ -156,7 +157,6 @@ impl Core {
     pub(crate) async fn require_live(&self, caller: &Caller) -> Result<(), Refusal> {
         let claims = caller.claims();
         if self.now() >= claims.exp {
-            self.tokens.verified.remove(&caller.0.compact);
             return Err(match claims.is_last {
                 true => Refusal::ended(EndReason::Expired),
                 false => Refusal::invalid_token("has expired"),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quick_cache::sync::Cache;
+use sayso_db::Memory;
 
 use crate::error::{Error, Result};
 
@@ -16,7 +16,7 @@ const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
 type Counts = Arc<Mutex<HashMap<String, u32>>>;
 
 pub struct Pacing {
-    polls: Cache<String, LastPoll>,
+    polls: Memory<LastPoll>,
     streams: Counts,
 }
 
@@ -28,7 +28,7 @@ struct LastPoll {
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { polls: Cache::new(REMEMBERED_REQUESTS), streams: Counts::default() }
+        Self { polls: Memory::new(REMEMBERED_REQUESTS), streams: Counts::default() }
     }
 }
 
@@ -39,7 +39,7 @@ impl Pacing {
             Some(last) if now < last.next_allowed => LastPoll { was_too_early: true, ..last },
             _ => LastPoll { next_allowed: now + interval * 4 / 5, was_too_early: false },
         };
-        self.polls.insert(approval_id.to_owned(), poll);
+        self.polls.insert(approval_id.into(), poll, poll.next_allowed, now);
         self.require_calm(approval_id, interval, now)
     }
 

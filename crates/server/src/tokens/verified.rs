@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use quick_cache::sync::Cache;
+use sayso_db::Memory;
 use sayso_protocol::jose::{Jwt, KeySet};
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims};
 
@@ -11,11 +11,11 @@ use crate::Server;
 const REMEMBERED_TOKENS: usize = 10_000;
 
 /// Each token's claims, and the keys under which its signature held.
-pub struct Verified(Cache<Box<str>, (Arc<AccessClaims>, Weak<KeySet>)>);
+pub struct Verified(Memory<(Arc<AccessClaims>, Weak<KeySet>)>);
 
 impl Default for Verified {
     fn default() -> Self {
-        Self(Cache::new(REMEMBERED_TOKENS))
+        Self(Memory::new(REMEMBERED_TOKENS))
     }
 }
 
@@ -28,7 +28,8 @@ pub(super) fn read(server: &Server, token: &str) -> Option<Arc<AccessClaims>> {
             let jwt = Jwt::parse(token).ok().filter(|jwt| jwt.has_type(ACCESS_TOKEN_TYPE))?;
             jwt.verify(&keys).ok()?;
             let claims: Arc<AccessClaims> = Arc::new(jwt.unverified_claims().ok()?);
-            memory.insert(token.into(), (Arc::clone(&claims), Arc::downgrade(&keys)));
+            let entry = (Arc::clone(&claims), Arc::downgrade(&keys));
+            memory.insert(token.into(), entry, claims.exp, server.now());
             claims
         }
     };
