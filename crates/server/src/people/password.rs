@@ -21,8 +21,7 @@ use crate::{Server, attempts};
 const PASSWORD_CHARS: RangeInclusive<usize> = 8..=1024;
 pub(super) const THROTTLE_WINDOW: Duration = Duration::from_secs(15 * 60);
 
-/// From this size on, glibc gives a freed block back to the system. It keeps smaller ones without
-/// reusing them, so with the library's default of 19 MiB each login would add that to the process.
+/// More than the library's default of 19 MiB, which makes each guess dearer.
 const MEMORY_KIB: u32 = 32 * 1024;
 
 /// Each hash takes that memory and a core.
