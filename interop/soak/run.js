@@ -60,7 +60,9 @@ async function soak() {
   const [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   await once(createServer(shop).unref().listen(ports[0], "127.0.0.1"), "listening");
   setClockAhead(0);
-  const setup = { issuer, resource, upstream, user: USER, more: MORE, under: FAKETIME };
+  // Otherwise the allocator may keep a password hash's 32 MiB for minutes.
+  const under = [...FAKETIME, "MIMALLOC_PURGE_DELAY=0"];
+  const setup = { issuer, resource, upstream, user: USER, more: MORE, under };
   const { server, addAgent, directory } = await deploy("docs/bounded-routes.md", setup);
   if (server.stderr.includes("LD_PRELOAD")) {
     throw new Error(`install Debian's faketime:\n${server.stderr}`);
