@@ -13,7 +13,7 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 /** Pruning comes once a minute, so a table is judged by its lowest count, just after that. */
 const TABLE = { level: lowest, allowed: (before) => before * 1.1 + 3 };
 const RULES = {
-  "resident KiB": { level: lowest, allowed: (before) => before + 1024 },
+  "resident KiB": { level: median, allowed: (before) => before + 1024 },
   "open files": { level: median, allowed: (before) => before + 5 },
 };
 
