@@ -26,6 +26,8 @@ pub struct Api {
     pub(crate) denied_actions: Vec<String>,
     pub(crate) default_work: Option<Instance>,
     pub(crate) requires_dpop: bool,
+    /// The owner's word that the API acts once for each `Idempotency-Key`.
+    pub(crate) is_idempotent: bool,
     /// How long a call waits for a person. `None` if agents get challenges instead.
     pub(crate) hold: Option<Duration>,
 }
@@ -66,6 +68,11 @@ impl Api {
             .filter(|_| !preferences.any(|it| it.trim().eq_ignore_ascii_case(PREFER_CHALLENGE)))
     }
 
+    /// Whether every agent acts there as one account: that of a `credential`, or of a `command`.
+    pub fn has_shared_account(&self) -> bool {
+        self.upstream.credential.is_some() || self.upstream.base.is_none()
+    }
+
     pub fn is_mcp(&self) -> bool {
         self.mcp.is_some()
     }
@@ -81,6 +88,7 @@ impl Api {
             .name(&self.name)
             .types(self.types.clone())
             .require_dpop(self.requires_dpop)
+            .shared_account(self.has_shared_account())
             .answer_timeout(if self.mcp.is_some() { mcp::MAX_CALL } else { self.upstream.timeout });
         for (name, description) in &self.scopes {
             builder = builder.scope(name, description.clone());

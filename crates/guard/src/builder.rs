@@ -51,6 +51,7 @@ impl Guard {
             denied_actions: Vec::new(),
             default_work: None,
             requires_dpop: false,
+            has_shared_account: false,
             answer_timeout: Duration::from_secs(30),
         };
         GuardBuilder { settings, issuer, extra_ca: None }
@@ -121,6 +122,13 @@ impl GuardBuilder {
     #[doc(hidden)]
     pub fn default_work(mut self, work: &Instance) -> Self {
         self.settings.default_work = Some(work.to_json());
+        self
+    }
+
+    /// Tells the server that every agent acts here as one account, so not everyone may connect.
+    #[doc(hidden)]
+    pub fn shared_account(mut self, is_shared: bool) -> Self {
+        self.settings.has_shared_account = is_shared;
         self
     }
 

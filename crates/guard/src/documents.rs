@@ -76,6 +76,7 @@ impl Core {
             "scopes_supported": [MINIMAL_SCOPE],
             "scope_descriptions_uri": descriptions,
             "sayso_default_work": settings.default_work,
+            "sayso_shared_account": settings.has_shared_account.then_some(true),
             "schema_profiles": profiles,
             "authorization_details_types_supported": types,
         });

@@ -116,6 +116,7 @@ struct Settings {
     denied_actions: Vec<String>,
     default_work: Option<serde_json::Value>,
     requires_dpop: bool,
+    has_shared_account: bool,
     answer_timeout: Duration,
 }
 

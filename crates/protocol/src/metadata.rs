@@ -57,6 +57,10 @@ pub struct ResourceMetadata {
     /// The instance that a person is offered when they connect an agent that asks for none.
     #[serde(rename = "sayso_default_work")]
     pub default_work: Option<serde_json::Value>,
+    /// Every agent acts there as one account, so the server must not let just anyone connect.
+    #[serde(rename = "sayso_shared_account", default)]
+    #[doc(hidden)]
+    pub has_shared_account: bool,
 }
 
 impl ResourceMetadata {

@@ -116,11 +116,11 @@ impl Config {
         let types = rules::types(&source, &file.types)?;
         let (mut apis, mut api_ids) = (Vec::new(), Vec::new());
         for table in file.api {
-            let span = table.span();
+            let (span, allow) = (table.span(), table.get_ref().allow.clone());
             let api = table.into_inner().compile(source.directory(), &types);
             let api = api.map_err(|error| source.error(error.span, error.message))?;
             api_ids.push(Spanned::new(span, api.resource().clone()));
-            resources.push(resource::settings_of(&api));
+            resources.push(resource::settings_of(&api, allow.as_ref(), &source)?);
             apis.push(api);
         }
         identifiers::check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;

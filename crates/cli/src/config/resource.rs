@@ -58,13 +58,17 @@ pub fn union<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Scope, I
 }
 
 /// What the server knows of an API behind the gateway.
-pub fn settings_of(api: &Api) -> ResourceSettings {
-    ResourceSettings {
+pub fn settings_of(
+    api: &Api,
+    _allow: Option<&Spanned<toml::Value>>,
+    _source: &Source,
+) -> Result<ResourceSettings> {
+    Ok(ResourceSettings {
         id: api.resource().clone(),
         name: Some(api.name().to_owned()),
         scopes: api.scopes(),
         descriptions: [].into(),
         introspection_secret: None,
         ledger: GATEWAY_LEDGER.to_owned(),
-    }
+    })
 }

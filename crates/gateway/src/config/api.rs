@@ -30,6 +30,10 @@ pub struct ApiConfig {
     pub(super) upstream: Option<Identifier>,
     timeout: Option<Spanned<u64>>,
     pub(super) credential: Option<Spanned<CredentialConfig>>,
+    /// Who may connect. The server decides that, so its configuration reads this.
+    pub allow: Option<Spanned<toml::Value>>,
+    #[serde(default)]
+    idempotent: bool,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
     #[serde(default)]
@@ -84,6 +88,7 @@ impl ApiConfig {
             guardrails: self.guardrail.iter().map(guardrail).collect::<Result<_, _>>()?,
             denied_actions: self.denied_actions.clone(),
             requires_dpop: self.require_dpop,
+            is_idempotent: self.idempotent,
             default_work: self
                 .default_work
                 .as_ref()
