@@ -32,12 +32,14 @@ impl ApiConfig {
         let directory = path::absolute(directory.join(".")).map_err(|why| at(command, why))?;
         let inherited = |name: &&str| Some(((*name).to_owned(), env::var_os(name)?));
         let mut env: BTreeMap<_, _> = INHERITED.iter().filter_map(inherited).collect();
+        let mut secrets = Vec::new();
         for (name, written) in &self.env {
             let value = match written.get_ref().clone() {
                 toml::Value::String(text) => text,
                 other => Secret::try_from(other)
                     .map_err(|or| format!("give a string, or {or}"))
                     .and_then(|secret| secret.read(&directory))
+                    .inspect(|secret| secrets.push(secret.clone()))
                     .map_err(|why| at(written, why))?,
             };
             env.insert(name.clone(), value.into());
@@ -53,7 +55,8 @@ impl ApiConfig {
             given => given.as_ref().map_or(DEFAULT_PROCESSES, |it| *it.get_ref()),
         };
         let idle = seconds(self.idle.as_ref(), 1..=MAX_IDLE_SECONDS, DEFAULT_IDLE_SECONDS)?;
-        Ok(Program { path, arguments: arguments.to_vec(), directory, env, processes, idle })
+        let arguments = arguments.to_vec();
+        Ok(Program { path, arguments, directory, env, secrets, processes, idle })
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Program {
     pub directory: PathBuf,
     /// All of its environment, but for the caller's identity.
     pub env: BTreeMap<String, OsString>,
+    /// The values in `env` that were given as secrets.
+    pub secrets: Vec<String>,
     pub processes: usize,
     pub idle: Duration,
 }
