@@ -40,6 +40,23 @@ async function logInAnew(person) {
 
 const alert = (person) => person.page.getByRole("alert").innerText();
 
+test("under the manual's `allow`, only the company's own people get an account", async () => {
+  const staff = {
+    1: { email: "dana@acme.example", email_verified: true },
+    2: { email: "eve@acme.example", email_verified: false, groups: ["guests"] },
+  };
+  const strict = new Company("Acme", staff);
+  const site = await startNotes(LOCAL, { login: (issuer) => strict.serve(issuer, true) });
+  const [dana, eve] = [await Person.at(), await Person.at()];
+  await dana.page.goto(site.issuer);
+  await strict.logIn(dana, "1");
+  await eve.page.goto(site.issuer);
+  await strict.logIn(eve, "2");
+  assert.match(await alert(eve), /has no access here/);
+  const subjects = (await site.accounts()).map(({ login }) => login.company_subject);
+  assert.deepEqual(subjects.filter(Boolean), ["1"]);
+});
+
 test("a first login makes an account from the provider's claims, with no JavaScript", async () => {
   const email = "dana@acme.example";
   const claims = { preferred_username: "Dana", email, email_verified: true, groups: ["sales"] };

@@ -45,8 +45,11 @@ export class Company {
     Object.assign(this, { name, staff });
   }
 
-  /** Starts the provider for the Sayso at `sayso`, and gives the manual's configuration for it. */
-  async serve(sayso) {
+  /**
+   * Starts the provider for the Sayso at `sayso`, and gives the manual's configuration for it,
+   * which lets in everyone unless `isRestricted`.
+   */
+  async serve(sayso, isRestricted = false) {
     const server = createServer().unref();
     await once(server.listen(0, "127.0.0.1"), "listening");
     this.issuer = `http://127.0.0.1:${server.address().port}`;
@@ -86,6 +89,7 @@ export class Company {
     return example
       .replace("Acme", this.name)
       .replace("https://id.acme.example", this.issuer)
+      .replace(/^allow = .*/m, (line) => (isRestricted ? line : 'allow = "everyone"'))
       .replace(/\{ env = .*\}/, `{ file = ${JSON.stringify(file)} }`);
   }
 

@@ -62,6 +62,7 @@ mod money;
 mod profile;
 mod read;
 mod schema;
+mod sum;
 mod types;
 
 #[doc(hidden)]
@@ -76,6 +77,8 @@ pub use money::Money;
 pub use profile::Profile;
 pub use rust_decimal::Decimal;
 pub use schema::SchemaType;
+#[doc(hidden)]
+pub use sum::Sum;
 pub use types::Types;
 
 /// The largest instance or guardrail as compact JSON, without the fields that the server assigns.

@@ -87,6 +87,13 @@ impl Transaction {
         }
     }
 
+    pub async fn lock_shared(&mut self, name: &str) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(transaction) => Box::pin(transaction.lock_shared(name)).await,
+        }
+    }
+
     pub async fn commit(self, has_events: bool) -> Result<()> {
         match self {
             Self::Sqlite(transaction) => transaction.commit().await,

@@ -6,6 +6,9 @@ pub enum Error {
     Sqlite(#[from] rusqlite::Error),
     #[error("PostgreSQL: {0}")]
     Postgres(String),
+    /// A deadlock or a serialization failure. Nothing was changed, and a new attempt may succeed.
+    #[error("PostgreSQL: {0}")]
+    Conflict(String),
     #[error("the PostgreSQL URL cannot be used: {0}")]
     Url(String),
     #[error("too many requests are waiting for the database")]

@@ -101,6 +101,12 @@ impl Tx {
         self.end_statement(outcome)
     }
 
+    /// Waits for, and keeps out, only those who [`lock`](Self::lock) `name`.
+    pub async fn lock_shared(&mut self, name: &str) -> Result<()> {
+        let outcome = self.start_statement()?.lock_shared(name).await;
+        self.end_statement(outcome)
+    }
+
     /// Tells every process about a change, if and when this transaction commits.
     pub fn announce(&mut self, event: Event) {
         if !self.events.last().is_some_and(|last| event.repeats(last)) {

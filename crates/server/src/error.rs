@@ -72,6 +72,7 @@ macro_rules! refusals {
 }
 
 refusals! {
+    access_denied => AccessDenied,
     invalid_grant => InvalidGrant,
     invalid_request => InvalidRequest,
     invalid_scope => InvalidScope,

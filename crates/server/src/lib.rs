@@ -2,11 +2,13 @@
 //!
 //! This crate is internal. Its items can change in any release.
 
+mod admission;
 mod approvals;
 mod attempts;
 mod audit;
 mod boundary_form;
 mod budgets;
+mod client_connections;
 mod clients;
 mod connections;
 mod consent;
@@ -15,6 +17,7 @@ mod endings;
 mod error;
 mod guardrails;
 mod last_issuer;
+mod locks;
 mod notifications;
 mod pages;
 mod params;
@@ -22,6 +25,7 @@ mod party;
 mod people;
 mod policy;
 mod resources;
+mod retry;
 mod reviews;
 mod routes;
 mod schema_types;
@@ -33,10 +37,11 @@ mod works;
 
 use std::sync::Arc;
 
+pub use admission::{Allow, AllowList, Recheck};
 pub use clients::SelfRegistration;
 use jiff::Timestamp;
 pub use last_issuer::note_issuer;
-pub use people::{CompanySettings, LoginSettings};
+pub use people::{CompanyAllow, CompanyAllowList, CompanySettings, LoginSettings};
 pub use policy::{Policy, PolicyError};
 use sayso_bounds::Types;
 use sayso_db::{Db, Keyring, MasterKey};
@@ -135,7 +140,7 @@ pub fn handler(
     outbound: &Outbound,
     shutdown: Shutdown,
     share: usize,
-) -> Handler {
+) -> (Handler, Recheck) {
     let policy_resources = settings.policy_resources();
     let Settings {
         notifications,
@@ -179,11 +184,12 @@ pub fn handler(
         clients: Turns::new(share),
         shutdown,
     });
-    let lanes = notifications::start(&server);
-    let routes = routes::all(server, discovery_aliases);
-    Handler::new(move |request| {
-        // The handler owns the lanes, so a reload stops them by replacing it.
-        let _running = &lanes;
+    let tasks = (notifications::start(&server), admission::watch(&server));
+    let routes = routes::all(Arc::clone(&server), discovery_aliases);
+    let handler = Handler::new(move |request| {
+        // The handler owns the tasks, so a reload stops them by replacing it.
+        let _running = &tasks;
         routes.answer(request)
-    })
+    });
+    (handler, Recheck(server))
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sayso_db::Clock;
-use sayso_net::{Document, FetchError, Keys, Outbound, Shutdown};
+use sayso_net::{Document, FetchError, Keys, Outbound, Shutdown, fetch_document};
 use sayso_protocol::descriptions::{ScopeDescription, ScopeDescriptions};
 use sayso_protocol::jose::{JoseError, Jwt};
 use sayso_protocol::metadata::ResourceMetadata;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret, text};
 use tokio::sync::Semaphore;
 
-use crate::ResourceSettings;
 use crate::clients::Client;
 use crate::error::{Error, Result, invalid_scope, invalid_target};
+use crate::{Allow, ResourceSettings};
 
 pub struct Resources(Vec<Arc<Resource>>);
 
@@ -22,8 +22,8 @@ pub struct Resource {
     outbound: Outbound,
     clock: Clock,
     metadata: Document<ResourceMetadata>,
-    /// The type of the default work in the metadata that was last read.
-    offered_type: Mutex<Option<String>>,
+    /// For callers that must not wait for a fetch.
+    last_read: Mutex<Option<Arc<ResourceMetadata>>>,
     /// Held while the metadata is read in the background.
     reading: Arc<Semaphore>,
     keys: Keys,
@@ -37,7 +37,7 @@ impl Resources {
             outbound: outbound.clone(),
             clock: clock.clone(),
             metadata: Document::default(),
-            offered_type: Mutex::default(),
+            last_read: Mutex::default(),
             reading: Arc::new(Semaphore::new(1)),
             keys: Keys::default(),
             descriptions: Document::default(),
@@ -91,6 +91,10 @@ impl Resource {
         &self.settings.ledger
     }
 
+    pub fn allow(&self) -> &Allow {
+        &self.settings.allow
+    }
+
     pub fn offers(&self, scope: &str) -> bool {
         scope == MINIMAL_SCOPE || self.scopes().contains(scope)
     }
@@ -102,13 +106,31 @@ impl Resource {
 
     pub async fn metadata(&self) -> Result<Arc<ResourceMetadata>, FetchError> {
         let url = ResourceMetadata::url(self.id());
-        let metadata = self.metadata.get(&self.outbound, &url, self.clock.now()).await?;
+        self.accept(self.metadata.get(&self.outbound, &url, self.clock.now()).await?)
+    }
+
+    /// Past the cache.
+    pub async fn metadata_now(&self) -> Result<Arc<ResourceMetadata>, FetchError> {
+        let url = ResourceMetadata::url(self.id());
+        self.accept(fetch_document(&self.outbound, &url, self.clock.now()).await?.0)
+    }
+
+    fn accept(&self, metadata: Arc<ResourceMetadata>) -> Result<Arc<ResourceMetadata>, FetchError> {
         if metadata.resource != *self.id() {
             return Err(FetchError::Unusable("its metadata names another `resource`".to_owned()));
         }
-        let offered = metadata.default_work.as_ref().and_then(|work| work.get("type")?.as_str());
-        *self.offered_type.lock().unwrap_or_else(PoisonError::into_inner) = offered.map(Into::into);
+        *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Arc::clone(&metadata));
         Ok(metadata)
+    }
+
+    fn last_read(&self) -> Option<Arc<ResourceMetadata>> {
+        self.last_read.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Whether it has one account for every agent, if its metadata has been read.
+    pub fn said_shared(&self) -> Option<bool> {
+        self.last_read().map(|metadata| metadata.has_shared_account)
     }
 
     /// The type of its default work as last seen, for a page that must not wait on a resource.
@@ -121,7 +143,7 @@ impl Resource {
                 begun.run_until_cancelled(resource.metadata()).await;
             });
         }
-        self.offered_type.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.last_read()?.default_work.as_ref()?.get("type")?.as_str().map(Into::into)
     }
 
     /// Checks that this resource signed `jwt`, by an algorithm that it says it uses.

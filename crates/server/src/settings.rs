@@ -10,7 +10,7 @@ use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
 
 use crate::notifications::Notifications;
-use crate::{LoginSettings, Policy, SelfRegistration};
+use crate::{Allow, LoginSettings, Policy, SelfRegistration};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -48,6 +48,7 @@ pub struct ResourceSettings {
     pub introspection_secret: Option<String>,
     /// Equal for resources that count totals in one database.
     pub ledger: String,
+    pub allow: Allow,
 }
 
 #[derive(Clone, Deserialize)]
@@ -117,6 +118,12 @@ pub struct Limits {
     pub ignored_per_client: u32,
     /// By policy, in an hour, for one person.
     pub refusals_per_client: u32,
+    /// That policy alone approves, in a trailing day. Then the person is asked.
+    pub policy_works_per_person: u32,
+    /// The same for steps, in a day.
+    pub policy_steps_per_person: u32,
+    /// Of access tokens, in an hour, for one person.
+    pub revocations_per_client: u32,
     pub streams_per_request: u32,
     pub streams_per_client: u32,
     pub failed_logins_per_person: u32,
@@ -138,6 +145,9 @@ impl Default for Limits {
             prompts_per_person: 50,
             ignored_per_client: 30,
             refusals_per_client: 100,
+            policy_works_per_person: 10,
+            policy_steps_per_person: 1000,
+            revocations_per_client: 100,
             streams_per_request: 8,
             streams_per_client: 256,
             failed_logins_per_person: 10,

@@ -4,9 +4,10 @@ use sayso_db::{Db, Expired, Schema};
 
 pub const SCHEMA: Schema = Schema {
     name: "server",
-    steps: &[include_str!("../migrations/1.sql")],
+    steps: &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")],
     expired: &[
         Expired { table: "sessions", key: "cookie_hash", condition: "expires_at < $1" },
+        Expired { table: "known_browsers", key: "id", condition: "expires_at < $1" },
         Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
         Expired { table: "ceremonies", key: "handle_hash", condition: "expires_at < $1" },
         Expired { table: "invitations", key: "token_hash", condition: "expires_at < $1" },

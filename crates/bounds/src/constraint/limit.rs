@@ -34,7 +34,7 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Period {
     pub(crate) name: &'static str,
-    seconds: i64,
+    pub(crate) seconds: i64,
 }
 
 pub(crate) const DAY: Period = Period { name: "day", seconds: 86_400 };
@@ -114,18 +114,22 @@ impl Limit {
         }
     }
 
+    /// The most that it allows in one `period`. A rate over a shorter one is used up many times.
+    pub(crate) fn most_in(&self, period: Option<Period>) -> i64 {
+        let repeats = match (self.period, period) {
+            (Some(own), Some(period)) => (period.seconds / own.seconds).max(1),
+            _ => 1,
+        };
+        self.millionths.saturating_mul(repeats)
+    }
+
     pub(super) fn within(&self, outer: &Self, path: &str) -> Result<(), Invalid> {
         if let Unit::Currency(code) = &outer.unit
             && self.unit != outer.unit
         {
             return Err(Invalid::new(&format!("{path}.currency"), format!("must be `{code}`")));
         }
-        // A rate over a shorter period can be used up many times in the outer one.
-        let repeats = match (self.period, outer.period) {
-            (Some(inner), Some(outer)) => (outer.seconds / inner.seconds).max(1),
-            _ => 1,
-        };
-        if self.millionths.saturating_mul(repeats) > outer.millionths {
+        if self.most_in(outer.period) > outer.millionths {
             return Err(Invalid::new(path, format!("must come to at most {}", outer.words())));
         }
         Ok(())

@@ -7,6 +7,7 @@ use sayso_db::{Db, Keyring};
 use sayso_gateway::{Aliases, Gateway, Parts};
 use sayso_net::{Handler, Shutdown, Switch, without_cors};
 use sayso_protocol::metadata::ServerMetadata;
+use sayso_server::Recheck;
 
 use crate::Config;
 use crate::operation::Node;
@@ -28,6 +29,7 @@ impl Doors {
 
 pub struct Generation {
     server: Option<(Handler, Arc<Keyring>)>,
+    recheck: Option<Recheck>,
     gateway: Option<Arc<Gateway>>,
     aliases: Option<Aliases>,
     cors: bool,
@@ -54,7 +56,8 @@ impl Generation {
         let aliases = settings.discovery_aliases.then(|| Aliases::new(&apis, &issuer));
         let parts = Parts { issuer, db: db.clone(), master, outbound, shutdown: shutdown.clone() };
 
-        let mut generation = Self { server: None, gateway: None, aliases, cors: config.cors };
+        let mut generation =
+            Self { server: None, recheck: None, gateway: None, aliases, cors: config.cors };
         if config.gateway.is_some() {
             let gateway = Gateway::new(apis, &parts, share).await;
             generation.gateway = Some(gateway?);
@@ -65,13 +68,16 @@ impl Generation {
             sayso_server::pin_meanings(db, &settings.types).await?;
             sayso_server::note_issuer(db, &settings.issuer).await?;
             let Parts { db, outbound, shutdown, .. } = parts;
-            let handler = sayso_server::handler(settings, db, keys, &outbound, shutdown, share);
+            let (handler, recheck) =
+                sayso_server::handler(settings, db, keys, &outbound, shutdown, share);
             generation.server = Some((handler, token_keys));
+            generation.recheck = Some(recheck);
         }
         Ok(generation)
     }
 
-    pub fn install(self, doors: &Doors, node: &Node) {
+    /// Returns what is left to do: ending what the new rules forbid.
+    pub fn install(self, doors: &Doors, node: &Node) -> Option<Recheck> {
         let (server, keys) = self.server.unzip();
         let finish = |handler| if self.cors { handler } else { without_cors(handler) };
         doors.server.replace(finish(server.unwrap_or_default()));
@@ -84,5 +90,6 @@ impl Generation {
             gateway.connect();
         }
         node.set_parts(keys, self.gateway);
+        self.recheck
     }
 }

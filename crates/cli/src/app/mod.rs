@@ -5,7 +5,7 @@ mod generation;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use generation::{Doors, Generation};
 use sayso_db::{Clock, Db};
 use sayso_net::{Certificate, Listener, Shutdown, Switch};
@@ -67,7 +67,7 @@ impl App {
         &self.node.db
     }
 
-    /// Takes on a configuration without dropping a request. On any error, the old one stays whole.
+    /// Takes on a configuration without dropping a request. If it is refused, the old one stays whole.
     pub async fn reload(&self, config: Result<Config>) -> Result<()> {
         let outcome = async {
             let config = config?;
@@ -101,12 +101,17 @@ impl App {
         let (summary, warnings) = (config.summary(), config.warnings());
         let identities = [&config.server, &config.gateway].map(|it| it.as_ref()?.tls());
         let generation = Generation::build(config, self.db(), &self.doors, &self.shutdown).await?;
-        generation.install(&self.doors, &self.node);
+        let recheck = generation.install(&self.doors, &self.node);
         for (certificate, identity) in self.certificates.iter().zip(identities) {
             certificate.as_ref().inspect(|certificate| certificate.replace(identity));
         }
         summary.iter().for_each(|line| tracing::info!("{line}"));
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if let Some(recheck) = recheck {
+            let unfinished = "the configuration is in effect, but not all that it forbids has \
+                              been ended; reload or start again";
+            Box::pin(recheck.run()).await.context(unfinished)?;
+        }
         Ok(())
     }
 

@@ -21,8 +21,8 @@ pub struct Policy {
 enum Action {
     /// Show what the policy says of a sample request, and which rule says it
     Explain {
-        /// A JSON object: `action` (step, work or guardrail), and any of `client`, `user`,
-        /// `groups`, `resource`, `scope`, `risk` and `bounds`
+        /// A JSON object: `action` (connect, step, work or guardrail), and any of `client`,
+        /// `user`, `groups`, `resource`, `scope`, `risk` and `bounds`
         #[arg(value_name = "FILE")]
         sample: PathBuf,
         /// Print {"outcome": …, "approver": …, "rule": …, "problem": …}

@@ -83,7 +83,7 @@ struct ProfileInput {
     /// Where to text requests, like +15555550100. An empty value clears it
     #[arg(long)]
     phone: Option<String>,
-    /// A group that policy can name. Repeat it to give all their groups; an empty value is none
+    /// A group that policy or `allow` can name. Repeat it to give all their groups; an empty value is none
     #[arg(long = "group", value_name = "GROUP")]
     groups: Option<Vec<String>>,
 }
@@ -127,6 +127,7 @@ impl User {
             Action::Set { name, profile } => {
                 let profile = profile.read()?.context("give --email, --phone or --group")?;
                 admin::set_profile(&db, &name, &profile).await?;
+                sayso_db::let_others_notice().await;
                 output::line(format!("Changed {name}."))
             }
             Action::List { json: true } => {
@@ -156,6 +157,7 @@ impl User {
             }
             Action::Rename { name, new_name } => {
                 admin::rename_person(&db, &name, &new_name).await?;
+                sayso_db::let_others_notice().await;
                 output::line(format!("Renamed {name} to {new_name}."))
             }
         }

@@ -6,12 +6,13 @@ use anyhow::Result;
 use sayso_gateway::Secret;
 use sayso_protocol::{Identifier, Scope, text};
 use sayso_server::admin::Inviter;
-use sayso_server::{CompanySettings, LoginSettings, Settings};
+use sayso_server::{CompanyAllow, CompanyAllowList, CompanySettings, LoginSettings, Settings};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::File;
 use super::identifiers::check_scheme;
+use super::resource::list_or_everyone;
 use super::source::Source;
 
 const MAX_NAME_CHARS: usize = 80;
@@ -35,6 +36,7 @@ struct CompanyTable {
     scopes: Option<Spanned<Vec<String>>>,
     name_claim: Option<String>,
     groups_claim: Option<String>,
+    allow: Option<Spanned<toml::Value>>,
 }
 
 impl LoginTable {
@@ -71,6 +73,7 @@ impl CompanyTable {
             None => "profile email".parse()?,
         };
         Ok(CompanySettings {
+            allow: self.allowed(source)?,
             name: self.name.into_inner(),
             issuer: self.issuer.into_inner(),
             client_id: self.client_id,
@@ -79,6 +82,29 @@ impl CompanyTable {
             name_claim: self.name_claim.unwrap_or_else(|| "preferred_username".to_owned()),
             groups_claim: self.groups_claim.unwrap_or_else(|| "groups".to_owned()),
         })
+    }
+
+    fn allowed(&self, source: &Source) -> Result<CompanyAllow> {
+        let forms = r#"write allow = { domains = ["example.com"], groups = ["staff"] } or, for anyone whom the provider knows, allow = "everyone""#;
+        let Some(setting) = &self.allow else {
+            let problem = format!("[server.login.company] must say who may log in; {forms}");
+            return Err(source.error(self.issuer.span(), problem));
+        };
+        let list = list_or_everyone::<CompanyAllowList>(source, setting, forms)?;
+        let Some(list) = list else { return Ok(CompanyAllow::Everyone) };
+        let is_domain =
+            |it: &String| !it.starts_with('.') && !it.contains('*') && url::Host::parse(it).is_ok();
+        let problem = match list.domains.iter().find(|it| !is_domain(it)) {
+            Some(other) => format!(
+                "{} is no domain; list each one whole, as it follows the @ of an address",
+                text::quoted(other, MAX_NAME_CHARS)
+            ),
+            None if list.domains.is_empty() && list.groups.is_empty() => {
+                format!("`allow` names nobody; {forms}")
+            }
+            None => return Ok(CompanyAllow::Listed(list)),
+        };
+        Err(source.error(setting.span(), problem))
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sayso_gateway::{Api, ScopeConfig, Secret, check_name};
 use sayso_protocol::{Identifier, InvalidScope, Scope};
-use sayso_server::ResourceSettings;
+use sayso_server::{Allow, AllowList, ResourceSettings};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use super::source::Source;
@@ -22,6 +23,7 @@ pub struct ResourceTable {
     name: Option<Spanned<String>>,
     introspection_secret: Option<Spanned<Secret>>,
     ledger: Option<String>,
+    allow: Option<Spanned<toml::Value>>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
 }
@@ -49,6 +51,7 @@ impl ResourceTable {
             scopes,
             descriptions: descriptions.collect(),
             introspection_secret: introspection_secret.transpose()?,
+            allow: allowed(source, self.allow.as_ref(), Allow::FirstOnlyIfShared)?,
         })
     }
 }
@@ -60,9 +63,10 @@ pub fn union<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Scope, I
 /// What the server knows of an API behind the gateway.
 pub fn settings_of(
     api: &Api,
-    _allow: Option<&Spanned<toml::Value>>,
-    _source: &Source,
+    allow: Option<&Spanned<toml::Value>>,
+    source: &Source,
 ) -> Result<ResourceSettings> {
+    let unset = if api.has_shared_account() { Allow::FirstOnly } else { Allow::Everyone };
     Ok(ResourceSettings {
         id: api.resource().clone(),
         name: Some(api.name().to_owned()),
@@ -70,5 +74,34 @@ pub fn settings_of(
         descriptions: [].into(),
         introspection_secret: None,
         ledger: GATEWAY_LEDGER.to_owned(),
+        allow: allowed(source, allow, unset)?,
     })
+}
+
+fn allowed(source: &Source, setting: Option<&Spanned<toml::Value>>, unset: Allow) -> Result<Allow> {
+    let Some(setting) = setting else { return Ok(unset) };
+    let forms = r#"write allow = { users = ["alice"], groups = ["staff"] } or allow = "everyone""#;
+    match list_or_everyone::<AllowList>(source, setting, forms)? {
+        None => Ok(Allow::Everyone),
+        Some(list) if list.is_empty() => {
+            Err(source.error(setting.span(), format!("`allow` names nobody; {forms}")))
+        }
+        Some(list) => Ok(Allow::Listed(list)),
+    }
+}
+
+/// The table of an `allow`, or `None` for everyone. `forms` says how to write one.
+pub(super) fn list_or_everyone<T: DeserializeOwned>(
+    source: &Source,
+    setting: &Spanned<toml::Value>,
+    forms: &str,
+) -> Result<Option<T>> {
+    let refuse = |problem: &str| source.error(setting.span(), format!("{problem}; {forms}"));
+    match setting.get_ref() {
+        toml::Value::String(word) if word == "everyone" => Ok(None),
+        table @ toml::Value::Table(_) => T::deserialize(table.clone())
+            .map(Some)
+            .map_err(|error| refuse(&format!("in `allow`, {}", error.message()))),
+        _ => Err(refuse(r#"`allow` is a table or "everyone""#)),
+    }
 }

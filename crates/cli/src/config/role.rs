@@ -43,6 +43,12 @@ pub(super) fn check(source: &Source, file: &File) -> Result<()> {
     let of_server = of_server.or(file.server.as_ref().map(Spanned::span));
     let of_gateway =
         file.api.first().map(Spanned::span).or(file.gateway.as_ref().map(Spanned::span));
+    let allow = file.api.iter().find_map(|api| api.get_ref().allow.as_ref());
+    if let (Role::Gateway, Some(allow)) = (file.role, allow) {
+        let problem = "the server decides who may connect; move `allow` to this API's \
+                       [[resource]] in the server's file";
+        return Err(source.error(allow.span(), problem));
+    }
     let (span, problem) = match (file.role, of_server, of_gateway) {
         (Role::Gateway, Some(span), _) => (
             span,

@@ -120,6 +120,11 @@ impl Transaction {
         self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", &[key.to_param()?]).await.map(drop)
     }
 
+    pub async fn lock_shared(&mut self, name: &str) -> Result<()> {
+        let (query, key) = ("SELECT 1 FROM pg_advisory_xact_lock_shared($1)", lock_key(name));
+        self.run(query, &[key.to_param()?]).await.map(drop)
+    }
+
     pub async fn commit(mut self, has_events: bool) -> Result<()> {
         self.run_script(if has_events { listen::NOTIFY_AND_COMMIT } else { "COMMIT" }).await?;
         self.0.give_back();
@@ -134,7 +139,12 @@ fn lock_key(name: &str) -> i64 {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Postgres(describe(&error))
+        match error.code() {
+            Some(&SqlState::T_R_DEADLOCK_DETECTED | &SqlState::T_R_SERIALIZATION_FAILURE) => {
+                Self::Conflict(describe(&error))
+            }
+            _ => Self::Postgres(describe(&error)),
+        }
     }
 }
 

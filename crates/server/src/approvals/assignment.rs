@@ -2,9 +2,10 @@
 
 use std::slice;
 
-use sayso_db::Sql;
+use sayso_db::{Sql, Tx};
+use sayso_protocol::Scope;
 
-use super::{Approval, Kind, Request};
+use super::{Approval, Kind, Request, quota};
 use crate::error::{Error, Result};
 use crate::party::Party;
 use crate::policy::{Action, Outcome, Question, Requester, Verdict};
@@ -20,32 +21,34 @@ pub enum Role {
 /// Asks the policy, and assigns the approval as it says.
 pub(super) async fn review(
     server: &Server,
-    sql: &mut Sql,
+    tx: &mut Tx,
     approval: &mut Approval,
 ) -> Result<Verdict> {
-    let mut verdict = ask_policy(server, sql, approval).await?;
+    let mut verdict = ask_policy(server, tx, approval).await?;
     approval.rule.clone_from(&verdict.rule);
     let other = match &verdict.outcome {
         Outcome::Refuse | Outcome::Ask => return Ok(verdict),
         Outcome::Approve => {
-            if needs_principal(server, sql, approval).await? {
+            if needs_principal(server, tx, approval).await?
+                || !quota::take(server, tx, approval).await?
+            {
                 verdict.outcome = Outcome::Ask;
             }
             return Ok(verdict);
         }
         Outcome::AskProgram(name) => Party::Program(name.clone()),
         Outcome::AskGroup(name) => Party::Group(name.clone()),
-        Outcome::AskPerson(name) => match people::named(sql, name).await? {
+        Outcome::AskPerson(name) => match people::named(tx, name).await? {
             Some(person) if person.disabled_at.is_none() => Party::Person(person.sub),
             _ => return Ok(Verdict::failed(verdict.rule, format!("there is no user `{name}`"))),
         },
     };
     if let Party::Group(name) = &other
-        && people_for(sql, &other, &approval.principal).await?.is_empty()
+        && people_for(tx, &other, &approval.principal).await?.is_empty()
     {
         return Ok(Verdict::failed(verdict.rule, format!("nobody else is in the group `{name}`")));
     }
-    if other != approval.assignee && needs_principal(server, sql, approval).await? {
+    if other != approval.assignee && needs_principal(server, tx, approval).await? {
         approval.next_assignee = Some(other);
     } else {
         approval.assignee = other;
@@ -53,17 +56,43 @@ pub(super) async fn review(
     Ok(verdict)
 }
 
+/// The `forbid` that would refuse this request if it were made today.
+pub async fn forbidding_rule(
+    server: &Server,
+    sql: &mut Sql,
+    approval: &Approval,
+) -> Result<Option<String>> {
+    if !server.policy.can_forbid() {
+        return Ok(None);
+    }
+    match ask_policy(server, sql, approval).await {
+        Ok(Verdict { outcome: Outcome::Refuse, rule, problem: None }) => Ok(rule),
+        // A refusal here is of a type that is no longer configured.
+        Ok(_) | Err(Error::Refused(..)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Result<Verdict> {
     let Request { client_name, scope, descriptions, instances, kind, .. } = &approval.request;
-    let is_bare_consent = matches!(kind, Kind::Consent(_)) && instances.is_empty();
-    if server.policy.is_empty() || is_bare_consent {
+    if server.policy.is_empty() {
         return Ok(server.policy.review(&Requester::default(), &[]));
+    }
+    let principal = Some(approval.principal.as_str());
+    let requester = Requester::find(sql, &approval.client_id, client_name, principal).await?;
+    for place in approval.places().iter().filter(|_| server.policy.can_forbid()) {
+        let Some(resource) = server.resources.find(place.as_str()) else { continue };
+        if let Some(refusal) = server.policy.on_connection(&requester, resource.id(), sql.now()) {
+            return Ok(refusal);
+        }
     }
     let (actions, bounds): (&[Action], _) = match kind {
         Kind::Step(step) if step.is_beyond_budget => {
             (&[Action::Step, Action::Work], &instances[..])
         }
         Kind::Step(_) => (&[Action::Step], instances),
+        Kind::Consent(_) if instances.is_empty() && *scope == Scope::minimal() => (&[], instances),
+        Kind::Consent(_) if instances.is_empty() => (&[Action::Connect], instances),
         Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (&[Action::Work], instances),
         Kind::Guardrail(proposed) => (&[Action::Guardrail], slice::from_ref(&proposed.guardrail)),
     };
@@ -71,16 +100,17 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
     let mut risks = vec![approval.risk()];
     risks.extend(descriptions.values().map(|it| it.risk).find(Option::is_none));
     risks.dedup();
+    // As the configuration spells it, which is how rules name it.
+    let resource = server.policy_resources.iter().find(|it| **it == approval.resource);
+    let resource = resource.unwrap_or(&approval.resource);
     let mut questions = Vec::new();
     for &action in actions {
         for &risk in &risks {
-            let question = Question::new(action, &approval.resource, server.now());
+            let question = Question::new(action, resource, server.now());
             let question = question.for_scope(scope, risk);
             questions.extend(question.about(&server.types, &server.policy_resources, bounds)?);
         }
     }
-    let principal = Some(approval.principal.as_str());
-    let requester = Requester::find(sql, &approval.client_id, client_name, principal).await?;
     Ok(server.policy.review(&requester, &questions))
 }
 

@@ -1,7 +1,7 @@
 //! The instances and guardrails in an approval, in plain words.
 
 use jiff::tz::TimeZone;
-use sayso_bounds::Description;
+use sayso_bounds::{Description, Row, Sum};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -13,6 +13,9 @@ use crate::{Server, pages, works};
 #[derive(Default, Serialize)]
 pub struct Bounds {
     pub instances: Vec<Description>,
+    /// What the totals and rates of several works add up to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub together: Vec<Row>,
     pub guardrail: Option<Description>,
     pub replaced: Option<Description>,
     /// The other resources that an approval connects the agent to.
@@ -23,9 +26,11 @@ impl Bounds {
     /// Fails for a type that is no longer configured: what cannot be shown cannot be approved.
     pub fn of(server: &Server, approval: &Approval, zone: &TimeZone) -> Result<Self> {
         let (mut bounds, now) = (Self::default(), server.now());
-        for json in &approval.request.instances {
-            let instance = server.types.instance(json)?;
-            bounds.instances.push(works::describe_new(server, &instance, zone));
+        let instances = approval.request.instances.iter().map(|json| server.types.instance(json));
+        let instances = instances.collect::<Result<Vec<_>, _>>()?;
+        bounds.together = Sum::of(&instances).describe();
+        for instance in &instances {
+            bounds.instances.push(works::describe_new(server, instance, zone));
             let others = instance.locations().unwrap_or_default().iter();
             let others = others.filter(|it| **it != approval.resource && approval.sub.is_some());
             bounds.also_connects.extend(others.map(pages::address));

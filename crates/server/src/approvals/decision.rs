@@ -38,6 +38,8 @@ pub async fn decide(
     decider: &Decider<'_>,
     approved: bool,
 ) -> Result<bool> {
+    let approver = if let Party::Person(sub) = decider.party { Some(sub.as_str()) } else { None };
+    approval.lock(tx, approver).await?;
     if let (true, Some(next)) = (approved, &approval.next_assignee) {
         return pass(server, tx, approval, decider, next, evidence::ENDORSED).await.map(|_| false);
     }

@@ -10,9 +10,9 @@ use sayso_db::Tx;
 use sayso_protocol::{ErrorCode, secret};
 
 use super::{Approval, Handle, State, store};
-use crate::Server;
 use crate::clients::Client;
 use crate::error::{Error, Result, Waiting, invalid_grant};
+use crate::{Server, locks};
 
 /// A request that comes later than this after its approval ran out is a new one, not a poll.
 const LAST_POLL: Duration = Duration::from_secs(60);
@@ -26,6 +26,7 @@ pub struct Interaction<'a> {
 }
 
 /// The assertion of a JWT bearer grant. It is good for one request, however often that is sent.
+#[derive(Clone)]
 pub struct GrantAssertion {
     pub jti: String,
     pub expires_at: Timestamp,
@@ -92,6 +93,7 @@ impl<'a> Interaction<'a> {
         }
 
         let mut tx = server.db.write().await?;
+        locks::client_for(&mut tx, &approval.client_id, &[&approval.principal]).await?;
         let is_granted = store::consume(&mut tx, &approval.id).await?;
         store::release_handle(&mut tx, &approval.id).await?;
         let is_poll = waiting_on.is_some()
@@ -138,7 +140,7 @@ impl<'a> Interaction<'a> {
     }
 
     async fn submit(&self, server: &Server, mut tx: Tx, new: Approval) -> Result<(Tx, Approval)> {
-        tx.lock(&new.principal).await?;
+        new.lock(&mut tx, None).await?;
         // The same request may have got here first.
         let twin = store::by_handle(&mut tx, &self.fingerprint, &self.client.id).await?;
         let is_new = twin.is_none();

@@ -15,13 +15,14 @@ mod evidence;
 mod interaction;
 mod page;
 mod prompt;
+mod quota;
 mod request;
 mod store;
 mod submit;
 mod view;
 mod withdraw;
 
-pub use assignment::{Role, people_for};
+pub use assignment::{Role, forbidding_rule, people_for};
 pub use bounds::Bounds;
 pub use decision::{Decider, decide, pass};
 pub use evidence::{PASSED, is_decision};
@@ -29,22 +30,24 @@ pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
 pub use page::{answer, show};
 pub use request::{Kind, Request, Step};
+use sayso_db::Tx;
 use sayso_protocol::Identifier;
 use sayso_protocol::descriptions::Risk;
 use serde::{Deserialize, Serialize};
 pub use store::{
-    TOPIC, attach_code, attach_connection, by_handle, by_id, consume, pending_for, release_handle,
+    TOPIC, attach_code, attach_connection, by_handle, by_id, consume, open_for, pending_for,
+    release_handle,
 };
 pub use submit::{Handle, principal_for, submit};
 pub use withdraw::{
     close_for_client, close_for_client_itself, close_for_connection, close_for_instance,
-    close_for_principal, close_works_at, take_back,
+    close_for_principal, close_for_work, close_one, close_works_at, take_back,
 };
 
 use crate::clients::Client;
 use crate::error::{Error, Result};
 use crate::party::Party;
-use crate::{Server, routes};
+use crate::{Server, locks, routes};
 
 pub const DISCONNECTED: &str = "the agent was disconnected, or its work has ended";
 
@@ -124,6 +127,32 @@ impl Approval {
     /// `None` if the operator keeps it from agents.
     pub fn url_for_agent(&self, server: &Server) -> Option<String> {
         (!server.courier.settings.hide_approval_url).then(|| self.url(server))
+    }
+
+    /// Every resource at which it would give a token.
+    pub fn places(&self) -> Vec<Identifier> {
+        let mut places = vec![self.resource.clone()];
+        match self.request.kind {
+            Kind::Guardrail(_) => return Vec::new(),
+            Kind::Step(_) => return places,
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => {}
+        }
+        let lists = self.request.instances.iter().filter_map(|it| it.get("locations")?.as_array());
+        for location in lists.flatten().filter_map(|it| it.as_str()?.parse().ok()) {
+            if !places.contains(&location) {
+                places.push(location);
+            }
+        }
+        places
+    }
+
+    /// Takes the locks that deciding it needs, and that of a person who decides for another.
+    pub async fn lock(&self, tx: &mut Tx, approver: Option<&str>) -> Result<()> {
+        let subs = [&self.principal, approver.unwrap_or(&self.principal)];
+        match &self.request.kind {
+            Kind::Guardrail(proposed) => proposed.reach.lock(tx, &self.client_id, &subs).await,
+            _ => locks::client_for(tx, &self.client_id, &subs).await,
+        }
     }
 
     pub fn risk(&self) -> Option<Risk> {

@@ -4,7 +4,9 @@ use axum::Extension;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
 use http::{HeaderMap, StatusCode};
+use sayso_db::Tx;
 use sayso_net::Peer;
+use sayso_protocol::ending::EndReason;
 
 use super::assignment::Role;
 use super::decision::{self, Decider};
@@ -17,7 +19,7 @@ use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::party::Party;
 use crate::people::Refusal;
-use crate::{Server, Shared, consent, routes};
+use crate::{Server, Shared, consent, retry, routes, works};
 
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
     let visit = open(&server, &id, &headers).await?;
@@ -46,8 +48,8 @@ pub async fn answer(
                 .confirm_at_company(&server, peer, &approval.page(), &headers, &form)
                 .await;
         }
-        (Some("withdraw"), _) => return take_back(&server, &visit).await,
-        (Some("continue"), _) => return go_on(&server, &visit).await,
+        (Some("withdraw"), _) => return retry::on_conflict(|| take_back(&server, &visit)).await,
+        (Some("continue"), _) => return retry::on_conflict(|| go_on(&server, &visit)).await,
         _ => return Err(invalid_request("`decision` must be approve or deny").into()),
     };
     let mut proof = session.proof(&approval.page(), server.now());
@@ -71,33 +73,49 @@ pub async fn answer(
         let page = ApprovalPage::new(&server, &visit, None).await?.offering(offer);
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     }
-    let mut tx = session.write(&server).await?;
-    let is_settled = decision::decide(&server, &mut tx, approval, &decider, approved).await?;
+    retry::on_conflict(|| decide(&server, &visit, &decider, approved)).await
+}
+
+async fn decide(server: &Server, visit: &Visit, decider: &Decider<'_>, approved: bool) -> Page {
+    let (approval, mut tx) = (&visit.approval, write(server, visit).await?);
+    let is_settled = decision::decide(server, &mut tx, approval, decider, approved).await?;
     // Only the principal's browser belongs to the client's flow.
     let next = match (&approval.request.kind, is_settled && visit.is_own()) {
         (Kind::Consent(consent), true) => {
-            consent::conclude(&server, &mut tx, approval, consent, approved).await?
+            consent::conclude(server, &mut tx, approval, consent, approved).await?
         }
         (Kind::Work { return_to: Some(client) }, true) => client.to_string(),
-        _ => approval.url(&server),
+        _ => approval.url(server),
     };
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())
 }
 
-/// Once the agent has collected a work, the person goes on to where works are withdrawn.
+/// A transaction with the approval's locks, for as long as the visitor is logged in.
+async fn write(server: &Server, visit: &Visit) -> Result<Tx, PageError> {
+    let mut tx = server.db.write().await?;
+    visit.approval.lock(&mut tx, Some(&visit.session.person.sub)).await?;
+    visit.session.lock(&mut tx).await?;
+    Ok(tx)
+}
+
+/// Withdraws the approval or, if the agent has collected it meanwhile, the works that it made.
 async fn take_back(server: &Server, visit: &Visit) -> Page {
     let Visit { session, approval, .. } = visit;
-    let mut tx = session.write(server).await?;
-    if visit.can_take_back() && withdraw::take_back(&mut tx, &approval.id).await? {
-        let by = Party::Person(session.person.sub.clone());
-        let summary = audit::summary_of(&mut tx, &approval.id).await?;
-        let entry = Entry::ending(&tx, "work.withdrawn", &by, &approval.id).saying(summary);
-        entry.about(Some(&approval.principal), Some(&approval.client_id)).record(&mut tx).await?;
+    if visit.may_withdraw() {
+        let (mut tx, by) = (write(server, visit).await?, Party::Person(session.person.sub.clone()));
+        if withdraw::take_back(&mut tx, &approval.id).await? {
+            let summary = audit::summary_of(&mut tx, &approval.id).await?;
+            let entry = Entry::ending(&tx, "work.withdrawn", &by, &approval.id).saying(summary);
+            let entry = entry.about(Some(&approval.principal), Some(&approval.client_id));
+            entry.record(&mut tx).await?;
+        }
+        for work in works::open_works_from(&mut tx, &approval.id).await? {
+            works::end(&mut tx, &work, EndReason::Withdrawn, &by).await?;
+        }
         tx.commit().await?;
-        return Ok(Redirect::to(&approval.url(server)).into_response());
     }
-    Ok(Redirect::to(&server.issuer.join("/#works")).into_response())
+    Ok(Redirect::to(&approval.url(server)).into_response())
 }
 
 /// Takes the principal back to the client, once somebody else has decided.
@@ -107,7 +125,7 @@ async fn go_on(server: &Server, visit: &Visit) -> Page {
         return Ok(Redirect::to(&approval.url(server)).into_response());
     };
     let (mut tx, approved) =
-        (visit.session.write(server).await?, approval.state == super::State::Approved);
+        (write(server, visit).await?, approval.state == super::State::Approved);
     let next = consent::conclude(server, &mut tx, approval, consent, approved).await?;
     tx.commit().await?;
     Ok(Redirect::to(&next).into_response())

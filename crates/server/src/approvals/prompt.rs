@@ -12,7 +12,8 @@ const RETRY_WHEN_FULL: Duration = Duration::from_secs(10);
 const RETRY_WHEN_IGNORED: Duration = Duration::from_secs(600);
 const IGNORED_WINDOW: Duration = Duration::from_secs(3600);
 
-/// Refuses a request that was just denied, or that would be one too many.
+/// Refuses a request that was just denied, or that would be one too many. The caller has locked
+/// the principal.
 pub(super) async fn admit(
     server: &Server,
     tx: &mut Tx,
@@ -20,7 +21,6 @@ pub(super) async fn admit(
     fingerprint: &str,
 ) -> Result<()> {
     let now = server.now();
-    tx.lock(&approval.principal).await?;
     let denied = "SELECT id FROM approvals
                   WHERE state = 'denied' AND fingerprint = $1 AND decided_at > $2 LIMIT 1";
     let since = now - server.lifetimes.denial.get();

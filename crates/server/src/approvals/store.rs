@@ -70,7 +70,15 @@ pub async fn pending_for(sql: &mut Sql, sub: &str) -> Result<Vec<Approval>> {
     Ok(sql.all(query, &[&sql.now(), &sub]).await?)
 }
 
-/// What this client has asked in this person's name, and could still collect.
+/// What has been asked in this person's name, and could still be collected.
+pub async fn open_for(sql: &mut Sql, principal: &str) -> Result<Vec<Approval>> {
+    let query = select!(
+        "state IN ('pending', 'approved') AND expires_at > $1 AND principal = $2 ORDER BY id"
+    );
+    Ok(sql.all(query, &[&sql.now(), &principal]).await?)
+}
+
+/// The same from one client, as it acts for them.
 pub(super) async fn open_between(
     sql: &mut Sql,
     client_id: &str,
@@ -97,8 +105,9 @@ pub(super) async fn insert(
     tx.execute(
         "INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee, next_assignee,
              rule, approver, connection_id, resource, fingerprint, request, state, created_at,
-             decided_at, expires_at, instance_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
+             decided_at, expires_at, instance_id, policy_works)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
+             $19)",
         &[
             &approval.id,
             &handle.map(|it| secret::hash(it.secret)),
@@ -118,6 +127,7 @@ pub(super) async fn insert(
             &approver.as_ref().map(|_| now),
             &approval.expires_at,
             &instance_id,
+            &if approver.is_some() { approval.new_works() } else { 0 },
         ],
     )
     .await?;

@@ -7,11 +7,12 @@ use sayso_protocol::Identifier;
 
 use super::decision::Decider;
 use super::{Approval, Kind, State, assignment, decision, evidence, prompt, store};
+use crate::admission::{self, Candidate};
 use crate::clients::Client;
-use crate::error::{Error, Result, invalid_request, invalid_scope};
+use crate::error::{Error, Result, access_denied, invalid_request, invalid_scope};
 use crate::party::Party;
 use crate::policy::{Outcome, Verdict};
-use crate::{Server, attempts, clients, connections, notifications};
+use crate::{Server, attempts, clients, connections, locks, notifications};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(3600);
 
@@ -33,11 +34,11 @@ pub async fn principal_for(
 ) -> Result<(String, Option<String>)> {
     match (sub, &client.owner) {
         (Some(sub), _) => {
-            tx.lock(sub).await?;
+            locks::client_for(tx, &client.id, &[sub]).await?;
             Ok((sub.to_owned(), Some(connections::require(tx, sub, &client.id, resource).await?)))
         }
         (None, Some(owner)) => {
-            tx.lock(owner).await?;
+            locks::client_for(tx, &client.id, &[owner]).await?;
             clients::current_run(tx, &client.id).await?;
             Ok((owner.clone(), None))
         }
@@ -53,6 +54,13 @@ pub async fn submit(
     mut approval: Approval,
     handle: Option<Handle<'_>>,
 ) -> Result<(Tx, Approval)> {
+    approval.lock(&mut tx, None).await?;
+    clients::require_present(&mut tx, &approval.client_id).await?;
+    for place in approval.places() {
+        let Some(resource) = server.resources.find(place.as_str()) else { continue };
+        let candidate = Candidate::acting_for(&approval.client_id, &approval.principal);
+        admission::require_allowed(server, &mut tx, candidate, &resource).await?;
+    }
     let Verdict { outcome, rule, problem } =
         assignment::review(server, &mut tx, &mut approval).await?;
     let policy = Party::Policy(rule.unwrap_or_default());
@@ -75,6 +83,9 @@ pub async fn submit(
             let why = "the server's policy refuses this request";
             return Err(match approval.request.kind {
                 Kind::Step(_) => Error::Denied(why),
+                Kind::Consent(_) if approval.request.instances.is_empty() => {
+                    access_denied(admission::FORBIDDEN)
+                }
                 // The schemas draft has this code for an instance that fails review.
                 _ => invalid_request(why),
             });

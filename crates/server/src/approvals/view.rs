@@ -3,17 +3,18 @@
 use askama::Template;
 use jiff::Timestamp;
 use sayso_protocol::descriptions::{self, Risk, ScopeDescription};
+use sayso_protocol::ending::EndReason;
 use sayso_protocol::text;
 use serde::Serialize;
 
 use super::assignment::Role;
 use super::{Approval, Bounds, Kind, State};
-use crate::Server;
 use crate::budgets::{self, Offer};
 use crate::error::Result;
 use crate::guardrails::Reach;
 use crate::pages::{self, Frame};
 use crate::people::{self, Session, Ways};
+use crate::{Server, works};
 
 /// A person at the page of an approval that they may see.
 pub(super) struct Visit {
@@ -28,10 +29,14 @@ impl Visit {
         self.approval.principal == self.session.person.sub
     }
 
-    /// Until the agent collects it, an approved work is no work yet, and has no page of its own.
-    pub fn can_take_back(&self) -> bool {
-        let Approval { request, state, .. } = &self.approval;
-        self.is_own() && *state == State::Approved && matches!(request.kind, Kind::Work { .. })
+    /// Works are withdrawn by the person in whose name they are, or by whoever approved them.
+    pub fn may_withdraw(&self) -> bool {
+        let Approval { request, approver, .. } = &self.approval;
+        let is_approver =
+            approver.as_ref().is_some_and(|it| it.is_person(&self.session.person.sub));
+        (self.is_own() || is_approver)
+            && !matches!(request.kind, Kind::Step(_))
+            && self.approval.new_works() > 0
     }
 
     /// Whether a client is still waiting for this browser, after another's decision.
@@ -63,6 +68,8 @@ pub(super) struct ApprovalPage<'a> {
     /// Who has decided or has yet to, when that is not the visitor alone.
     other_approver: Option<String>,
     offer: Option<Offer>,
+    /// How its works ended, once all of them have.
+    ending: Option<EndReason>,
 }
 
 /// A scope's description, in the best language that the resource offers.
@@ -117,11 +124,20 @@ impl<'a> ApprovalPage<'a> {
                 None => None,
             },
             offer: budgets::offer_with(server, approval, &session.person).await?,
+            ending: match approval.request.kind {
+                Kind::Step(_) => None,
+                _ => works::ending_of_all_from(&mut sql, &approval.id).await?,
+            },
         })
     }
 
     pub fn offering(self, offer: Offer) -> Self {
         Self { offer: Some(offer), ..self }
+    }
+
+    fn can_withdraw(&self) -> bool {
+        let is_given = matches!(self.approval.state, State::Approved | State::Consumed);
+        is_given && self.ending.is_none() && self.visit.may_withdraw()
     }
 
     /// Only whoever decides can give a budget.
@@ -160,7 +176,10 @@ impl Approval {
         match (&self.request.kind, bounds.guardrail.as_ref().or(bounds.instances.first())) {
             (Kind::Step(step), _) => step.reason.clone(),
             (_, Some(first)) if bounds.instances.len() > 1 => {
-                format!("{}; and {} more", first.headline, bounds.instances.len() - 1)
+                let sums =
+                    bounds.together.iter().map(|row| format!("{}: {}. ", row.label, row.words));
+                let (sums, others) = (sums.collect::<String>(), bounds.instances.len() - 1);
+                format!("{sums}{}; and {others} more", first.headline)
             }
             (_, Some(only)) => only.headline.clone(),
             (_, None) => "Connect to your account".to_owned(),

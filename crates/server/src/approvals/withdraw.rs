@@ -3,8 +3,8 @@
 use sayso_db::{Event, Tx};
 use sayso_protocol::Identifier;
 
+use super::Kind;
 use super::store::{self, TOPIC};
-use super::{Approval, Kind};
 use crate::error::Result;
 use crate::party::Party;
 
@@ -17,6 +17,14 @@ macro_rules! withdraw {
             " RETURNING id, principal, assignee"
         )
     };
+}
+
+/// The steps inside a work or any of its tasks, found without going through the tasks.
+pub async fn close_for_work(tx: &mut Tx, work_id: &str) -> Result<()> {
+    let update = withdraw!(
+        "(SELECT work_id FROM instances WHERE instances.id = approvals.instance_id) = $1"
+    );
+    close(tx, update, work_id).await.map(drop)
 }
 
 /// The steps inside an instance, or inside any below it.
@@ -46,14 +54,17 @@ pub async fn close_works_at(
     sub: &str,
     resource: &Identifier,
 ) -> Result<()> {
-    for Approval { id, request, .. } in store::open_between(tx, client_id, sub).await? {
-        let lists = request.instances.iter().filter_map(|it| it.get("locations")?.as_array());
-        let is_named = lists.flatten().filter_map(|it| it.as_str()).any(|it| resource.is(it));
-        if is_named && matches!(request.kind, Kind::Work { .. }) {
-            close(tx, withdraw!("id = $1"), &id).await?;
+    for approval in store::open_between(tx, client_id, sub).await? {
+        let is_work = matches!(approval.request.kind, Kind::Work { .. });
+        if is_work && approval.places().contains(resource) {
+            close_one(tx, &approval.id).await?;
         }
     }
     Ok(())
+}
+
+pub async fn close_one(tx: &mut Tx, id: &str) -> Result<()> {
+    close(tx, withdraw!("id = $1"), id).await.map(drop)
 }
 
 pub async fn close_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {

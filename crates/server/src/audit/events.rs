@@ -6,7 +6,7 @@ const OTHERS: [(&str, &[&str]); 11] = [
     ("agents", &["stopped"]),
     ("charge", &["settled"]),
     ("client", &["added", "removed", "stopped", "resumed", "delegate_added", "delegate_removed"]),
-    ("connection", &["approved", "denied", "ended"]),
+    ("connection", &["approved", "denied", "refused", "ended"]),
     ("grant", &["revoked"]),
     ("guardrail", &["added", "removed"]),
     ("key", &["rotated", "leaked", "master_changed"]),

@@ -10,7 +10,7 @@ use super::{Client, Credential, Registration, StoredCredential, redirect};
 use crate::audit::Entry;
 use crate::error::AdminError;
 use crate::party::Party;
-use crate::{approvals, connections, endings, guardrails, people, works};
+use crate::{approvals, client_connections, connections, endings, locks, people, retry, works};
 
 pub struct NewClient {
     /// A user name.
@@ -69,21 +69,25 @@ pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {
 
 /// Ends everything that the client holds. Its row stays, for the records that name it.
 pub async fn remove_client(db: &Db, id: &str) -> Result<(), AdminError> {
+    retry::on_conflict(|| try_remove(db, id)).await
+}
+
+async fn try_remove(db: &Db, id: &str) -> Result<(), AdminError> {
     let mut tx = db.write().await?;
+    locks::whole_client(&mut tx, id).await?;
     let now = tx.now();
     let remove = "UPDATE clients SET removed_at = $2, unused_until = NULL
                   WHERE id = $1 AND removed_at IS NULL";
     if tx.execute(remove, &[&id, &now]).await? == 0 {
         return Err(unknown(id));
     }
-    // These wait for a work that is being made, which is then seen below.
     approvals::close_for_client(&mut tx, id).await?;
-    guardrails::hold_still(&mut tx).await?;
     works::end_for_client(&mut tx, id).await?;
     let live = "SELECT id FROM connections WHERE client_id = $1 AND ended_at IS NULL";
     for connection in tx.all::<String>(live, &[&id]).await? {
         connections::end(&mut tx, &connection, &Party::Operator).await?;
     }
+    client_connections::forget(&mut tx, id).await?;
     endings::announce(&mut tx, id, None, EndReason::Revoked);
     let name = super::name_of(&mut tx, id).await?;
     change(&tx, "client.removed", id).saying(name).record(&mut tx).await?;

@@ -22,7 +22,8 @@ pub use self_registration::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, invalid_scope};
+use crate::approvals::DISCONNECTED;
+use crate::error::{Error, Result, invalid_scope};
 use crate::resources::Resource;
 
 pub struct Client {
@@ -109,6 +110,12 @@ pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
     let query = "SELECT id, owner, credential, registration FROM clients
                  WHERE id = $1 AND removed_at IS NULL";
     Ok(sql.optional(query, &[&id]).await?)
+}
+
+/// For a caller that holds the client's lock, and authenticated it before taking that.
+pub async fn require_present(sql: &mut Sql, id: &str) -> Result<()> {
+    let query = "SELECT id FROM clients WHERE id = $1 AND removed_at IS NULL";
+    sql.optional::<String>(query, &[&id]).await?.map(drop).ok_or(Error::Denied(DISCONNECTED))
 }
 
 /// Also for a client that has been removed.

@@ -17,12 +17,12 @@ use request::AuthorizationRequest;
 use sayso_db::Tx;
 use sayso_net::Peer;
 use sayso_protocol::descriptions::ScopeDescription;
-use sayso_protocol::secret;
+use sayso_protocol::{ErrorCode, secret};
 use serde::{Deserialize, Serialize};
 
 use crate::approvals::{self, Approval, Kind, Request};
 use crate::clients::{self, Client};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid_target};
 use crate::pages::{Page, PageError};
 use crate::params::Params;
 use crate::people::Session;
@@ -73,6 +73,8 @@ pub async fn authorize(
     };
     match begin(&server, &client, &session, request, callback.clone(), request_uri).await {
         Ok(approval) => Ok(Redirect::to(&approval.url(&server)).into_response()),
+        // The agent can do nothing about this, and the person must read whom to ask.
+        Err(error @ Error::Refused(ErrorCode::AccessDenied, _)) => Err(error.into()),
         Err(error) => refuse(error),
     }
 }
@@ -94,6 +96,7 @@ async fn begin(
     let (acts_for, standing) = (Some(sub.clone()), (sub.clone(), None));
     let approval = Approval::new(client, acts_for, standing, resource.id(), request, expires_at);
     let mut tx = server.db.write().await?;
+    approval.lock(&mut tx, None).await?;
     clients::keep(&mut tx, client).await?;
     if let Some(request_uri) = request_uri {
         pushed::use_up(&mut tx, request_uri).await?;
@@ -133,7 +136,9 @@ pub async fn conclude(
         return Ok(consent.callback.with_error(server, &Error::Denied("the request was denied")));
     }
     let Approval { id, principal, client_id, resource, .. } = approval;
-    let connection_id = connections::open(tx, principal, client_id, resource).await?;
+    let resource = server.resources.find(resource.as_str());
+    let resource = resource.ok_or_else(|| invalid_target("the resource is no longer served"))?;
+    let connection_id = connections::open(server, tx, principal, client_id, &resource).await?;
     let code = secret::generate();
     if !approvals::attach_code(tx, id, &code, &connection_id, server.now() + CODE_LIFETIME).await? {
         return Err(Error::Consumed);

@@ -46,6 +46,9 @@ impl AuthorizationRequest {
         let scope = client.direct_scope(params.scope()?, &resource)?;
         let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
         let proposals = applicant.review(server, &mut server.db.read(), &details).await?;
+        if let Subject::Person(_) = subject {
+            applicant.learn(server, &proposals).await?;
+        }
         let instances = proposals.iter().map(Proposal::to_json).collect();
         Ok(Self { resource, scope, code_challenge, key, instances })
     }

@@ -4,6 +4,7 @@ mod stream;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sayso_db::{Event, Json, Sql, ToValue, Tx};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
@@ -19,7 +20,19 @@ const MARGIN: Duration = Duration::from_secs(300);
 
 /// Ends every token that descends from `id`, and tells `resource`, or with `None` all of them.
 pub fn announce(tx: &mut Tx, id: &str, resource: Option<&Identifier>, reason: EndReason) {
-    let keep_until = tx.now() + MAX_ACCESS_LIFETIME + MARGIN;
+    let last_expiry = tx.now() + MAX_ACCESS_LIFETIME;
+    announce_until(tx, id, resource, reason, last_expiry);
+}
+
+/// The same, where no such token outlives `last_expiry`.
+pub fn announce_until(
+    tx: &mut Tx,
+    id: &str,
+    resource: Option<&Identifier>,
+    reason: EndReason,
+    last_expiry: Timestamp,
+) {
+    let keep_until = last_expiry + MARGIN;
     tx.announce(Event {
         topic: TOPIC,
         subject: id.to_owned(),

@@ -17,7 +17,7 @@ use super::TOPIC;
 use crate::clients::Presented;
 use crate::error::Result;
 use crate::params::Params;
-use crate::{Server, Shared, routes};
+use crate::{Server, Shared, admission, routes};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const PAGE: i64 = 1000;
@@ -27,6 +27,7 @@ const PROMPT_READ: Duration = Duration::from_secs(1);
 
 pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
     let resource = Presented::read(&headers, &params)?.resource(&server, routes::ENDINGS).await?;
+    admission::learn_anew(&server, &resource).await?;
     let stopping = server.shutdown.begun.clone().cancelled_owned();
     let follower = Follower {
         changes: server.db.subscribe(TOPIC, None),

@@ -5,9 +5,9 @@ use sayso_db::Db;
 use sayso_protocol::secret;
 
 use super::{New, Reach, Standing, store};
-use crate::GuardrailSettings;
 use crate::error::AdminError;
 use crate::party::Party;
+use crate::{GuardrailSettings, locks, retry};
 
 /// Adds an administrative guardrail. Returns its id, and how many works it ended.
 pub async fn add_guardrail(
@@ -17,7 +17,18 @@ pub async fn add_guardrail(
     guardrail: &Guardrail,
     replaces: Option<&str>,
 ) -> Result<(String, usize), AdminError> {
+    retry::on_conflict(|| try_add(db, types, settings, guardrail, replaces)).await
+}
+
+async fn try_add(
+    db: &Db,
+    types: &Types,
+    settings: &GuardrailSettings,
+    guardrail: &Guardrail,
+    replaces: Option<&str>,
+) -> Result<(String, usize), AdminError> {
     let mut tx = db.write().await?;
+    locks::all_works(&mut tx).await?;
     if let Some(id) = replaces {
         let old = store::find(&mut tx, id).await?.ok_or_else(|| unknown(id))?;
         let same_type = old.guardrail.get("type") == guardrail.to_json().get("type");

@@ -5,12 +5,14 @@ mod page;
 mod propose;
 mod store;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub use manage::{add_guardrail, list_guardrails, remove_guardrail};
 pub use page::{limit_form, remove, set_limit};
 pub use propose::{Proposed, adopt, propose};
-use sayso_bounds::{Guardrail, Instance, Invalid, Types};
+use sayso_bounds::{Guardrail, Instance, Invalid, Sum, Types};
 use sayso_db::{Sql, Tx};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,7 +21,7 @@ pub use store::of_person;
 use crate::audit::Entry;
 use crate::error::{Error, Result, invalid_request};
 use crate::party::Party;
-use crate::{GuardrailSettings, Server, works};
+use crate::{GuardrailSettings, Server, locks, works};
 
 /// Whose instances a guardrail bounds.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,15 @@ pub enum Reach {
 }
 
 impl Reach {
+    /// Locks the works that a client's proposal would bound, and `subs`, which has its person.
+    pub(crate) async fn lock(&self, tx: &mut Tx, proposer: &str, subs: &[&str]) -> Result<()> {
+        match self {
+            Self::Everyone => locks::all_works(tx).await,
+            Self::Client(client_id) => locks::works_of_client(tx, client_id, subs).await,
+            Self::Person(_) => locks::client_for(tx, proposer, subs).await,
+        }
+    }
+
     /// The person and the client that it names.
     fn parties(&self) -> (Option<&str>, Option<&str>) {
         match self {
@@ -99,6 +110,27 @@ pub async fn check(
     Ok(())
 }
 
+/// Refuses the works of one request if together they exceed a guardrail.
+pub async fn check_sum(
+    server: &Server,
+    sql: &mut Sql,
+    instances: &[&Instance],
+    client_id: &str,
+    person: Option<&str>,
+) -> Result<()> {
+    if instances.len() < 2 {
+        return Ok(());
+    }
+    let sum = Sum::of(instances.iter().copied());
+    for type_id in BTreeSet::from_iter(instances.iter().map(|it| it.schema_type().id())) {
+        for standing in store::in_effect(sql, type_id, Some(client_id), person).await? {
+            let fits = sum.within_guardrail(&standing.read(&server.types)?);
+            fits.map_err(|why| standing.exceeded(&why))?;
+        }
+    }
+    Ok(())
+}
+
 /// The guardrails that [`check`] would apply.
 pub async fn over(
     server: &Server,
@@ -109,11 +141,6 @@ pub async fn over(
 ) -> Result<Vec<Guardrail>> {
     let standing = store::in_effect(sql, instance.schema_type().id(), Some(client_id), person);
     standing.await?.iter().map(|it| it.read(&server.types)).collect()
-}
-
-/// Keeps a work that is being approved from slipping past a guardrail that is being added.
-pub async fn hold_still(tx: &mut Tx) -> Result<()> {
-    Ok(tx.lock("guardrails").await?)
 }
 
 /// A guardrail about to take effect.
@@ -127,14 +154,13 @@ struct New<'a> {
 }
 
 impl New<'_> {
-    /// Returns how many instances it ended.
+    /// Returns how many instances it ended. The caller has locked the works in its reach.
     async fn take_effect(
         &self,
         tx: &mut Tx,
         types: &Types,
         settings: &GuardrailSettings,
     ) -> Result<usize> {
-        hold_still(tx).await?;
         self.check(tx, types).await?;
         if let Some(old) = self.replaces
             && !store::end(tx, old, Some(&self.id)).await?

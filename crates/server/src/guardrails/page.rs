@@ -16,7 +16,7 @@ use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::party::Party;
 use crate::people::Session;
-use crate::{Server, Shared, routes};
+use crate::{Server, Shared, retry, routes};
 
 /// Every review reads them all.
 const MAX_OWN: usize = 50;
@@ -46,11 +46,14 @@ pub async fn limit_form(State(server): Shared, headers: HeaderMap, uri: Uri) -> 
 pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let form = form?;
     let session = pages::sender_of(&server, &headers, &form).await?;
-    let mut page = LimitPage::new(&server, &session, &form).await?;
-    page.fields.submit(&form);
-    let (mut tx, sub) = (session.write(&server).await?, &session.person.sub);
-    super::hold_still(&mut tx).await?;
-    let Some(guardrail) = page.judge(&server, &mut tx, sub).await? else {
+    retry::on_conflict(|| save(&server, &session, &form)).await
+}
+
+async fn save(server: &Server, session: &Session, form: &Params) -> Page {
+    let mut page = LimitPage::new(server, session, form).await?;
+    page.fields.submit(form);
+    let (mut tx, sub) = (session.write(server).await?, &session.person.sub);
+    let Some(guardrail) = page.judge(server, &mut tx, sub).await? else {
         page.problem.get_or_insert_with(|| "Nothing was saved. See the marked fields.".to_owned());
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     };

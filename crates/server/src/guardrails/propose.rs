@@ -7,7 +7,7 @@ use axum::extract::State;
 use http::HeaderMap;
 use sayso_bounds::Guardrail;
 use sayso_db::{Sql, Tx};
-use sayso_protocol::secret;
+use sayso_protocol::{Identifier, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ use crate::params::Params;
 use crate::party::Party;
 use crate::policy::{Action, Outcome, Question, Requester, Verdict};
 use crate::settings::SelfLimits;
-use crate::{Server, Shared, attempts, routes, tokens, works};
+use crate::{Server, Shared, attempts, retry, routes, tokens, works};
 
 const RATE_WINDOW: Duration = Duration::from_secs(3600);
 
@@ -81,10 +81,27 @@ pub async fn propose(
     }
 
     let guardrail = server.types.guardrail(&written)?;
-    let reach = reach(&client, &params, sub.as_deref())?;
+    let through = (sub.as_deref(), &resource);
+    retry::on_conflict(|| judge(&server, &client, &params, &interaction, &guardrail, through)).await
+}
+
+/// `through` is the person and the resource of `subject_token`.
+async fn judge(
+    server: &Server,
+    client: &AuthenticatedClient,
+    params: &Params,
+    interaction: &Interaction<'_>,
+    guardrail: &Guardrail,
+    through: (Option<&str>, &Identifier),
+) -> Result<Json<Value>> {
+    let (sub, resource) = through;
+    let reach = reach(client, params, sub)?;
+    // A client's own limit is its owner's to decide, whoever it happens to be acting for.
+    let sub = sub.filter(|_| matches!(reach, Reach::Person(_)));
     let mut tx = server.db.write().await?;
-    let peers = peers(&mut tx, &client, &guardrail, &reach).await?;
-    let replaces = params.get("replaces").map(|id| replaced(&server, &peers, id, &guardrail));
+    reach.lock(&mut tx, &client.id, sub.or(client.owner.as_deref()).as_slice()).await?;
+    let peers = peers(&mut tx, client, guardrail, &reach).await?;
+    let replaces = params.get("replaces").map(|id| replaced(server, &peers, id, guardrail));
     let replaces = replaces.transpose()?;
     if replaces.is_none() && peers.len() >= MAX_STANDING {
         let limit = format!("{MAX_STANDING} such guardrails are in effect; name one in `replaces`");
@@ -92,7 +109,7 @@ pub async fn propose(
     }
     let new = New {
         id: secret::id(),
-        guardrail: &guardrail,
+        guardrail,
         reach: &reach,
         proposer: Some(&client.id),
         approver: &Party::Client(client.id.clone()),
@@ -105,7 +122,7 @@ pub async fn propose(
             return Err(invalid_request("this server does not let a client limit itself"));
         }
         (Reach::Client(_), SelfLimits::Accept)
-            if !is_relaxing && !has_rule(&server, &mut tx, &client, &guardrail).await? =>
+            if !is_relaxing && !has_rule(server, &mut tx, client, guardrail).await? =>
         {
             new.take_effect(&mut tx, &server.types, &server.guardrails).await?;
             tx.commit().await?;
@@ -114,14 +131,19 @@ pub async fn propose(
         _ => {}
     }
 
-    // A client's own limit is its owner's to decide, whoever it happens to be acting for.
-    let sub = sub.filter(|_| matches!(reach, Reach::Person(_)));
-    let standing = approvals::principal_for(&mut tx, &client, sub.as_deref(), &resource).await?;
+    let standing = approvals::principal_for(&mut tx, client, sub, resource).await?;
     let kind = Kind::Guardrail(Proposed { guardrail: guardrail.to_json(), reach, replaces });
-    let request = Request::new(&client, kind);
+    let request = Request::new(client, kind);
     let expires_at = server.now() + server.lifetimes.approval.get();
-    let approval = Approval::new(&client, sub, standing, &server.issuer, request, expires_at);
-    let (tx, approval) = interaction.begin(&server, tx, approval).await?;
+    let approval = Approval::new(
+        client,
+        sub.map(str::to_owned),
+        standing,
+        &server.issuer,
+        request,
+        expires_at,
+    );
+    let (tx, approval) = interaction.begin(server, tx, approval).await?;
     tx.commit().await?;
     Ok(Json(json!({"guardrail_id": approval.id})))
 }

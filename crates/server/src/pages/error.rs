@@ -4,9 +4,11 @@ use askama::Template;
 use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
+use sayso_protocol::ErrorCode;
 
 use super::Frame;
 use crate::error::{Error, RETRY_WHEN_UNAVAILABLE, retry_after};
+use crate::retry::Retryable;
 use crate::{Server, people};
 
 #[derive(Clone)]
@@ -18,6 +20,10 @@ pub enum PageError {
     Forged,
     /// A form came from a page at another origin than the issuer's.
     OtherOrigin,
+    /// The person may not connect there. Holds the reason, which says whom to ask.
+    NotAllowed(String),
+    /// The transaction lost to another, and can be tried again.
+    Conflict,
     Failed(StatusCode, String),
 }
 
@@ -31,7 +37,7 @@ struct MessagePage<'a> {
 
 impl PageError {
     pub(super) fn into_page(self, server: &Server) -> Response {
-        let at_issuer;
+        let written;
         let (status, title, message) = match &self {
             Self::LoginNeeded(page) => return people::to_login(server, page),
             Self::NotFound => {
@@ -48,11 +54,18 @@ impl PageError {
                 "Nothing was changed. Go back, reload the page and try again. Cookies must be on.",
             ),
             Self::OtherOrigin => {
-                at_issuer = format!(
+                written = format!(
                     "That form was sent from a page at another address. Open {} and try again there.",
                     server.issuer.join("/")
                 );
-                (StatusCode::FORBIDDEN, "Nothing was changed", at_issuer.as_str())
+                (StatusCode::FORBIDDEN, "Nothing was changed", written.as_str())
+            }
+            Self::NotAllowed(why) => {
+                written = format!("Nothing was connected, because {}.", why.replace('`', ""));
+                (StatusCode::FORBIDDEN, "You do not have access", written.as_str())
+            }
+            Self::Conflict => {
+                (StatusCode::SERVICE_UNAVAILABLE, "Nothing was changed", "Try again.")
             }
             Self::Failed(status, cause) if status.is_server_error() => {
                 (*status, "Something went wrong", cause.as_str())
@@ -78,8 +91,14 @@ impl IntoResponse for PageError {
 
 impl From<Error> for PageError {
     fn from(error: Error) -> Self {
-        let (status, body) = error.to_wire();
-        Self::Failed(status, body.error_description)
+        match error {
+            Error::Refused(ErrorCode::AccessDenied, why) => Self::NotAllowed(why),
+            _ if error.is_conflict() => Self::Conflict,
+            _ => {
+                let (status, body) = error.to_wire();
+                Self::Failed(status, body.error_description)
+            }
+        }
     }
 }
 

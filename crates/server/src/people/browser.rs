@@ -4,6 +4,7 @@ use cookie::{Cookie, SameSite};
 use http::{HeaderMap, HeaderName, header};
 use sayso_protocol::secret;
 
+use super::known_browsers;
 use crate::Server;
 use crate::pages::PageError;
 use crate::params::Params;
@@ -46,7 +47,8 @@ impl BrowserKey {
             .secure(server.issuer.is_https())
             // Strict would hide the session from a link that an agent or a message opens.
             .same_site(SameSite::Lax)
-            .max_age(server.lifetimes.session.get().try_into().unwrap_or_default());
+            // It outlasts the session, to show at the next login that this browser is known.
+            .max_age(known_browsers::LIFETIME.try_into().unwrap_or_default());
         [(header::SET_COOKIE, cookie.to_string())]
     }
 

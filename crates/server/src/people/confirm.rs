@@ -48,7 +48,8 @@ impl Session {
             passkeys::check(server, &self.key, page, Some(&self.person.sub), form).await?
         } else if server.logins.ways_of(&mut server.db.read(), &self.person.sub).await?.password {
             let (name, given) = (&self.person.username, form.get("password").unwrap_or_default());
-            password::check(server, peer, name, given, "That password is not right.").await?
+            password::check(server, &self.key, peer, name, given, "That password is not right.")
+                .await?
         } else {
             Err(Refusal::forbidden("Confirm who you are first. A password cannot do that here."))
         };

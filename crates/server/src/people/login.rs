@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::browser::BrowserKey;
 use super::ways::{Checked, Credentials, Login, Logins, Method, Refusal};
-use super::{Session, company, passkeys, password};
+use super::{Session, company, known_browsers, passkeys, password};
 use crate::error::Result;
 use crate::pages::{self, Frame, Page};
 use crate::params::Params;
@@ -65,6 +65,7 @@ impl Arrival {
         .await?;
         Session::close(&mut tx, old_key).await?;
         let key = Session::open(server, &mut tx, login, is_fresh.then_some(page)).await?;
+        known_browsers::remember(&mut tx, old_key, &key, &login.sub).await?;
         tx.commit().await?;
         Ok((key.set_cookie(server), Redirect::to(&url)).into_response())
     }
@@ -115,7 +116,7 @@ pub(super) async fn log_in(
     let checked = match Method::of(&params) {
         Method::Company => return company::begin(&server, &key, peer, arrival, None).await,
         Method::Passkey => passkeys::check(&server, &key, &arrival.page, None, &params).await?,
-        Method::Password => by_password(&server, peer, &params).await?,
+        Method::Password => by_password(&server, &key, peer, &params).await?,
     };
     match checked {
         Ok(login) => arrival.enter(&server, server.db.write().await?, &key, &login, true).await,
@@ -125,14 +126,19 @@ pub(super) async fn log_in(
     }
 }
 
-async fn by_password(server: &Server, peer: Peer, params: &Params) -> Checked<Login> {
+async fn by_password(
+    server: &Server,
+    key: &BrowserKey,
+    peer: Peer,
+    params: &Params,
+) -> Checked<Login> {
     if !server.logins.passwords {
         return Ok(Err(Refusal::forbidden("Passwords are turned off here.")));
     }
     let field = |name| params.get(name).unwrap_or_default();
     let wrong = "That user name and password do not match.";
     let checked =
-        password::check(server, peer, field("username"), field("password"), wrong).await?;
+        password::check(server, key, peer, field("username"), field("password"), wrong).await?;
     if let (Ok(login), true) = (&checked, server.logins.require_passkeys)
         && Credentials::of(&mut server.db.read(), &login.sub).await?.passkeys > 0
     {

@@ -6,10 +6,12 @@ use sayso_protocol::{secret, text};
 
 use super::inviter::{self, Invitation, Inviter};
 use super::{
-    Credentials, Person, Session, normalized, password, record, require_named, stop_agents,
+    Credentials, Person, Session, known_browsers, normalized, password, record, require_named,
+    stop_agents,
 };
 use crate::error::AdminError;
 use crate::party::Party::Operator;
+use crate::{admission, retry};
 
 type Result<T> = std::result::Result<T, AdminError>;
 
@@ -96,17 +98,23 @@ pub async fn set_password(db: &Db, username: &str, password: &str) -> Result<()>
     let Person { sub, .. } = local(&mut tx, username).await?;
     Session::close_all(&mut tx, &sub, None).await?;
     inviter::withdraw(&mut tx, &sub).await?;
+    known_browsers::forget(&mut tx, &sub).await?;
     password::store(&mut tx, &sub, Some(&hash), &Operator).await?;
     Ok(tx.commit().await?)
 }
 
 /// For an account that may be in the wrong hands: nothing that it had or allowed is left.
 pub async fn reset_person(db: &Db, username: &str, inviter: &Inviter) -> Result<Invitation> {
+    retry::on_conflict(|| try_reset(db, username, inviter)).await
+}
+
+async fn try_reset(db: &Db, username: &str, inviter: &Inviter) -> Result<Invitation> {
     let mut tx = db.write().await?;
     let Person { sub, username, .. } = local(&mut tx, username).await?;
     Session::close_all(&mut tx, &sub, None).await?;
     tx.execute("UPDATE people SET password_hash = NULL WHERE sub = $1", &[&sub]).await?;
     tx.execute("DELETE FROM passkeys WHERE sub = $1", &[&sub]).await?;
+    known_browsers::forget(&mut tx, &sub).await?;
     tx.execute("DELETE FROM devices WHERE sub = $1", &[&sub]).await?;
     password::forgive(&mut tx, &username).await?;
     record(&mut tx, "user.reset", &Operator, &sub, username.clone()).await?;
@@ -117,6 +125,10 @@ pub async fn reset_person(db: &Db, username: &str, inviter: &Inviter) -> Result<
 }
 
 pub async fn disable_person(db: &Db, username: &str) -> Result<()> {
+    retry::on_conflict(|| try_disable(db, username)).await
+}
+
+async fn try_disable(db: &Db, username: &str) -> Result<()> {
     let (mut tx, now) = (db.write().await?, db.clock().now());
     let Person { sub, username, .. } = require_named(&mut tx, username).await?;
     let disable = "UPDATE people SET disabled_at = $2 WHERE sub = $1 AND disabled_at IS NULL";
@@ -147,6 +159,7 @@ pub async fn rename_person(db: &Db, username: &str, new: &str) -> Result<()> {
     if tx.execute(rename, &[&sub, &new]).await? == 0 {
         return Err(taken(&new));
     }
+    admission::note_change(&mut tx, &sub).await?;
     record(&mut tx, "user.renamed", &Operator, &sub, format!("{username} is now {new}")).await?;
     Ok(tx.commit().await?)
 }

@@ -7,6 +7,7 @@ mod company;
 mod confirm;
 mod invitation;
 mod inviter;
+mod known_browsers;
 mod login;
 mod manage;
 mod passkeys;
@@ -17,7 +18,7 @@ mod session;
 mod stop;
 mod ways;
 
-pub use company::CompanySettings;
+pub use company::{CompanyAllow, CompanyAllowList, CompanySettings};
 pub use inviter::{Invitation, Inviter};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -72,7 +73,7 @@ impl Person {
 }
 
 /// Phones capitalize a first letter and add a space after a word.
-fn normalized(username: &str) -> String {
+pub fn normalized(username: &str) -> String {
     username.trim().to_lowercase()
 }
 

@@ -11,8 +11,9 @@ use sayso_db::Tx;
 use sayso_net::{Busy, Peer};
 use tokio::sync::Semaphore;
 
-use super::normalized;
+use super::browser::BrowserKey;
 use super::ways::{Checked, Login, Method, Refusal};
+use super::{known_browsers, normalized};
 use crate::error::{Error, Result};
 use crate::params::Params;
 use crate::party::Party;
@@ -29,6 +30,9 @@ static HASHERS: Semaphore = Semaphore::const_new(2);
 
 /// Checks in progress. Anyone can start one, so their queue must not fill the server.
 static CHECKS: Semaphore = Semaphore::const_new(128);
+
+/// The same from known browsers, which strangers then cannot crowd out.
+static KNOWN_CHECKS: Semaphore = Semaphore::const_new(32);
 
 /// The hash of a password that may be set.
 pub(super) async fn hash_new(password: &str) -> Checked<String> {
@@ -67,20 +71,26 @@ pub(super) async fn forgive(tx: &mut Tx, username: &str) -> Result<()> {
 
 pub(super) async fn check(
     server: &Server,
+    browser: &BrowserKey,
     peer: Peer,
     username: &str,
     password: &str,
     when_wrong: &str,
 ) -> Checked<Login> {
-    let _place = CHECKS.try_acquire().map_err(|_| Busy)?;
     let (username, network) = (normalized(username), peer.network().to_string());
-    let (by_person, by_address) = (["login", &username], ["login from", &network]);
+    let known = known_browsers::find(&mut server.db.read(), browser, &username).await?;
+    let (checks, by_person, by_address) = match &known {
+        Some(id) => (&KNOWN_CHECKS, ["login with", id], None),
+        None => (&CHECKS, ["login", &username], Some(["login from", &network])),
+    };
+    let _place = checks.try_acquire().map_err(|_| Busy)?;
     // Counted before the hash is checked, so that guesses sent together cannot pass the limit.
     let mut tx = server.db.write().await?;
     for (name, limit) in [
-        (&by_address, server.limits.failed_logins_per_address),
-        (&by_person, server.limits.failed_logins_per_person),
+        (by_address, server.limits.failed_logins_per_address),
+        (Some(by_person), server.limits.failed_logins_per_person),
     ] {
+        let Some(name) = &name else { continue };
         if let Some(wait) = attempts::count(&mut tx, name, limit, THROTTLE_WINDOW).await? {
             let minutes = wait.as_secs().div_ceil(60);
             let message = format!("Too many attempts. Try again in {minutes} min.");
@@ -101,7 +111,9 @@ pub(super) async fn check(
         return Ok(Err(Refusal::forbidden(when_wrong)));
     }
     let mut tx = server.db.write().await?;
-    attempts::excuse(&mut tx, &by_address).await?;
+    if let Some(by_address) = &by_address {
+        attempts::excuse(&mut tx, by_address).await?;
+    }
     attempts::forget(&mut tx, &by_person).await?;
     tx.commit().await?;
     Ok(Ok(Login { sub, epoch, method: Method::Password, time: server.now() }))

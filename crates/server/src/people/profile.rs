@@ -4,6 +4,7 @@ use sayso_db::{Db, Sql, Tx};
 use sayso_protocol::text;
 
 use super::Person;
+use crate::admission;
 use crate::error::{AdminError, Result};
 use crate::party::Party;
 
@@ -60,6 +61,7 @@ impl Profile {
         )
         .await?;
         let Some(groups) = &self.groups else { return Ok(()) };
+        admission::note_change(tx, sub).await?;
         tx.execute("DELETE FROM memberships WHERE sub = $1", &[&sub]).await?;
         for group in groups {
             let join =

@@ -63,7 +63,10 @@ impl Session {
         let is_allowed = match method {
             Method::Password => logins.passwords,
             Method::Passkey => logins.passkeys.is_some(),
-            Method::Company => logins.ways_of(&mut sql, &sub).await?.company.is_some(),
+            Method::Company => {
+                logins.ways_of(&mut sql, &sub).await?.company.is_some()
+                    && !logins.company_refuses(&mut sql, &sub).await?
+            }
         };
         if !is_allowed || (must_enrol && Credentials::of(&mut sql, &sub).await?.passkeys > 0) {
             return Ok(None);
@@ -120,9 +123,18 @@ impl Session {
     /// `None` if the session has just ended.
     pub async fn try_write(&self, server: &Server) -> Result<Option<Tx>> {
         let mut tx = server.db.write().await?;
-        let hold = "UPDATE people SET epoch = epoch WHERE sub = $1 AND epoch = $2";
-        let is_held = tx.execute(hold, &[&self.person.sub, &self.epoch]).await? == 1;
-        Ok(is_held.then_some(tx))
+        Ok(self.try_lock(&mut tx).await?.then_some(tx))
+    }
+
+    /// As [`write`](Self::write), for a transaction that had to take other locks first.
+    pub async fn lock(&self, tx: &mut Tx) -> Result<(), PageError> {
+        if self.try_lock(tx).await? { Ok(()) } else { Err(PageError::Forged) }
+    }
+
+    /// Takes the lock of [`crate::locks::person`].
+    async fn try_lock(&self, tx: &mut Tx) -> Result<bool> {
+        let lock = "UPDATE people SET epoch = epoch WHERE sub = $1 AND epoch = $2";
+        Ok(tx.execute(lock, &[&self.person.sub, &self.epoch]).await? == 1)
     }
 
     /// What the login proves, for a decision on `page`.

@@ -41,11 +41,14 @@ pub async fn explain(db: &Db, settings: &Settings, sample: Sample) -> Result<Ver
         (_, None, _) => None,
     };
     let resource = resource.ok_or_else(|| refused("`resource` must be a configured resource"))?;
-    if sample.bounds.is_empty() && !matches!(sample.action, Action::Step) {
+    if sample.bounds.is_empty() && !matches!(sample.action, Action::Connect | Action::Step) {
         return Err(refused("`bounds` must list the work's instances, or the guardrail"));
     }
-    let question = Question::new(sample.action, resource, db.clock().now());
-    let question = question.for_scope(&sample.scope, sample.risk);
+    let now = db.clock().now();
+    let question = match sample.action {
+        Action::Connect if sample.scope.is_empty() => Question::connection(resource, now),
+        action => Question::new(action, resource, now).for_scope(&sample.scope, sample.risk),
+    };
     let questions = question.about(&settings.types, &resources, &sample.bounds);
     let questions = questions.map_err(|why| refused(&format!("in `bounds`, {why}")))?;
 

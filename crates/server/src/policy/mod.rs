@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet, Schema};
 pub use explain::{Sample, explain};
+use jiff::Timestamp;
 pub use question::{Action, Question, Requester};
 pub use rules::PolicyError;
 use rules::Rule;
@@ -77,7 +78,9 @@ impl Policy {
         let schema = Schema::from_json_value(schema::document(types, resources));
         let schema = schema.map_err(|error| PolicyError { line: 1, message: error.to_string() })?;
         let (policies, rules) = rules::read(text, &schema)?;
-        Ok(Self(Some(Arc::new(Compiled { policies, schema, rules }))))
+        let compiled = Compiled { policies, schema, rules };
+        compiled.check_connections(resources)?;
+        Ok(Self(Some(Arc::new(compiled))))
     }
 
     /// Each program that a rule can ask, with the rule's line.
@@ -90,6 +93,21 @@ impl Policy {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
+    }
+
+    pub(crate) fn can_forbid(&self) -> bool {
+        self.0.iter().flat_map(|it| &it.rules).any(|rule| rule.outcome == Outcome::Refuse)
+    }
+
+    /// The refusal, if the requester may have no token for `resource`.
+    pub(crate) fn on_connection(
+        &self,
+        requester: &Requester,
+        resource: &Identifier,
+        now: Timestamp,
+    ) -> Option<Verdict> {
+        let verdict = self.review(requester, &[Question::connection(resource, now)]);
+        (verdict.outcome == Outcome::Refuse).then_some(verdict)
     }
 
     /// The strictest answer to any of the questions, which are the parts of one request.
@@ -114,6 +132,22 @@ impl Policy {
 }
 
 impl Compiled {
+    /// A connection has no bounds, so a rule that demands some would end every connection.
+    fn check_connections(&self, resources: &[Identifier]) -> Result<(), PolicyError> {
+        for resource in resources {
+            let question = Question::connection(resource, Timestamp::UNIX_EPOCH);
+            let verdict = self.ask(&Requester::default(), &question);
+            let rule = self.rules.iter().find(|rule| Some(&rule.id) == verdict.rule.as_ref());
+            if let Some(Rule { id, line, .. }) = rule.filter(|rule| rule.is_about_any_bounds) {
+                let message = format!(
+                    r#"the rule `{id}` would also forbid connections, which have no bounds; in place of `action`, write `action in [Action::"step", Action::"work", Action::"guardrail"]`"#
+                );
+                return Err(PolicyError { line: *line, message });
+            }
+        }
+        Ok(())
+    }
+
     fn ask(&self, requester: &Requester, question: &Question) -> Verdict {
         let (request, entities) = match question.to_cedar(requester, &self.schema) {
             Ok(asked) => asked,
@@ -121,14 +155,19 @@ impl Compiled {
         };
         let response = Authorizer::new().is_authorized(&request, &self.policies, &entities);
         let diagnostics = response.diagnostics();
+        // Only the person can give a connection, so there a `permit` says nothing.
+        let rules = self
+            .rules
+            .iter()
+            .filter(|rule| question.action != Action::Connect || rule.outcome == Outcome::Refuse);
         // Cedar skips a rule that fails, which for a `forbid` would let the request through.
-        if let Some(AuthorizationError::PolicyEvaluationError(error)) = diagnostics.errors().next()
-        {
-            let rule = self.rules.iter().find(|rule| rule.cedar_id == *error.policy_id());
-            return Verdict::failed(rule.map(|rule| rule.id.clone()), error.inner());
+        for AuthorizationError::PolicyEvaluationError(error) in diagnostics.errors() {
+            if let Some(rule) = rules.clone().find(|rule| rule.cedar_id == *error.policy_id()) {
+                return Verdict::failed(Some(rule.id.clone()), error.inner());
+            }
         }
         let matched: Vec<&PolicyId> = diagnostics.reason().collect();
-        let rules = self.rules.iter().filter(|rule| matched.contains(&&rule.cedar_id));
+        let rules = rules.filter(|rule| matched.contains(&&rule.cedar_id));
         // Reversed, so that of equally strict rules the first in the file wins.
         rules.rev().max_by_key(|rule| rule.outcome.strictness()).map_or(Verdict::ASK, |rule| {
             Verdict { outcome: rule.outcome.clone(), rule: Some(rule.id.clone()), problem: None }

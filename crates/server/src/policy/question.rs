@@ -8,7 +8,7 @@ use cedar_policy::{
     Schema,
 };
 use jiff::Timestamp;
-use sayso_bounds::{Invalid, SchemaType, Types};
+use sayso_bounds::{Invalid, SchemaType, Sum, Types};
 use sayso_db::Sql;
 use sayso_protocol::descriptions::Risk;
 use sayso_protocol::{Identifier, Scope};
@@ -21,9 +21,10 @@ use crate::{clients, people};
 
 type Failure = Box<dyn std::error::Error>;
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    Connect,
     Step,
     Work,
     Guardrail,
@@ -68,7 +69,7 @@ impl Requester {
 /// One part of a request: at most one set of bounds, at one resource.
 #[derive(Clone)]
 pub struct Question {
-    action: Action,
+    pub(super) action: Action,
     resource: Identifier,
     scope: Scope,
     risk: Option<Risk>,
@@ -82,31 +83,42 @@ impl Question {
         Self { action, resource, scope, risk: None, now, bounds: None }
     }
 
+    /// Whether an agent may be there at all. The minimal scope opens only what is safe.
+    pub fn connection(resource: &Identifier, now: Timestamp) -> Self {
+        Self::new(Action::Connect, resource, now).for_scope(&Scope::minimal(), Some(Risk::Low))
+    }
+
     pub fn for_scope(self, scope: &Scope, risk: Option<Risk>) -> Self {
         Self { scope: scope.clone(), risk, ..self }
     }
 
     /// A question for each of `bounds`, and for a work at each of its `locations`, so that no part
-    /// passes under cover of another.
+    /// passes under cover of another. A work's totals and rates are those of the whole request.
     pub fn about(
         self,
         types: &Types,
         resources: &[Identifier],
         bounds: &[Value],
     ) -> Result<Vec<Self>, Invalid> {
-        let mut questions = Vec::new();
-        for json in bounds {
-            let (schema_type, mut places) = match self.action {
-                Action::Guardrail => (types.guardrail(json)?.schema_type().clone(), Vec::new()),
-                Action::Step => (types.instance(json)?.schema_type().clone(), Vec::new()),
-                Action::Work => {
-                    let work = types.instance(json)?;
-                    (work.schema_type().clone(), work.locations().unwrap_or_default().to_vec())
-                }
-            };
-            if places.is_empty() {
-                places.push(self.resource.clone());
+        let mut parts = Vec::new();
+        if self.action == Action::Guardrail {
+            for json in bounds {
+                parts.push((types.guardrail(json)?.schema_type().clone(), json.clone(), None));
             }
+        } else {
+            let instances = bounds.iter().map(|json| types.instance(json));
+            let instances = instances.collect::<Result<Vec<_>, _>>()?;
+            let sum = Sum::of(&instances);
+            for instance in &instances {
+                let places = instance.locations().filter(|_| self.action == Action::Work);
+                let places = places.filter(|it| !it.is_empty()).map(<[_]>::to_vec);
+                let part = |json| (instance.schema_type().clone(), json, places.clone());
+                parts.extend(sum.in_place_of(instance).into_iter().map(part));
+            }
+        }
+        let mut questions = Vec::new();
+        for (schema_type, json, places) in parts {
+            let places = places.unwrap_or_else(|| vec![self.resource.clone()]);
             questions.extend(places.into_iter().map(|place| Self {
                 // As the configuration spells it, which is how rules name it.
                 resource: resources.iter().find(|it| **it == place).cloned().unwrap_or(place),
@@ -140,6 +152,7 @@ impl Question {
             Entity::new(person.clone(), named(&requester.username), groups)?,
         ];
         let action = match self.action {
+            Action::Connect => uid(actions, "connect"),
             Action::Step => uid(actions, "step"),
             Action::Work => uid(actions, "work"),
             Action::Guardrail => uid(actions, "guardrail"),

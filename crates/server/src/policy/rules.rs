@@ -1,7 +1,8 @@
 //! Reading a policy file: Cedar's own checks, and what each rule's annotations say.
 
 use cedar_policy::{
-    Effect, PolicyId, PolicySet, Schema, ValidationMode, ValidationWarning, Validator,
+    ActionConstraint, Effect, PolicyId, PolicySet, Schema, ValidationMode, ValidationWarning,
+    Validator,
 };
 use miette::Diagnostic;
 use sayso_protocol::text;
@@ -25,6 +26,8 @@ pub(super) struct Rule {
     pub id: String,
     pub line: usize,
     pub outcome: Outcome,
+    /// It reads `bounds`, and applies to every action.
+    pub is_about_any_bounds: bool,
 }
 
 pub(super) fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>), PolicyError> {
@@ -54,7 +57,9 @@ pub(super) fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>)
             let message = format!("the risk is never {word}; it is one of {}", RISKS.join(", "));
             return Err(PolicyError { line, message });
         }
-        rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome });
+        let is_about_any_bounds = policy.action_constraint() == ActionConstraint::Any
+            && policy.to_string().contains("context.bounds");
+        rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome, is_about_any_bounds });
     }
     // Cedar numbers them in the order of the file. A line can be that of a copy in a comment.
     rules.sort_by_cached_key(|rule| {
@@ -84,7 +89,17 @@ fn annotated(policy: &cedar_policy::Policy) -> Result<(String, Outcome), String>
             _ => return Err(format!("the rule `{id}` has @{key}, which is none of {OUTCOMES}")),
         });
     }
+    let actions = match policy.action_constraint() {
+        ActionConstraint::Any => Vec::new(),
+        ActionConstraint::In(actions) => actions,
+        ActionConstraint::Eq(action) => vec![action],
+    };
+    let names_connect = actions.iter().any(|action| action.id().unescaped() == "connect");
     match (policy.effect(), outcomes.as_slice()) {
+        (Effect::Permit, _) if names_connect => Err(format!(
+            "the rule `{id}` permits `connect`, which only the person can do; to keep others out, \
+             write `forbid … unless`"
+        )),
         (Effect::Forbid, []) => Ok((id.to_owned(), Outcome::Refuse)),
         (Effect::Forbid, _) => Err(format!("the rule `{id}` forbids, so it takes only an @id")),
         (Effect::Permit, [outcome]) => Ok((id.to_owned(), outcome.clone())),

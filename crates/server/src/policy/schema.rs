@@ -37,7 +37,7 @@ pub(super) fn document(types: &Types, resources: &[Identifier]) -> Value {
             "Client": {"shape": record(json!({"name": string, "self_registered": {"type": "Boolean"}}))},
             "Resource": {"enum": resources.iter().map(Identifier::as_str).collect::<Vec<_>>()},
         },
-        "actions": {"step": action, "work": action, "guardrail": action},
+        "actions": {"connect": action, "step": action, "work": action, "guardrail": action},
     }})
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, invalid_grant, retry_after};
 use crate::params::Params;
 use crate::tokens::Authority;
 use crate::works::{self, Line};
-use crate::{Server, connections};
+use crate::{Server, connections, retry};
 
 pub async fn poll(
     server: &Server,
@@ -60,7 +60,7 @@ pub(super) async fn collect(
     let (State::Approved, Kind::Step(step)) = (approval.state, &approval.request.kind) else {
         return Ok(None);
     };
-    match issue(server, client, approval, step).await {
+    match retry::on_conflict(|| issue(server, client, approval, step)).await {
         // The draft has only a denial for this, and a denial must be the answer from then on.
         Err(refusal @ (Error::Refused(..) | Error::Ended(..) | Error::Denied(_))) => {
             let mut tx = server.db.write().await?;
@@ -79,6 +79,7 @@ async fn issue(
     step: &Step,
 ) -> Result<Option<TokenResponse>> {
     let mut tx = server.db.write().await?;
+    approval.lock(&mut tx, None).await?;
     if !approvals::consume(&mut tx, &approval.id).await? {
         let current = approvals::by_id(&mut tx, &approval.id).await?;
         // Whoever won must be durable before anyone is told so.

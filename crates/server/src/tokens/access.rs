@@ -6,6 +6,7 @@ use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, ApprovedStep, Token
 use sayso_protocol::{Identifier, Scope, secret};
 use serde_json::Value;
 
+use crate::admission::{self, Candidate};
 use crate::approvals::Step;
 use crate::clients::AuthenticatedClient;
 use crate::connections::{self, Connection};
@@ -75,6 +76,10 @@ impl<'a> Authority<'a> {
         let resource = server.resources.find(self.resource.as_str());
         let resource =
             resource.ok_or_else(|| invalid_target("the resource is no longer served"))?;
+        let principal = self.lines.first().map(|line| line.own.principal.as_str());
+        let person = self.person.or(principal).or(self.client.owner.as_deref());
+        let candidate = Candidate { client_id: &self.client.id, person };
+        admission::require(server, sql, candidate, &resource).await?;
         let lifetime = match self.step {
             Some(_) => server.lifetimes.approved_token.get(),
             None => server.lifetimes.access_token.get(),

@@ -9,7 +9,7 @@ use crate::approvals::GrantAssertion;
 use crate::clients::{self, AuthenticatedClient, Presented};
 use crate::error::{Error, Result, invalid_grant};
 use crate::params::Params;
-use crate::{Server, routes};
+use crate::{Server, retry, routes};
 
 /// The signature authenticates the client, so other credentials are optional. If they are sent,
 /// they must hold.
@@ -42,7 +42,8 @@ pub(super) async fn grant(
     if !is_poll {
         clients::check_assertion(server, &claims, routes::TOKEN).map_err(bad)?;
     }
-    direct::grant(server, &client, Some((claims.sub, assertion)), params).await
+    let person = Some((claims.sub, assertion));
+    retry::on_conflict(|| direct::grant(server, &client, person.clone(), params)).await
 }
 
 fn bad(problem: impl std::fmt::Display) -> Error {

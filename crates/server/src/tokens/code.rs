@@ -38,6 +38,7 @@ pub(super) async fn redeem(
     client.require_key(consent.key.as_deref(), "the code")?;
 
     let mut tx = server.db.write().await?;
+    approval.lock(&mut tx, None).await?;
     if !approvals::consume(&mut tx, &approval.id).await? {
         // A second use with the right verifier means that one of the two is a thief.
         grants::end(&mut tx, &approval.id, &Party::Server).await?;
@@ -68,7 +69,7 @@ pub(super) async fn redeem(
         scope: scope.clone(),
     };
     grant.insert(&mut tx).await?;
-    let issued = grant.issue(server, &mut tx, client, None, params.get("resource")).await?;
+    let issued = grant.issue(server, &mut tx, client, None, params.get("resource"), None).await?;
     tx.commit().await?;
     Ok(issued)
 }

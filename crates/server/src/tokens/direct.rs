@@ -13,7 +13,7 @@ use crate::clients::AuthenticatedClient;
 use crate::error::{Result, invalid_grant, invalid_request, invalid_scope};
 use crate::params::Params;
 use crate::works::{self, Applicant, Decision, Proposal};
-use crate::{Server, connections};
+use crate::{Server, client_connections, connections, locks};
 
 /// With no `person`, the client acts as itself.
 pub(super) async fn grant(
@@ -37,6 +37,7 @@ pub(super) async fn grant(
         None => None,
     };
     let proposals = applicant.review(server, &mut sql, &details).await?;
+    applicant.learn(server, &proposals).await?;
     if proposals.iter().any(Proposal::needs_consent) {
         let details = proposals.iter().map(Proposal::to_json).collect();
         return with_consent(server, client, &applicant, sub.clone(), assertion, details, params)
@@ -44,9 +45,12 @@ pub(super) async fn grant(
     }
 
     if sub.is_none() && details.is_empty() {
-        return Authority::new(client, resource.id(), scope).issue(server, &mut sql).await;
+        let connection = client_connections::open(server, client, &resource).await?;
+        let authority = Authority::new(client, resource.id(), scope).ending_with([connection]);
+        return authority.issue(server, &mut sql).await;
     }
     let mut tx = server.db.write().await?;
+    locks::client_for(&mut tx, &client.id, applicant.person().as_slice()).await?;
     if let Some(assertion) = assertion {
         assertion.use_up(&mut tx, &client.id).await?;
     }
@@ -144,5 +148,5 @@ pub(super) async fn bounded(
         lines: works::create(server, tx, applicant, details, decision).await?,
     };
     grant.insert(tx).await?;
-    grant.issue(server, tx, client, None, None).await
+    grant.issue(server, tx, client, None, None, None).await
 }

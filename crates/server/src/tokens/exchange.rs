@@ -9,11 +9,12 @@ use sayso_protocol::{ErrorCode, MINIMAL_SCOPE, Scope};
 use serde_json::Value;
 
 use super::{Authority, direct, verified};
+use crate::admission::{self, Candidate};
 use crate::clients::{self, AuthenticatedClient};
 use crate::error::{Result, invalid_request, invalid_scope, invalid_target, unauthorized_client};
 use crate::params::Params;
 use crate::works::{self, Applicant, Decision, Line, Subject};
-use crate::{Server, endings};
+use crate::{Server, endings, locks};
 
 pub(super) async fn narrow(
     server: &Server,
@@ -46,9 +47,10 @@ pub(super) async fn narrow(
     let mut details = params.details()?;
     let resource = server.resources.choose(client, target(params, &subject, &details)?)?;
     let held: Vec<_> = held.into_iter().filter(|line| line.is_at(resource.id())).collect();
-    if held.is_empty() {
+    let Some(principal) = held.first().map(|line| line.own.principal.clone()) else {
         return Err(invalid_target("`resource` must be among the `locations` of the instance"));
-    }
+    };
+    admission::learn(server, Candidate::acting_for(&client.id, &principal), &resource).await?;
     let mut widest = subject.scope.clone();
     if !subject.aud.includes(resource.id()) {
         widest = if widest.contains(MINIMAL_SCOPE) { Scope::minimal() } else { Scope::default() };
@@ -73,10 +75,7 @@ pub(super) async fn narrow(
         let subject = Subject::OfToken(&held);
         let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
         let mut tx = server.db.write().await?;
-        if is_handed_over {
-            // What ends the delegate's copies would not end the work above, so it must see this one.
-            works::take_turn(&mut tx, client).await?;
-        }
+        locks::client_for(&mut tx, &client.id, &[&principal]).await?;
         let decision = Decision::Inherited;
         let issued = if client.is_public() {
             // Whoever has seen the token can pass for this client, so it earns no refresh token.

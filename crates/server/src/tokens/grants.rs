@@ -15,7 +15,7 @@ use crate::connections::{self, Connection};
 use crate::error::{Result, invalid_scope, invalid_target};
 use crate::party::Party;
 use crate::works::Line;
-use crate::{Server, endings};
+use crate::{Server, endings, locks};
 
 pub struct Grant {
     pub id: String,
@@ -66,6 +66,12 @@ impl Grant {
         person.or(self.lines.first().map(Line::subject)).unwrap_or(&self.client_id)
     }
 
+    /// The person whose authority it uses.
+    pub fn principal(&self) -> Option<&str> {
+        let person = self.connection.as_ref().map(|connection| connection.sub.as_str());
+        person.or(self.lines.first().map(|line| line.own.principal.as_str()))
+    }
+
     /// A grant with instances is good while any one of them is.
     pub fn require_active(&self, now: Timestamp) -> Result<()> {
         match self.lines.first() {
@@ -76,7 +82,7 @@ impl Grant {
         }
     }
 
-    /// A new access token, and a new refresh token.
+    /// A new access token, and a refresh token in place of `replaced`.
     pub async fn issue(
         &self,
         server: &Server,
@@ -84,6 +90,7 @@ impl Grant {
         client: &AuthenticatedClient,
         asked_scope: Option<Scope>,
         named_resource: Option<&str>,
+        replaced: Option<&RefreshToken>,
     ) -> Result<TokenResponse> {
         let now = server.now();
         let resource = named_resource.map_or(Ok(self.resource.clone()), str::parse);
@@ -114,7 +121,8 @@ impl Grant {
         let expires_at = last_end.map_or(longest, |end| end.min(longest));
         // Any other client's credential already does what the key would (RFC 9449, section 5).
         let key = client.key.as_deref().filter(|_| client.is_public());
-        issued.refresh_token = Some(RefreshToken::create(tx, &self.id, expires_at, key).await?);
+        let token = RefreshToken::create(tx, &self.id, replaced, expires_at, key).await?;
+        issued.refresh_token = Some(token);
         Ok(issued)
     }
 
@@ -129,8 +137,10 @@ pub async fn scopes_of(sql: &mut Sql, connection_id: &str) -> Result<Vec<Scope>>
     Ok(sql.all(query, &[&connection_id]).await?)
 }
 
-/// Ends a grant with its tokens and instances. A connection goes with its last login.
+/// Ends a grant with its tokens and instances. A connection goes with its last login. The caller
+/// has locked the grant's principal.
 pub async fn end(tx: &mut Tx, id: &str, by: &Party) -> Result<()> {
+    locks::grant(tx, id).await?;
     let now = tx.now();
     let end = "UPDATE grants SET ended_at = $2 WHERE id = $1 AND ended_at IS NULL
                RETURNING client_id, connection_id, resource, instances";
@@ -139,16 +149,15 @@ pub async fn end(tx: &mut Tx, id: &str, by: &Party) -> Result<()> {
     let Some((client_id, connection_id, resource, Json::<Vec<_>>(instances))) = ended else {
         return Ok(());
     };
+    RefreshToken::delete_all(tx, id).await?;
     let entry = Entry::ending(tx, "grant.revoked", by, id).about(None, Some(&client_id));
     entry.saying(resource.as_str()).record(tx).await?;
     // A token for another location holds one of the instances, and ends with that.
     endings::announce(tx, id, Some(&resource), EndReason::Revoked);
     for line in Line::all(tx, &instances).await?.unwrap_or_default() {
-        line.own.revoke(tx, by).await?;
+        line.own.outline().revoke(tx, by).await?;
     }
     let Some(connection_id) = connection_id else { return Ok(()) };
-    // Two logins that end together would each see the other as still live.
-    tx.lock(&connection_id).await?;
     if scopes_of(tx, &connection_id).await?.is_empty() {
         connections::end(tx, &connection_id, by).await?;
     }

@@ -22,12 +22,13 @@ pub use introspect::introspect;
 pub use present::{instances_of, person_of, shown_at};
 pub use revoke::revoke;
 use sayso_protocol::grant;
+use sayso_protocol::token::TokenResponse;
 pub use verified::Verified;
 
-use crate::clients::Presented;
+use crate::clients::{AuthenticatedClient, Presented};
 use crate::error::{Result, unsupported_grant_type};
 use crate::params::Params;
-use crate::{Shared, routes, steps};
+use crate::{Server, Shared, retry, routes, steps};
 
 pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
     if params.get("grant_type") == Some(grant::JWT_BEARER) {
@@ -40,16 +41,21 @@ pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) ->
         return steps::poll(&server, &client, &params).await;
     }
     client.require_proof_if_registered()?;
-    let issued = match grant_type {
-        "authorization_code" => code::redeem(&server, &client, &params).await?,
-        "refresh_token" => refresh::rotate(&server, &client, &params).await?,
-        "client_credentials" => direct::grant(&server, &client, None, &params).await?,
-        grant::TOKEN_EXCHANGE => exchange::narrow(&server, &client, &params).await?,
-        _ => {
-            return Err(unsupported_grant_type(
-                "`grant_type` must be one of `grant_types_supported`",
-            ));
-        }
-    };
+    let issued = retry::on_conflict(|| issue(&server, &client, grant_type, &params)).await?;
     Ok(Json(issued).into_response())
+}
+
+async fn issue(
+    server: &Server,
+    client: &AuthenticatedClient,
+    grant_type: &str,
+    params: &Params,
+) -> Result<TokenResponse> {
+    match grant_type {
+        "authorization_code" => code::redeem(server, client, params).await,
+        "refresh_token" => refresh::rotate(server, client, params).await,
+        "client_credentials" => direct::grant(server, client, None, params).await,
+        grant::TOKEN_EXCHANGE => exchange::narrow(server, client, params).await,
+        _ => Err(unsupported_grant_type("`grant_type` must be one of `grant_types_supported`")),
+    }
 }

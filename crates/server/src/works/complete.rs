@@ -12,7 +12,7 @@ use crate::clients::{AuthenticatedClient, Presented};
 use crate::error::{Result, invalid_request};
 use crate::params::Params;
 use crate::party::Party;
-use crate::{Server, Shared, routes, tokens};
+use crate::{Server, Shared, locks, retry, routes, tokens};
 
 pub async fn complete(
     State(server): Shared,
@@ -20,21 +20,25 @@ pub async fn complete(
     params: Params,
 ) -> Result<Json<Value>> {
     let client = Presented::read(&headers, &params)?.client(&server, routes::COMPLETE).await?;
-    let mut tx = server.db.write().await?;
-    let mut lines = named(&server, &mut tx, &client, &params).await?;
+    retry::on_conflict(|| end_named(&server, &client, &params)).await?;
+    Ok(Json(json!({})))
+}
+
+async fn end_named(server: &Server, client: &AuthenticatedClient, params: &Params) -> Result<()> {
+    let mut lines = named(server, &mut server.db.read(), client, params).await?;
     let work_id = params.get("work_id");
     lines.retain(|it| {
         it.own.client_id == client.id && work_id.is_none_or(|id| it.own.work_id == id)
     });
-    if lines.is_empty() {
+    let Some(first) = lines.first() else {
         return Err(invalid_request("`token` or `work_id` must name an instance of this client"));
-    }
+    };
+    let (mut tx, by) = (server.db.write().await?, Party::Client(client.id.clone()));
+    locks::person(&mut tx, &first.own.principal).await?;
     for line in lines.iter().filter(|line| line.ending(server.now()).is_none()) {
-        super::end(&mut tx, &line.own, EndReason::Completed, &Party::Client(client.id.clone()))
-            .await?;
+        super::end(&mut tx, &line.own.outline(), EndReason::Completed, &by).await?;
     }
-    tx.commit().await?;
-    Ok(Json(json!({})))
+    Ok(tx.commit().await?)
 }
 
 async fn named(

@@ -5,11 +5,12 @@ use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
 use serde_json::Value;
 
 use super::{Applicant, Line, Place, Proposal, Record, store};
-use crate::approvals::{Approval, DISCONNECTED, Kind};
+use crate::admission::{self, Candidate};
+use crate::approvals::{Approval, Kind};
 use crate::clients::{self, Client};
 use crate::error::{Error, Result, invalid_request};
 use crate::resources::Resource;
-use crate::{Server, connections, guardrails};
+use crate::{Server, connections};
 
 /// What lets instances be made.
 #[derive(Clone, Copy)]
@@ -20,7 +21,8 @@ pub enum Decision<'a> {
     Inherited,
 }
 
-/// Reviews `details` once more, inside the transaction, and records each as active.
+/// Reviews `details` once more, inside the transaction, and records each as active. The caller
+/// holds [`crate::locks::client_for`], so a new guardrail or an ending sees them or is seen.
 pub async fn create(
     server: &Server,
     tx: &mut Tx,
@@ -28,8 +30,8 @@ pub async fn create(
     details: &[Value],
     decision: Decision<'_>,
 ) -> Result<Vec<Line>> {
-    if !details.is_empty() && matches!(decision, Decision::Consented(_)) {
-        take_turn(tx, applicant.client).await?;
+    if !details.is_empty() {
+        clients::require_present(tx, &applicant.client.id).await?;
     }
     let mut lines = Vec::new();
     for proposal in applicant.review(server, tx, details).await? {
@@ -40,7 +42,8 @@ pub async fn create(
         };
         record.client_id.clone_from(&applicant.client.id);
         for resource in &proposal.locations {
-            let place = place(tx, &record, proposal.parent.as_ref(), resource, applicant).await?;
+            let parent = proposal.parent.as_ref();
+            let place = place(server, tx, &record, parent, resource, applicant).await?;
             record.places.push(place);
         }
         let Proposal { mut instance, parent, .. } = proposal;
@@ -52,13 +55,6 @@ pub async fn create(
         lines.push(Line::new(parent, record));
     }
     Ok(lines)
-}
-
-/// For a client that is about to gain a work. A new guardrail, or the client's removal, then either
-/// sees that work or is seen by its review.
-pub async fn take_turn(tx: &mut Tx, client: &Client) -> Result<()> {
-    guardrails::hold_still(tx).await?;
-    clients::find(tx, &client.id).await?.map(drop).ok_or(Error::Denied(DISCONNECTED))
 }
 
 /// The works of an approval that no request of the client's comes to collect.
@@ -112,6 +108,7 @@ async fn below(server: &Server, tx: &mut Tx, parent: &Line) -> Result<Record> {
 }
 
 async fn place(
+    server: &Server,
     tx: &mut Tx,
     record: &Record,
     parent: Option<&Line>,
@@ -122,9 +119,12 @@ async fn place(
     let connection_id = match (outer, &record.sub) {
         (Some(outer), _) => outer.connection_id.clone(),
         (None, Some(sub)) => {
-            Some(connections::open(tx, sub, &record.client_id, resource.id()).await?)
+            Some(connections::open(server, tx, sub, &record.client_id, resource).await?)
         }
-        (None, None) => None,
+        (None, None) => {
+            let candidate = Candidate::acting_for(&record.client_id, &record.principal);
+            admission::admit(server, tx, candidate, resource).await.map(|()| None)?
+        }
     };
     // A scope means something at one resource only, and the person saw it for that one.
     let scope = match outer {

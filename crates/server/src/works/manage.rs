@@ -9,6 +9,7 @@ use sayso_protocol::text;
 use super::{Line, Overview, end, store};
 use crate::error::AdminError;
 use crate::party::Party;
+use crate::{locks, retry};
 
 /// The newest first.
 pub async fn list_works(
@@ -34,11 +35,16 @@ pub async fn find_works(db: &Db, types: &Types, name: &str) -> Result<Vec<Overvi
 
 /// Returns how it had ended before, if it had.
 pub async fn terminate(db: &Db, id: &str) -> Result<Option<EndReason>, AdminError> {
+    retry::on_conflict(|| try_terminate(db, id)).await
+}
+
+async fn try_terminate(db: &Db, id: &str) -> Result<Option<EndReason>, AdminError> {
     let mut tx = db.write().await?;
     let line = Line::find(&mut tx, id).await?.ok_or_else(|| unknown(id))?;
+    locks::person(&mut tx, &line.own.principal).await?;
     let earlier = line.ending(tx.now());
     if earlier.is_none() {
-        end(&mut tx, &line.own, EndReason::Terminated, &Party::Operator).await?;
+        end(&mut tx, &line.own.outline(), EndReason::Terminated, &Party::Operator).await?;
     }
     tx.commit().await?;
     Ok(earlier)

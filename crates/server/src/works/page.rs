@@ -8,12 +8,12 @@ use sayso_protocol::ending::EndReason;
 
 use super::{Line, Overview, Record};
 use crate::clients::{self, Unverified};
-use crate::error::{Result, invalid_request};
+use crate::error::{Error, Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::party::Party;
 use crate::people::Session;
-use crate::{Server, Shared, routes};
+use crate::{Server, Shared, locks, retry, routes};
 
 const SHOWN_TASKS: usize = 20;
 
@@ -52,9 +52,14 @@ pub async fn withdraw(
     if form.get("decision") != Some("withdraw") {
         return Err(invalid_request("`decision` must be withdraw").into());
     }
-    let mut tx = server.db.write().await?;
-    super::end(&mut tx, &work, EndReason::Withdrawn, &Party::Person(session.person.sub)).await?;
-    tx.commit().await?;
+    let by = Party::Person(session.person.sub);
+    retry::on_conflict(|| async {
+        let mut tx = server.db.write().await?;
+        locks::person(&mut tx, &work.principal).await?;
+        super::end(&mut tx, &work.outline(), EndReason::Withdrawn, &by).await?;
+        Ok::<_, Error>(tx.commit().await?)
+    })
+    .await?;
     Ok(Redirect::to(&server.issuer.join(&path(&id))).into_response())
 }
 

@@ -9,6 +9,7 @@ use sayso_protocol::{ErrorCode, Scope};
 use serde_json::Value;
 
 use super::Line;
+use crate::admission::{self, Candidate};
 use crate::clients::Client;
 use crate::error::{Error, Result, invalid_request, invalid_scope, invalid_target};
 use crate::resources::Resource;
@@ -95,7 +96,25 @@ impl Applicant<'_> {
         if !details.is_empty() && !locations.any(|it| it.id() == self.resource.id()) {
             return Err(invalid_target("`resource` must be among the `locations` of an instance"));
         }
+        let instances = Vec::from_iter(proposals.iter().map(|proposal| &proposal.instance));
+        guardrails::check_sum(server, sql, &instances, &self.client.id, self.person()).await?;
         Ok(proposals)
+    }
+
+    /// Finds out what admission needs to know of each resource, which a transaction cannot.
+    pub async fn learn(&self, server: &Server, proposals: &[Proposal]) -> Result<()> {
+        let candidate = Candidate { client_id: &self.client.id, person: self.person() };
+        let mut seen = vec![self.resource.id()];
+        admission::learn(server, candidate, self.resource).await?;
+        for proposal in proposals {
+            for resource in &proposal.locations {
+                if !seen.contains(&resource.id()) {
+                    seen.push(resource.id());
+                    admission::learn(server, candidate, resource).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// For an instance that a resource or a person made, who could not know what guardrails require.
@@ -115,7 +134,7 @@ impl Applicant<'_> {
     }
 
     /// Whose authority a new work would use.
-    fn person(&self) -> Option<&str> {
+    pub fn person(&self) -> Option<&str> {
         match self.subject {
             Subject::Person(sub) => Some(sub),
             Subject::Client => self.client.owner.as_deref(),

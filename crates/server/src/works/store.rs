@@ -2,6 +2,8 @@
 
 use sayso_db::{FromRow, Json, Row, Sql, Tx};
 use sayso_protocol::Identifier;
+use sayso_protocol::ending::EndReason;
+use serde_json::Value;
 
 use super::Record;
 use crate::error::Result;
@@ -67,7 +69,7 @@ pub async fn insert(tx: &mut Tx, record: &Record, type_id: &str) -> Result<()> {
     .await?;
     if record.parent_id.is_none() {
         pages::wake(tx, &Party::Person(record.principal.clone()));
-        record.wake_other_approver(tx);
+        record.outline().wake_other_approver(tx);
     }
     for place in &record.places {
         let insert = "INSERT INTO instance_references (reference, resource, instance_id)
@@ -125,15 +127,6 @@ pub async fn works(sql: &mut Sql, with_ended: bool) -> Result<Vec<Record>> {
     Ok(sql.all(query, &[&sql.now(), &with_ended]).await?)
 }
 
-/// The newest first.
-pub async fn open_works_of(sql: &mut Sql, principal: &str) -> Result<Vec<Record>> {
-    let query = select!(
-        "WHERE parent_id IS NULL AND principal = $2 AND ended_at IS NULL AND expires_at > $1
-         ORDER BY created_at DESC, id"
-    );
-    Ok(sql.all(query, &[&sql.now(), &principal]).await?)
-}
-
 /// A person's own, and those that they approved for others. The newest first.
 pub async fn open_works_for(sql: &mut Sql, sub: &str) -> Result<Vec<Record>> {
     let query = select!(
@@ -144,9 +137,15 @@ pub async fn open_works_for(sql: &mut Sql, sub: &str) -> Result<Vec<Record>> {
     Ok(sql.all(query, &[&sql.now(), &sub]).await?)
 }
 
-/// What a client holds that has not itself ended, though something above it may have.
-pub async fn held_by(sql: &mut Sql, client_id: &str) -> Result<Vec<Record>> {
-    let query =
-        select!("WHERE client_id = $2 AND ended_at IS NULL AND expires_at > $1 ORDER BY id");
-    Ok(sql.all(query, &[&sql.now(), &client_id]).await?)
+/// How the first of an approval's works ended. `None` if it made none, or while any is active.
+pub async fn ending_of_all_from(sql: &mut Sql, approval_id: &str) -> Result<Option<EndReason>> {
+    let works = works_named(sql, approval_id).await?;
+    let endings: Option<Vec<_>> = works.iter().map(|work| work.ending(sql.now())).collect();
+    Ok(endings.and_then(|endings| endings.first().copied()))
+}
+
+/// An instance's bounds, if it is of this type.
+pub async fn content(sql: &mut Sql, id: &str, type_id: &str) -> Result<Option<Value>> {
+    let query = "SELECT content FROM instances WHERE id = $1 AND type = $2";
+    Ok(sql.optional(query, &[&id, &type_id]).await?.map(|Json(content)| content))
 }

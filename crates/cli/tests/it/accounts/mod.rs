@@ -2,6 +2,7 @@
 
 pub mod authenticator;
 mod company;
+mod company_allow;
 mod credentials;
 mod invitations;
 mod operator;

@@ -57,6 +57,7 @@ name = "Acme"
 issuer = "{}"
 client_id = "sayso"
 client_secret = {{ file = "company.secret" }}
+allow = "everyone"
 {more}"#,
             self.server.url
         ))

@@ -91,3 +91,34 @@ async fn nobody_sees_or_changes_anothers_agents() {
     bob.submit(form_to(&page, &shop.client.id), &[("change", "resume"), csrf(&his)]).await;
     shop.client.client_credentials(&[]).await.refused(400, "unauthorized_client");
 }
+
+#[tokio::test]
+async fn ending_reads_neither_other_peoples_works_nor_any_task() {
+    for button in ["disconnect", "stop", "remove"] {
+        let shop = Shop::start().await;
+        let (world, work) = (&shop.world, shop.work_for_person(&budget(100)).await);
+        let task = shop.copy(&work, &budget(10)).await;
+        let bob = world.person("bob").await;
+        shop.client.connect(&bob, &[(DETAILS, &details(&budget(5)))]).await;
+        let home = shop.home().await;
+        // Whatever reads one of these fails.
+        let mut tx = world.db().write().await.unwrap();
+        let spoil =
+            "UPDATE instances SET content = 'unreadable' WHERE parent_id IS NOT NULL OR sub = $1";
+        assert_eq!(tx.execute(spoil, &[&bob.sub]).await.unwrap(), 2);
+        tx.commit().await.unwrap();
+
+        let pressed = match button {
+            "disconnect" => {
+                shop.person.submit(home.form_with("change").unwrap(), &[("change", button)]).await
+            }
+            "stop" => shop.person.submit(home.form_with("stop").unwrap(), &[]).await,
+            _ => {
+                sayso_server::admin::remove_client(world.db(), &shop.client.id).await.unwrap();
+                shop.home().await
+            }
+        };
+        assert_eq!(pressed.status, 200, "{button}");
+        assert!(shop.until_refused(&task).await.status < 500, "{button}");
+    }
+}

@@ -1,5 +1,6 @@
 use futures_util::future::join_all;
 use sayso_server::admin;
+use serde_json::json;
 use url::Url;
 
 use crate::world::{PASSWORD, Page, Person, Scene, World};
@@ -44,12 +45,44 @@ async fn guesses_at_one_account_are_throttled_even_together_and_across_a_restart
 #[tokio::test]
 async fn guesses_from_one_address_are_throttled_whatever_it_claims_to_forward() {
     let limit = "[server.limits]\nfailed_logins_per_address = 2";
-    let Scene { world, mut alice, .. } = World::setup().toml(limit).scene().await;
+    let world = World::setup().toml(limit).scene().await.world;
     let attempts = [("alice", 200), ("alice", 200), ("bob", 403), ("carol", 403), ("alice", 429)];
     for (index, (username, status)) in attempts.into_iter().enumerate() {
+        let mut alice = world.browser_for("alice", "");
         alice.headers.insert("x-forwarded-for", format!("192.0.2.{index}").parse().unwrap());
         assert_eq!(log_in(&world, &alice, username, PASSWORD).await.status, status, "{index}");
     }
+}
+
+#[tokio::test]
+async fn a_strangers_guesses_do_not_lock_a_person_out_of_a_browser_that_they_have_used() {
+    let limits = "[server.limits]\nfailed_logins_per_person = 2\nfailed_logins_per_address = 2";
+    let scene = World::setup().toml(limits).scene().await;
+    let Scene { world, alice, .. } = &scene;
+    alice.open(&world.url("/")).await;
+    world.advance(13 * 3600);
+    let stranger = world.browser_for("alice", "");
+    for status in [403, 403, 429] {
+        assert_eq!(log_in(world, &stranger, "alice", "a wrong guess").await.status, status);
+    }
+    assert!(!is_logged_in(world, alice).await);
+    log_in(world, alice, "alice", PASSWORD).await.shows(LOGGED_IN);
+    let high_risk = scene.ask_with(json!({"scope": "notes.delete"})).await;
+    alice.approve(&high_risk.page).await.shows("Approved");
+    assert_eq!(log_in(world, &stranger, "alice", PASSWORD).await.status, 429);
+}
+
+#[tokio::test]
+async fn guesses_in_a_known_browser_are_throttled_whoever_else_logs_in_there() {
+    let limit = "[server.limits]\nfailed_logins_per_person = 2";
+    let Scene { world, alice: shared, .. } = World::setup().toml(limit).scene().await;
+    world.person("bob").await;
+    log_in(&world, &shared, "alice", PASSWORD).await.shows(LOGGED_IN);
+    for status in [403, 403, 429] {
+        log_in(&world, &shared, "bob", PASSWORD).await.shows(LOGGED_IN);
+        assert_eq!(log_in(&world, &shared, "alice", "a wrong guess").await.status, status);
+    }
+    log_in(&world, &world.browser_for("alice", ""), "alice", PASSWORD).await.shows(LOGGED_IN);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod authentication;
 mod code;
 mod discovery;
 mod endings;
+mod growth;
 mod login;
 mod malformed;
 mod real_clients;

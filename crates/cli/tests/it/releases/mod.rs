@@ -35,6 +35,30 @@ async fn every_record_of_release_0_1_works_in_postgres() {
 }
 
 #[tokio::test]
+async fn of_the_people_whom_release_0_1_let_into_a_shared_account_the_first_stays_in_sqlite() {
+    only_the_first_stays(Engine::Sqlite).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn of_the_people_whom_release_0_1_let_into_a_shared_account_the_first_stays_in_postgres() {
+    only_the_first_stays(Engine::Postgres).await;
+}
+
+async fn only_the_first_stays(engine: Engine) {
+    let mut site = load(&released("0.1"), engine).await;
+    let credential = r#"credential = { header = "X-Key", secret = { file = "company.key" } }"#;
+    site.world.edit("hold = 1", &format!("hold = 1\n{credential}"));
+    site.world.restart().await;
+    site.client.refresh(&site.refresh_token("Runner"), &[]).await.ok();
+    let ended = site.world.audit(&["--event", "connection.ended"]).await;
+    let by_server = ended.iter().filter(|entry| entry["actor"] == "server");
+    assert_eq!(by_server.count(), 1, "{ended:?}");
+    let again = site.browser("hana").open(&site.agent("Public").authorize_url(&[])).await;
+    again.shows("alice connected first");
+}
+
+#[tokio::test]
 async fn every_record_written_today_works_in_sqlite() {
     write_and_read(&[Engine::Sqlite]).await;
 }
@@ -90,7 +114,8 @@ async fn write(set: &Path, engine: Engine) {
     fs::write(set.join(engine.holders_file()), held + "\n").unwrap();
 }
 
-async fn read(set: &Path, engine: Engine) {
+/// A copy of the set, on which Sayso has not started.
+async fn load(set: &Path, engine: Engine) -> Site {
     let held: Map<String, Value> =
         serde_json::from_slice(&fs::read(set.join(engine.holders_file())).unwrap()).unwrap();
     let today = migrations();
@@ -101,6 +126,11 @@ async fn read(set: &Path, engine: Engine) {
     let mut site = Site::new(set, engine, clock, held, 200).await;
     database::load(&site, set, engine).await;
     site.cast();
+    site
+}
+
+async fn read(set: &Path, engine: Engine) {
+    let mut site = load(set, engine).await;
     works::read_meanings(&site).await;
     site.world.restart().await;
 

@@ -67,6 +67,11 @@ impl Site {
             fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
         }
         let mut config = fs::read_to_string(folder.path().join("sayso.toml")).unwrap();
+        if set.ends_with("0.1") {
+            // The upgrade step in the changelog.
+            let table = "[server.login.company]";
+            config = config.replace(table, &format!("{table}\nallow = \"everyone\""));
+        }
         // Through names, since a new port can begin with the digits of an old one.
         let places = [
             ("sayso.db", database.clone()),

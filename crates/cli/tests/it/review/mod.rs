@@ -1,9 +1,12 @@
 //! Review policy, approvers other than the person, and the record of what was decided.
 
+mod allow;
 mod approvers;
 mod audit;
+mod connections;
 mod files;
 mod outcomes;
+mod quotas;
 
 use sayso_server::admin::{self, Profile};
 use serde_json::Value;

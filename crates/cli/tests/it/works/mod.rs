@@ -11,6 +11,7 @@ mod pages;
 mod proposals;
 mod review;
 pub mod shop;
+mod sums;
 mod tokens;
 mod types;
 pub mod upstream;

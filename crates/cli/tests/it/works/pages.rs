@@ -104,9 +104,19 @@ async fn a_work_can_be_withdrawn_before_the_agent_collects_it() {
     shop.person.submit(withdraw, &[("decision", "withdraw")]).await.shows("Withdrawn");
     assert_eq!(shop.request(&budget(10)).await.json["access_token"], json!(null));
     assert_eq!(shop.world.audit(&["--event", "work.withdrawn"]).await.len(), 1);
+}
 
-    let approved = shop.person.approve(prompt(&shop.request(&budget(20)).await)).await;
-    shop.request(&budget(20)).await.ok();
-    let too_late = approved.form_with("decision").unwrap();
-    shop.person.submit(too_late, &[("decision", "withdraw")]).await.shows("Work in progress");
+#[tokio::test]
+async fn withdrawing_on_the_approval_page_ends_the_works_that_the_agent_has_collected() {
+    let (shop, both) = (Shop::start().await, json!([budget(20), budget(30)]));
+    let approved = shop.person.approve(prompt(&shop.request(&both).await)).await;
+    let held: Held = shop.request(&both).await.into();
+    assert!(shop.person.open(approved.url.as_str()).await.form_with("decision").is_some());
+    let withdraw = approved.form_with("decision").unwrap();
+    for _twice in 0..2 {
+        let page = shop.person.submit(withdraw, &[("decision", "withdraw")]).await;
+        assert!(page.shows("Withdrawn The agent had started").form_with("decision").is_none());
+    }
+    assert_eq!(shop.until_refused(&held).await.json["sayso_ended"], "withdrawn");
+    assert_eq!(shop.sayso("work list --json").await.json(), json!([]));
 }

@@ -8,11 +8,12 @@ use sayso_db::Sql;
 use sayso_protocol::{Identifier, held};
 
 use crate::clients::{self, Owned};
-use crate::error::{Result, invalid_request};
+use crate::error::{Error, Result, invalid_request};
 use crate::pages::{self, Page};
 use crate::params::Params;
 use crate::party::Party;
-use crate::{Server, Shared, connections, people};
+use crate::people::{self, Session};
+use crate::{Server, Shared, connections, retry};
 
 /// The query of the home page straight after everything was stopped.
 pub const STOPPED: &str = "stopped";
@@ -65,17 +66,18 @@ pub async fn change(
 ) -> Page {
     let form = form?;
     let session = pages::sender_of(&server, &headers, &form).await?;
-    let (mut tx, sub) = (session.write(&server).await?, session.person.sub);
+    retry::on_conflict(|| apply(&server, &session, &id, form.get("change"))).await
+}
+
+async fn apply(server: &Server, session: &Session, id: &str, change: Option<&str>) -> Page {
+    let (mut tx, sub) = (session.write(server).await?, &session.person.sub);
     let by = Party::Person(sub.clone());
-    // A request that is on its way in comes wholly before or after this.
-    tx.lock(&sub).await?;
-    let agents = Agents::of(&server, &mut tx, &sub).await?;
-    let is_connected = agents.connected.iter().any(|it| it.id == id);
-    let is_owned = agents.owned.iter().any(|it| it.id == id);
-    match form.get("change") {
-        Some("disconnect") if is_connected => connections::end(&mut tx, &id, &by).await?,
-        Some("stop") if is_owned => clients::stop(&mut tx, &id, &sub, &by).await?,
-        Some("resume") if is_owned => clients::resume(&mut tx, &id, &sub).await?,
+    let is_connected = connections::of_person(&mut tx, sub).await?.iter().any(|(it, ..)| it == id);
+    let is_owned = clients::owned_by(&mut tx, sub).await?.iter().any(|it| it.id == id);
+    match change {
+        Some("disconnect") if is_connected => connections::end(&mut tx, id, &by).await?,
+        Some("stop") if is_owned => clients::stop(&mut tx, id, sub, &by).await?,
+        Some("resume") if is_owned => clients::resume(&mut tx, id, sub).await?,
         Some("disconnect" | "stop" | "resume") => {}
         _ => return Err(invalid_request("`change` must be disconnect, stop or resume").into()),
     }
@@ -85,8 +87,11 @@ pub async fn change(
 
 pub async fn stop_all(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let sub = pages::sender_of(&server, &headers, &form?).await?.person.sub;
-    let mut tx = server.db.write().await?;
-    people::stop_agents(&mut tx, &sub, &Party::Person(sub.clone())).await?;
-    tx.commit().await?;
+    retry::on_conflict(|| async {
+        let mut tx = server.db.write().await?;
+        people::stop_agents(&mut tx, &sub, &Party::Person(sub.clone())).await?;
+        Ok::<_, Error>(tx.commit().await?)
+    })
+    .await?;
     Ok(Redirect::to(&format!("{}?{STOPPED}", server.issuer.join("/"))).into_response())
 }

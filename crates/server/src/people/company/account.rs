@@ -5,6 +5,7 @@ use sayso_protocol::{secret, text};
 
 use super::CompanySettings;
 use super::claims::Claims;
+use crate::admission;
 use crate::error::Result;
 use crate::party::Party;
 use crate::people::{self, Profile, record};
@@ -19,12 +20,12 @@ fn username(claimed: &str, sub: &str) -> String {
     format!("{}#{sub:.8}", if name.is_empty() { "person" } else { &name })
 }
 
-/// The `sub` and epoch of this person's account, which is made if there is none.
+/// The `sub` and epoch of this person's account, and whether it had to be made.
 pub(super) async fn find_or_make(
     tx: &mut Tx,
     claims: &Claims,
     settings: &CompanySettings,
-) -> Result<(String, i64)> {
+) -> Result<(String, i64, bool)> {
     let (new, now) = (secret::id(), tx.now());
     let username = username(claims.name(settings), &new);
     let (sub, epoch): (String, i64) = tx
@@ -36,15 +37,21 @@ pub(super) async fn find_or_make(
             &[&new, &username, &settings.issuer.as_str(), &claims.subject, &now],
         )
         .await?;
-    if sub == new {
+    let is_new = sub == new;
+    if is_new {
         let summary = format!("{username}, from {}", settings.issuer);
         record(tx, "user.added", &Party::Server, &sub, summary).await?;
     }
-    Ok((sub, epoch))
+    Ok((sub, epoch, is_new))
 }
 
-/// Stores what differs from the last login. An address that is not verified changes nothing.
+/// Stores what differs from the last login. Without a verified address, mail goes to the old one.
 pub(super) async fn refresh(tx: &mut Tx, person: &people::Person, profile: Profile) -> Result<()> {
+    let vouch = "UPDATE people SET company_email = $2
+                 WHERE sub = $1 AND COALESCE(company_email, '') <> COALESCE($2, '')";
+    if tx.execute(vouch, &[&person.sub, &profile.email]).await? == 1 {
+        admission::note_change(tx, &person.sub).await?;
+    }
     let mut held = people::groups(tx, &person.sub).await?;
     held.sort();
     let changes = Profile {

@@ -1,12 +1,14 @@
 //! Company login: a trip to an OpenID Connect provider and back.
 
 mod account;
+mod allow;
 mod claims;
 mod provider;
 mod transport;
 
 use std::time::Duration;
 
+pub use allow::{CompanyAllow, CompanyAllowList};
 use askama::Template;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
@@ -42,6 +44,7 @@ pub struct CompanySettings {
     pub scopes: Scope,
     pub name_claim: String,
     pub groups_claim: String,
+    pub allow: CompanyAllow,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,8 +135,21 @@ pub(super) async fn come_back(State(server): Shared, headers: HeaderMap, uri: Ur
     let is_fresh = claims.auth_time.is_some_and(|time| time >= trip.began_at - CLOCK_SKEW);
 
     let mut tx = server.db.write().await?;
-    let (sub, epoch) = account::find_or_make(&mut tx, &claims, &provider.settings).await?;
+    let (sub, epoch, is_new) = account::find_or_make(&mut tx, &claims, &provider.settings).await?;
     let person = super::get(&mut tx, &sub).await?;
+    let groups = profile.groups.as_deref().unwrap_or_default();
+    if !provider.settings.allow.admits(profile.email.as_deref(), groups) {
+        warn(&provider.settings, &format!("`allow` does not cover the subject {}", claims.subject));
+        // A stranger leaves no account behind. One who was allowed before loses what they had.
+        if !is_new {
+            account::refresh(&mut tx, &person, profile).await?;
+            tx.commit().await?;
+        }
+        return refuse(Refusal::forbidden(format!(
+            "Your {} account has no access here. Ask whoever runs this server to allow it.",
+            provider.settings.name
+        )));
+    }
     let problem = match &trip.confirming {
         Some(expected) if *expected != sub => Some("You logged in there as somebody else."),
         Some(_) if !is_fresh => {
