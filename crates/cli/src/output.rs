@@ -1,19 +1,57 @@
 //! Standard output, which carries results. Logs and errors go to standard error.
+//!
+//! Text can come from an agent or an API, so what could hide or reorder other text is escaped.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use sayso_protocol::text::{escape, with_escapes};
 use serde::Serialize;
 
 /// For the user's eyes, and not part of the result.
 pub fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{text}");
+    let _ = writeln!(io::stderr(), "{}", visible(&text.to_string()));
 }
 
 pub fn line(text: impl Display) -> Result<()> {
-    bytes(format!("{text}\n").as_bytes())
+    verbatim(&visible(&text.to_string()))
+}
+
+/// For a line in a format that has escapes of its own, such as TOML.
+pub fn verbatim(line: &str) -> Result<()> {
+    bytes(format!("{line}\n").as_bytes())
+}
+
+pub fn visible(text: &str) -> String {
+    // Text that has been made safe already has the brackets of its escapes.
+    escaped(text, "\n\t⟦⟧", escape)
+}
+
+pub fn on_one_line(text: &str) -> String {
+    escaped(text, "⟦⟧", escape)
+}
+
+/// The same value. Compact JSON has such characters only inside its strings.
+pub fn visible_json(json: &str) -> String {
+    escaped(json, "", |character| {
+        character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+    })
+}
+
+fn escaped(text: &str, kept: &str, escape: impl Fn(char) -> String) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
+    let mut shown = String::new();
+    for (character, is_hidden) in with_escapes(text) {
+        match is_hidden && !kept.contains(character) {
+            true => shown += &escape(character),
+            false => shown.push(character),
+        }
+    }
+    shown
 }
 
 /// A reader that has gone away, as `head` does, is not an error.
@@ -26,7 +64,7 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    line(serde_json::to_string(value)?)
+    verbatim(&visible_json(&serde_json::to_string(value)?))
 }
 
 /// A time in JSON: to the millisecond, as the database keeps it.
@@ -38,6 +76,7 @@ pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
+    let rows = rows.into_iter().map(|row| row.map(|cell| on_one_line(&cell)));
     let rows: Vec<_> = [headings.map(str::to_owned)].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
         let cells = rows.iter().filter_map(|row| row.get(column));

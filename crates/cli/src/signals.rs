@@ -13,6 +13,9 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
+        // At a limit on the size of files, the write then fails, and the process lives on.
+        #[cfg(unix)]
+        drop(tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into())?);
         Ok(Self { stop: Box::pin(stop_requested()?), reloads: Reloads::listen()? })
     }
 

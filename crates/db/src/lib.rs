@@ -36,8 +36,18 @@ pub use memory::Memory;
 pub use migrate::Schema;
 pub use moving::move_to_postgres;
 pub use prune::Expired;
+use sayso_protocol::secret;
 pub use sql::{Sql, Tx};
 pub use value::{FromRow, Json, Row, ToValue};
+
+tokio::task_local! {
+    static URGENT: ();
+}
+
+/// Lets `work` use the space of [`Db::keep_reserve`]. A task that it spawns cannot.
+pub async fn urgently<T>(work: impl Future<Output = T>) -> T {
+    URGENT.scope((), work).await
+}
 
 /// An open database. Clones share its connections.
 #[derive(Clone)]
@@ -87,6 +97,22 @@ impl Db {
     /// Succeeds if the database answers a query.
     pub async fn ping(&self) -> Result<()> {
         self.read().one::<i64>("SELECT last_seq FROM event_counter", &[]).await.map(drop)
+    }
+
+    /// Succeeds if a change can be committed. It leaves none.
+    pub async fn try_writing(&self) -> Result<()> {
+        let (name, now, mut tx) = (secret::id(), self.clock().now(), self.write().await?);
+        tx.execute("INSERT INTO used_once (hash, keep_until) VALUES ($1, $2)", &[&name, &now])
+            .await?;
+        tx.execute("DELETE FROM used_once WHERE hash = $1", &[&name]).await?;
+        tx.commit().await
+    }
+
+    /// On SQLite, sets disk space aside. When the disk is full, only [`urgently`] can then write.
+    pub async fn keep_reserve(&self) {
+        if let Engine::Sqlite(engine) = &self.0.engine {
+            engine.keep_reserve().await;
+        }
     }
 
     pub fn clock(&self) -> &Clock {

@@ -1,18 +1,16 @@
 //! What is valid in an API's configuration, and probably a mistake.
 
-use std::path::Path;
-
 use sayso_bounds::Behaviour;
 use sayso_db::Clock;
 
 use crate::Api;
-use crate::mcp::Program;
+use crate::confinement::{Confinement, Support};
 use crate::route::Need;
 
 impl Api {
     pub fn warnings(&self, clock: &Clock) -> Vec<String> {
         let mut warnings = self.foreign_parameters();
-        warnings.extend(self.exposed_directory());
+        warnings.extend(self.weak_confinement());
         warnings.extend(self.useless_default_work(clock));
         warnings.extend(self.idle_denied_actions());
         warnings.extend(self.missing_budget());
@@ -59,17 +57,18 @@ impl Api {
         of_routes.collect()
     }
 
-    fn exposed_directory(&self) -> Option<String> {
+    fn weak_confinement(&self) -> Option<String> {
         let program = self.mcp.as_ref()?.program.as_ref()?;
-        // A path can be part of an argument, as in `--root=.` or `.:/data`.
-        let parts = program.arguments.iter().flat_map(|it| it.split(['=', ':', ',']));
-        let mut paths = program.arguments.iter().map(String::as_str).chain(parts);
-        let path = paths.find(|path| holds_configuration(program, path))?;
-        Some(format!(
-            "the `command` of {} names `{path}`, which holds this configuration; a program that \
-             serves that folder gives agents the keys and the database in it, so name another",
-            self.name
-        ))
+        let problem = match (&program.confinement, Confinement::support()) {
+            (None, Support::OtherSystem) => {
+                "can read Sayso's keys and database, as only Linux confines a program; start it \
+                 through a container, or run Sayso on Linux"
+            }
+            (None, _) => "can read Sayso's keys and database; remove `dangerously_unconfined`",
+            (Some(_), Support::Files) => "can stop Sayso with a signal; Linux 6.12 prevents that",
+            (Some(_), _) => return None,
+        };
+        Some(format!("the `command` of {} {problem}", self.name))
     }
 
     /// Supposes that whatever comes from the request is within the bounds.
@@ -87,15 +86,4 @@ impl Api {
             self.name
         ))
     }
-}
-
-/// Whether `written` is the directory that the program starts in, or one above it.
-fn holds_configuration(program: &Program, written: &str) -> bool {
-    // No shell expands `~`, but file servers do.
-    let path = match Path::new(written).strip_prefix("~").ok().zip(program.env.get("HOME")) {
-        Some((rest, home)) => Path::new(home).join(rest),
-        None => program.directory.join(written),
-    };
-    let real = program.directory.canonicalize().ok().zip(path.canonicalize().ok());
-    !written.is_empty() && real.is_some_and(|(own, named)| own.starts_with(named))
 }

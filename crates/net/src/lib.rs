@@ -4,7 +4,9 @@
 //! This crate is internal. Its items can change in any release.
 
 mod body;
+mod connections;
 mod cors;
+mod descriptors;
 mod document;
 mod forwarded;
 mod handler;
@@ -18,6 +20,7 @@ mod turns;
 
 pub use body::{BodyError, media_type, read_body};
 pub use cors::{any_origin, without_cors};
+pub use descriptors::DescriptorShares;
 pub use document::{Document, Keys, fetch_document, public_document};
 pub use forwarded::{Peer, REQUEST_ID};
 pub use handler::{Handler, RouteName};

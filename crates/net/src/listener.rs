@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use futures_util::FutureExt;
-use http::Request;
+use http::{Request, StatusCode};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,10 +17,12 @@ use ipnet::IpNet;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Handler, Peer, Shutdown, TlsIdentity, Turns, forwarded};
+use crate::connections::{Activity, Connections, Place, RequestBody};
+use crate::{Handler, Peer, Shutdown, TlsIdentity, forwarded};
 
 /// The most that a request line and its headers may take up. More gets 431.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -40,6 +43,7 @@ pub struct Listener {
     tls: watch::Sender<Option<TlsIdentity>>,
     trusted_proxies: Arc<[IpNet]>,
     connections: usize,
+    descriptors: usize,
 }
 
 /// Changes the certificate that a listener gives to new connections.
@@ -69,13 +73,19 @@ impl Listener {
             tls: watch::Sender::new(tls),
             trusted_proxies: trusted_proxies.into(),
             connections: DEFAULT_CONNECTIONS,
+            descriptors: usize::MAX,
         })
     }
 
-    /// Past this many, connections wait in the kernel's queue. One address may have half of them,
-    /// unless it is a declared proxy.
+    /// Past this many, idle connections are closed, or else new ones wait in the kernel's queue.
+    /// One address may have half of them, unless it is a declared proxy.
     pub fn with_connections(self, connections: usize) -> Self {
         Self { connections, ..self }
+    }
+
+    /// It has no more connections than this, whatever else is set.
+    pub fn with_descriptors(self, descriptors: usize) -> Self {
+        Self { descriptors, ..self }
     }
 
     pub fn certificate(&self) -> Certificate {
@@ -89,9 +99,9 @@ impl Listener {
     }
 
     async fn accept_all(self, handler: Handler, shutdown: Shutdown) {
-        let room = Arc::new(Semaphore::new(self.connections));
-        let shares = Turns::new(self.connections.div_ceil(2));
-        while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+        let most = self.connections.min(self.descriptors);
+        let room = Connections::new(most, self.connections.div_ceil(2).min(most - most / 8));
+        loop {
             let (stream, address) = match self.socket.accept().await {
                 Ok((stream, address)) => (stream, address.ip().to_canonical()),
                 Err(error) => {
@@ -102,20 +112,20 @@ impl Listener {
                 }
             };
             let is_counted = !forwarded::is_proxy(&self.trusted_proxies, address);
-            let Ok(share) = is_counted.then(|| shares.take(Peer(address).network())).transpose()
-            else {
+            let Some(place) = room.admit(is_counted.then(|| Peer(address).network())).await else {
                 continue;
             };
+            let evicted = place.activity.evicted.clone();
             let connection = Connection {
                 address,
                 trusted_proxies: Arc::clone(&self.trusted_proxies),
                 handler: handler.clone(),
                 closing: shutdown.begun.clone(),
+                activity: Arc::clone(&place.activity),
             };
             let tls = self.tls.borrow().clone();
             shutdown.tasks.spawn(async move {
-                connection.accept(stream, tls).await;
-                drop((place, share));
+                evicted.run_until_cancelled(connection.accept(stream, place, tls)).await;
             });
         }
     }
@@ -126,11 +136,16 @@ struct Connection {
     trusted_proxies: Arc<[IpNet]>,
     handler: Handler,
     closing: CancellationToken,
+    activity: Arc<Activity>,
 }
 
 impl Connection {
-    async fn accept(self, stream: TcpStream, tls: Option<TlsIdentity>) {
+    async fn accept(self, stream: TcpStream, place: Place, tls: Option<TlsIdentity>) {
         let _ = stream.set_nodelay(true);
+        // The socket owns the place, since as a WebSocket it outlives this task.
+        let stream = InspectReader::new(stream, move |_| {
+            let _kept = &place;
+        });
         let Some(TlsIdentity(acceptor)) = tls else { return self.serve(stream).await };
         let handshake = Box::pin(tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)));
         if let Ok(Ok(stream)) = handshake.await {
@@ -141,7 +156,18 @@ impl Connection {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             forwarded::identify(&mut request, self.address, &self.trusted_proxies);
-            self.handler.answer(request.map(Body::new)).map(Ok::<_, Infallible>)
+            let (activity, in_progress) = (&self.activity, self.activity.begin_request());
+            let request = request.map(|body| Body::new(RequestBody::new(body, activity)));
+            self.handler.answer(request).map(move |response| {
+                if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                    activity.keep();
+                }
+                let until_sent = move |error| {
+                    let _kept = &in_progress;
+                    error
+                };
+                Ok::<_, Infallible>(response.map(|body| body.map_err(until_sent)))
+            })
         });
         let mut connection = pin!(
             http1::Builder::new()

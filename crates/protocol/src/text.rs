@@ -49,3 +49,6 @@ pub fn quoted(text: &str, max_chars: usize) -> String {
     }
     format!("“{inside}”")
 }
+#[path = "/tmp/ll/escapes.rs"]
+mod escapes;
+pub use escapes::{escape, with_escapes};

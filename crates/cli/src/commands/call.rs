@@ -1,5 +1,6 @@
 //! `sayso call`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -60,17 +61,16 @@ impl Call {
         if self.include {
             output::line(format!("{:?} {}", response.version(), response.status()))?;
             for (name, value) in response.headers() {
-                output::bytes(
-                    &[name.as_str().as_bytes(), b": ", value.as_bytes(), b"\n"].concat(),
-                )?;
+                output::line(format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())))?;
             }
             output::line("")?;
         }
-        let mut is_mid_line = false;
+        let (mut is_mid_line, mut printer) = (false, BodyPrinter::new());
         while let Some(chunk) = response.chunk().await.context("the response broke off")? {
-            output::bytes(&chunk)?;
+            printer.print(&chunk)?;
             is_mid_line = chunk.last().map_or(is_mid_line, |last| *last != b'\n');
         }
+        printer.finish()?;
         let status = response.status();
         if status.is_success() {
             return Ok(());
@@ -119,6 +119,37 @@ impl Call {
         let agent = agent.build()?;
         agent.restore_login(resource.as_str(), refresh_token)?;
         Ok(agent)
+    }
+}
+
+/// A program gets the body as it came. A terminal would obey the control characters in it.
+struct BodyPrinter {
+    is_terminal: bool,
+    /// The start of a character, or of a line ending, that the next chunk completes.
+    unfinished: Vec<u8>,
+}
+
+impl BodyPrinter {
+    fn new() -> Self {
+        Self { is_terminal: io::stdout().is_terminal(), unfinished: Vec::new() }
+    }
+
+    fn print(&mut self, chunk: &[u8]) -> Result<()> {
+        if !self.is_terminal {
+            return output::bytes(chunk);
+        }
+        self.unfinished.extend(chunk);
+        let broken = self.unfinished.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+        let waiting = broken + usize::from(self.unfinished.ends_with(b"\r"));
+        let rest = self.unfinished.split_off(self.unfinished.len() - waiting);
+        self.finish()?;
+        self.unfinished = rest;
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<()> {
+        let text = String::from_utf8_lossy(&self.unfinished).replace("\r\n", "\n");
+        output::bytes(output::visible(&text).as_bytes())
     }
 }
 

@@ -21,6 +21,7 @@ mod serve;
 mod user;
 mod work;
 
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -134,12 +135,16 @@ pub fn command() -> clap::Command {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    match execute(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(format!("{error:#}"));
-            shell::exit_code(&error)
-        }
+    let command = Cli::parse().command;
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| execute(command)));
+    if let Ok(Err(error)) = &outcome {
+        logging::last_words(&format!("{error:#}"));
+    }
+    logging::flush();
+    match outcome {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => shell::exit_code(&error),
+        Err(panic) => panic::resume_unwind(panic),
     }
 }
 
@@ -149,6 +154,9 @@ async fn execute(command: Command) -> Result<()> {
         Command::Demo(demo) if demo.tells_story() => LevelFilter::ERROR,
         _ => LevelFilter::INFO,
     })?;
+    if matches!(command, Command::Serve(_) | Command::Demo(_)) {
+        logging::never_block()?;
+    }
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(init) => init.run().await,

@@ -13,6 +13,7 @@ pub async fn run(config: &Path) -> Result<()> {
     let loaded = Config::load(config)?;
     loaded.database.must_exist()?;
     let app = App::start(loaded, Clock::default()).await?;
+    app.db().keep_reserve().await;
     tracing::info!("ready");
     signals.reload_until_stopped(&app, config).await;
     tracing::info!("stopping");

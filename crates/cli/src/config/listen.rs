@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use ipnet::IpNet;
-use sayso_net::{Listener, TlsIdentity};
+use sayso_net::{DescriptorShares, Listener, TlsIdentity};
 use sayso_protocol::{Identifier, is_loopback};
 use serde::Deserialize;
 use toml::Spanned;
@@ -196,9 +196,27 @@ impl Endpoint {
         Ok(())
     }
 
+    fn descriptors(&self) -> usize {
+        let shares = DescriptorShares::of_process();
+        match self.table {
+            "server" => shares.server,
+            "gateway" => shares.gateway,
+            _ => shares.monitoring,
+        }
+    }
+
+    /// A line for the summary, if the limit on open files allows fewer than `connections`.
+    pub(super) fn fewer_than(&self, connections: usize) -> Option<String> {
+        let (table, most) = (self.table, self.descriptors());
+        (most < connections).then(|| {
+            format!("limit     {most} connections at the {table}, by the hard limit on open files")
+        })
+    }
+
     pub fn bind(&self) -> Result<Listener> {
         let Self { address, tls, proxies, table, place } = self;
-        Listener::bind(*address, tls.clone(), proxies).map_err(|error| {
+        let listener = Listener::bind(*address, tls.clone(), proxies);
+        listener.map(|it| it.with_descriptors(self.descriptors())).map_err(|error| {
             let key = match *table {
                 "metrics" => "`metrics_listen`".to_owned(),
                 _ => format!("`listen` under [{table}]"),

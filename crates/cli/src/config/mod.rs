@@ -8,6 +8,7 @@ mod login;
 mod notify;
 mod operation;
 mod outbound;
+mod private;
 mod registration;
 mod resource;
 mod role;
@@ -30,7 +31,7 @@ pub(crate) use resource::union;
 pub(crate) use role::Role;
 pub(crate) use rules::Rules;
 use sayso_db::MasterKey;
-use sayso_gateway::{Api, ApiConfig, Secret};
+use sayso_gateway::{Api, ApiConfig, Private, Secret};
 use sayso_net::Outbound;
 use sayso_protocol::Identifier;
 use sayso_server::{GuardrailSettings, Lifetimes, Limits, Policy, SelfRegistration, Settings};
@@ -48,6 +49,7 @@ struct File {
     database: Spanned<toml::Value>,
     master_key: Spanned<Secret>,
     extra_ca: Option<Spanned<PathBuf>>,
+    program_data: Option<PathBuf>,
     cors: Option<bool>,
     discovery_aliases: Option<bool>,
     #[serde(default)]
@@ -86,6 +88,7 @@ pub struct Config {
     pub(crate) settings: Settings,
     pub(crate) apis: Vec<Api>,
     pub(crate) database: Database,
+    pub(crate) private: Private,
     pub(crate) master: MasterKey,
     pub(crate) outbound: Outbound,
     pub(crate) role: Role,
@@ -107,6 +110,8 @@ impl Config {
         let issuer = file.issuer.get_ref();
         identifiers::check_scheme(&source, &file.issuer, issuer)?;
         role::check(&source, &file)?;
+        let database = Database::locate(&source, &file.database)?;
+        let private = private::gather(&source, &file, &database)?;
 
         let (mut resources, mut ids) = (Vec::new(), Vec::new());
         for table in file.resource {
@@ -117,7 +122,7 @@ impl Config {
         let (mut apis, mut api_ids) = (Vec::new(), Vec::new());
         for table in file.api {
             let (span, allow) = (table.span(), table.get_ref().allow.clone());
-            let api = table.into_inner().compile(source.directory(), &types);
+            let api = table.into_inner().compile_in(source.directory(), &private, &types);
             let api = api.map_err(|error| source.error(error.span, error.message))?;
             api_ids.push(Spanned::new(span, api.resource().clone()));
             resources.push(resource::settings_of(&api, allow.as_ref(), &source)?);
@@ -170,7 +175,6 @@ impl Config {
         if let Some(name) = &policy {
             settings.policy = rules::policy(&source, name, &settings)?;
         }
-        let database = Database::locate(&source, &file.database)?;
         let mut read_warnings = outbound::warnings(&file.internal);
         read_warnings.extend(database.warnings(&source, &file.database));
         Ok(Self {
@@ -182,6 +186,7 @@ impl Config {
             operation: file.operation,
             read_warnings,
             database,
+            private,
             master: master_key(&source, &file.master_key)?,
             outbound: outbound::outbound(&source, issuer, file.extra_ca.as_ref(), &file.internal)?,
             settings,

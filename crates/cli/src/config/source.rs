@@ -52,6 +52,10 @@ impl Source {
         self.bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }

@@ -32,6 +32,9 @@ impl Config {
         lines.extend(self.server.iter().map(|_| format!("agents    {registration}")));
         lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
         lines.extend(self.monitoring.iter().map(|metrics| format!("metrics   {metrics}")));
+        let (public, most) =
+            (self.server.iter().chain(&self.gateway), self.operation.limits.connections);
+        lines.extend(public.filter_map(|it| it.fewer_than(most.get())));
         lines.extend(self.settings.resources.iter().map(|ResourceSettings { id, .. }| {
             match self.apis.iter().find(|api| api.resource() == id) {
                 Some(api) => {

@@ -27,6 +27,7 @@ pub fn front(node: &Arc<Node>, part: Part, inner: Handler) -> Handler {
 }
 
 async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -> Response {
+    let is_urgent = matches!(part, Part::Server) && can_stop_agents(request.uri().path());
     let (part, admission) = match part {
         Part::Server => ("server", &node.server_admission),
         Part::Gateway => ("gateway", &node.gateway_admission),
@@ -37,7 +38,8 @@ async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -
     let request_id = id.as_ref().and_then(|id| id.to_str().ok());
     // At this level the span is there for whatever is logged inside it.
     let span = tracing::error_span!("request", request_id, client_id = Empty);
-    let mut response = admission.admit(peer, request, &next).instrument(span.clone()).await;
+    let answer = admission.admit(peer, request, &next).instrument(span.clone());
+    let mut response = if is_urgent { sayso_db::urgently(answer).await } else { answer.await };
 
     // A path or a query can hold a secret, so only the route's name is recorded.
     let route =
@@ -50,6 +52,13 @@ async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -
     node.metrics.answered(part, route, status, took);
     response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
     response
+}
+
+/// The pages on which a person logs in, withdraws, disconnects and stops.
+fn can_stop_agents(path: &str) -> bool {
+    let mut segments = path.rsplit('/');
+    matches!(segments.next(), Some("login" | "stop"))
+        || matches!(segments.next(), Some("agents" | "approvals" | "login" | "works"))
 }
 
 /// Any other method is the caller's own text.

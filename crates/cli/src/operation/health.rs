@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
-use sayso_db::Db;
+use sayso_db::{Db, Error};
 use tokio::sync::Mutex;
 
 use super::{Node, metrics};
@@ -20,20 +20,31 @@ pub const READY: &str = "/.well-known/sayso/ready";
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Anyone can call a probe, so calls this close together share one query.
+/// Anyone can call a probe, so calls this close together share one commit.
 const CHECK_MEMORY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct DatabaseCheck(Mutex<Option<(Instant, bool)>>);
+pub struct DatabaseCheck(Mutex<Option<(Instant, Option<&'static str>)>>);
 
 impl DatabaseCheck {
-    pub async fn passes(&self, db: &Db) -> bool {
+    pub async fn problem(&self, db: &Db) -> Option<&'static str> {
         let mut last = self.0.lock().await;
-        if let Some((_, passed)) = last.filter(|(at, _)| at.elapsed() < CHECK_MEMORY) {
-            return passed;
+        if let Some((_, problem)) = last.filter(|(at, _)| at.elapsed() < CHECK_MEMORY) {
+            return problem;
         }
-        let passed = matches!(tokio::time::timeout(CHECK_TIMEOUT, db.ping()).await, Ok(Ok(())));
-        last.insert((Instant::now(), passed)).1
+        let silent = "the database does not answer";
+        let check = async {
+            if db.ping().await.is_err() {
+                return Some(silent);
+            }
+            match db.try_writing().await {
+                // Load must not take one node after another out of service.
+                Ok(()) | Err(Error::Overloaded) => None,
+                Err(_) => Some("the database cannot be written to: it is full or read-only"),
+            }
+        };
+        let problem = tokio::time::timeout(CHECK_TIMEOUT, check).await.unwrap_or(Some(silent));
+        last.insert((Instant::now(), problem)).1
     }
 }
 
@@ -58,10 +69,8 @@ async fn ready(State(node): State<Arc<Node>>) -> impl IntoResponse {
         Some("stopping")
     } else if !can_sign {
         Some("the signing keys are sealed under another master key")
-    } else if !node.database_check.passes(&node.db).await {
-        Some("the database does not answer")
     } else {
-        None
+        node.database_check.problem(&node.db).await
     })
 }
 

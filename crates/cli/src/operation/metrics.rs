@@ -8,13 +8,14 @@ use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder};
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::Node;
+use crate::logging;
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -86,9 +87,12 @@ pub async fn scrape(State(node): State<Arc<Node>>) -> Response {
     registry.register("request_seconds", "Time until the response began", durations.clone());
     registry.register("reload_failed", "1 if the last reload was refused", reload_failed.clone());
     registry.register("pruned_rows", "Expired rows that this node deleted", pruned.clone());
+    let dropped = ConstCounter::new(logging::dropped_lines());
+    registry.register("dropped_log_lines", "Lines that the log's reader was too slow for", dropped);
 
-    let is_up = node.database_check.passes(db).await;
-    let mut gauges = vec![("database_up", "1 if the database answers", is_up.into())];
+    let is_up = node.database_check.problem(db).await.is_none();
+    let mut gauges =
+        vec![("database_up", "1 if the database can be read and written", is_up.into())];
     let room = "How many more requests can be in progress";
     if node.role.has_server() {
         gauges.push(("server_requests_free", room, node.server_admission.free()));

@@ -4,6 +4,7 @@
 //! a hop to another thread. Whatever can wait, for the disk or another process, runs elsewhere.
 
 pub(crate) mod backup;
+mod reserve;
 pub(crate) mod source;
 mod writer;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use reserve::Reserve;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -38,12 +40,14 @@ impl Sqlite {
             create_private(&path)?;
             // Readers connect later, perhaps after the working directory has changed.
             let path = path.canonicalize()?;
+            // Opening takes some space too.
+            Reserve::beside(&path).release();
             let connection = connect_writer(&path)?;
             source::refuse_if_moved(&path)?;
             Ok((connection, path))
         })
         .await?;
-        let writer = writer::Writer::new(connection);
+        let writer = writer::Writer::new(connection, Reserve::beside(&path));
         Ok(Self { path, idle_readers: Mutex::default(), writer, queue: Queue::default() })
     }
 
@@ -58,6 +62,10 @@ impl Sqlite {
 
     pub async fn begin(&self) -> Result<Transaction> {
         self.queue.wait_for(self.writer.begin()).await
+    }
+
+    pub async fn keep_reserve(&self) {
+        self.writer.keep_reserve().await;
     }
 
     /// Outwaits another process's migration.

@@ -1,14 +1,16 @@
 //! Grouped commits: transactions take turns as savepoints in one batch, and share its fsync.
 
+use std::io;
 use std::sync::Arc;
 
 use rusqlite::Connection;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 
+use super::reserve::Reserve;
 use super::run;
 use crate::sql::Outcome;
 use crate::value::Param;
-use crate::{Error, Result};
+use crate::{Error, Result, URGENT};
 
 pub(super) struct Writer {
     batch: Arc<Mutex<Batch>>,
@@ -19,11 +21,21 @@ struct Batch {
     connection: Connection,
     /// Transactions that are part of the open batch and wait for it to be durable.
     waiting: Vec<oneshot::Sender<Result<(), String>>>,
+    reserve: Reserve,
+    /// Without this, as for an operator's command, every write counts as urgent.
+    keeps_reserve: bool,
+    is_disk_full: bool,
 }
 
 impl Writer {
-    pub fn new(connection: Connection) -> Self {
-        let batch = Arc::new(Mutex::new(Batch { connection, waiting: Vec::new() }));
+    pub fn new(connection: Connection, reserve: Reserve) -> Self {
+        let batch = Arc::new(Mutex::new(Batch {
+            connection,
+            waiting: Vec::new(),
+            reserve,
+            keeps_reserve: false,
+            is_disk_full: false,
+        }));
         let (flush, mut wanted) = mpsc::channel(1);
         let shared = Arc::clone(&batch);
         tokio::spawn(async move {
@@ -38,15 +50,24 @@ impl Writer {
         Self { batch, flush }
     }
 
+    pub async fn keep_reserve(&self) {
+        let mut batch = Arc::clone(&self.batch).lock_owned().await;
+        batch.keeps_reserve = true;
+        let _ = tokio::task::spawn_blocking(move || batch.check_disk()).await;
+    }
+
     pub async fn begin(&self) -> Result<Transaction> {
         let batch = Arc::clone(&self.batch).lock_owned().await;
         let is_open = !batch.connection.is_autocommit();
+        let is_urgent = !batch.keeps_reserve || URGENT.try_with(|()| ()).is_ok();
         let mut transaction = Transaction { batch, flush: self.flush.clone(), unfinished: false };
         if !is_open {
-            let opening =
-                tokio::task::spawn_blocking(move || transaction.batch.open().map(|()| transaction));
+            let opening = tokio::task::spawn_blocking(move || {
+                transaction.batch.open(is_urgent).map(|()| transaction)
+            });
             transaction = opening.await.map_err(|error| Error::Commit(error.to_string()))??;
         }
+        transaction.batch.admit(is_urgent)?;
         transaction.run("SAVEPOINT turn", &[])?;
         transaction.unfinished = true;
         Ok(transaction)
@@ -54,11 +75,47 @@ impl Writer {
 }
 
 impl Batch {
-    fn open(&mut self) -> Result<()> {
+    fn open(&mut self, is_urgent: bool) -> Result<()> {
         // SQLite abandons a whole batch on errors such as a full disk. Its members must not be
         // acknowledged along with the next one.
         self.waiting.clear();
+        self.check_disk();
+        self.admit(is_urgent)?;
+        if self.is_disk_full {
+            self.reserve.release();
+        }
         run(&self.connection, "BEGIN IMMEDIATE", &[]).map(drop)
+    }
+
+    fn admit(&self, is_urgent: bool) -> Result<()> {
+        if self.is_disk_full && !is_urgent {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is full").into());
+        }
+        Ok(())
+    }
+
+    fn check_disk(&mut self) {
+        let was_full = std::mem::replace(&mut self.is_disk_full, self.reserve.is_short());
+        if !self.keeps_reserve {
+            return;
+        }
+        if self.is_disk_full && !was_full {
+            // On a small disk, the log may be what has filled it.
+            let _ = run(&self.connection, "PRAGMA wal_checkpoint(TRUNCATE)", &[]);
+            self.is_disk_full = self.reserve.is_short();
+        }
+        match (was_full, self.is_disk_full) {
+            (false, true) => tracing::error!(
+                "the database's disk is full; until it has room, people can only log in and stop \
+                 their agents"
+            ),
+            (true, false) => tracing::info!("the database's disk has room again"),
+            _ => {}
+        }
+        if !self.is_disk_full {
+            // If this fails, the next batch tries again.
+            let _ = self.reserve.refill();
+        }
     }
 
     fn commit(&mut self) {

@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use super::credential::CredentialConfig;
 use super::route::{self, RouteConfig};
-use super::{ConfigError, ScopeConfig, at, check_name, seconds};
+use super::{ConfigError, Private, ScopeConfig, at, check_name, seconds};
 use crate::Api;
 use crate::mcp::{Pattern as Name, UNRULED_SCOPE, unruled_scope};
 use crate::proxy::Upstream;
@@ -51,6 +51,11 @@ pub struct ApiConfig {
     pub(super) command: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     pub(super) env: BTreeMap<String, Spanned<toml::Value>>,
+    #[serde(default)]
+    pub(super) readable: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub(super) writable: Vec<Spanned<String>>,
+    pub(super) dangerously_unconfined: Option<Spanned<bool>>,
     pub(super) processes: Option<Spanned<usize>>,
     pub(super) idle: Option<Spanned<u64>>,
     #[serde(default)]
@@ -64,8 +69,18 @@ pub struct ApiConfig {
 }
 
 impl ApiConfig {
-    /// `directory` is where the configuration file is.
+    /// For a table that stands alone in `directory`.
     pub fn compile(self, directory: &Path, types: &Types) -> Result<Api, ConfigError> {
+        self.compile_in(directory, &Private::in_folder(directory), types)
+    }
+
+    /// `directory` is where the configuration file is.
+    pub fn compile_in(
+        self,
+        directory: &Path,
+        private: &Private,
+        types: &Types,
+    ) -> Result<Api, ConfigError> {
         check_name(&self.name)?;
         self.check_kind()?;
         let credential = |it: &Spanned<CredentialConfig>| {
@@ -98,7 +113,7 @@ impl ApiConfig {
         };
         api.routes = route::compile_all(&self.route, &api)?;
         if self.mcp {
-            api.mcp = Some(Arc::new(self.compile_mcp(directory, &api)?));
+            api.mcp = Some(Arc::new(self.compile_mcp(directory, private, &api)?));
         }
         Ok(api)
     }

@@ -6,7 +6,7 @@ use toml::Spanned;
 use url::Url;
 
 use super::route::RouteConfig;
-use super::{ApiConfig, ConfigError, at};
+use super::{ApiConfig, ConfigError, Private, at};
 use crate::Api;
 use crate::mcp::{Kind, Pattern, Rule, Rules, Settings, Treatment};
 
@@ -16,6 +16,9 @@ impl ApiConfig {
         let of_program = self.env.values().next().map(Spanned::span);
         let of_program = of_program.or(self.processes.as_ref().map(Spanned::span));
         let of_program = of_program.or(self.idle.as_ref().map(Spanned::span));
+        let of_program = of_program.or(self.readable.first().map(Spanned::span));
+        let of_program = of_program.or(self.writable.first().map(Spanned::span));
+        let of_program = of_program.or(self.dangerously_unconfined.as_ref().map(Spanned::span));
         let of_mcp = self.written_rules().next().map(|(_, rule)| rule.span());
         let of_mcp = of_mcp.or(self.origins.first().map(Spanned::span));
         let command = self.command.as_ref().map(Spanned::span);
@@ -46,7 +49,12 @@ impl ApiConfig {
         }
     }
 
-    pub(super) fn compile_mcp(&self, directory: &Path, api: &Api) -> Result<Settings, ConfigError> {
+    pub(super) fn compile_mcp(
+        &self,
+        directory: &Path,
+        private: &Private,
+        api: &Api,
+    ) -> Result<Settings, ConfigError> {
         let mut rules: Vec<Rule> = Vec::new();
         for (kind, written) in self.written_rules() {
             let rule = rule(kind, written, api)?;
@@ -56,7 +64,11 @@ impl ApiConfig {
             rules.push(rule);
         }
         Ok(Settings {
-            program: self.command.as_ref().map(|it| self.program(it, directory)).transpose()?,
+            program: self
+                .command
+                .as_ref()
+                .map(|it| self.program(it, directory, private))
+                .transpose()?,
             origins: self.origins.iter().map(origin).collect::<Result<_, _>>()?,
             rules: Rules::new(rules),
         })

@@ -8,7 +8,9 @@ mod credential;
 mod lookup;
 mod mcp;
 mod money;
+mod private;
 mod program;
+mod reach;
 mod route;
 mod scope;
 mod secret;
@@ -18,6 +20,7 @@ use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 pub use api::ApiConfig;
+pub use private::Private;
 use sayso_protocol::text;
 pub use scope::ScopeConfig;
 pub use secret::Secret;

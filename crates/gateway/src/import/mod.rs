@@ -6,3 +6,4 @@ mod writing;
 
 pub use mcp::starter_rules;
 pub use openapi::{Imported, OpenApiSettings, import_openapi};
+pub use writing::string as toml_string;

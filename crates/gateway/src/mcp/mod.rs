@@ -9,6 +9,7 @@ mod catalog;
 mod endpoint;
 mod handles;
 mod lookup;
+mod queue;
 mod relay;
 mod reply;
 mod rules;

@@ -7,8 +7,8 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
 use sayso_net::UNBUFFERED;
-use tokio::sync::mpsc;
 
+use super::queue::Receiver;
 use super::wire::{Answer, Event, Fault};
 
 pub enum Outgoing {
@@ -20,7 +20,7 @@ pub enum Outgoing {
 
 /// A stream is cut off when `ended` returns.
 pub async fn respond(
-    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut outgoing: Receiver<Outgoing>,
     ended: impl Future<Output = ()> + Send + 'static,
 ) -> Result<Response, Fault> {
     let first = match outgoing.recv().await {
@@ -29,7 +29,7 @@ pub async fn respond(
         Some(Outgoing::Refusal(response)) => return Ok(response),
         None => return Err(Fault::unanswered("the request was cut off")),
     };
-    let rest = stream::poll_fn(move |context| outgoing.poll_recv(context)).filter_map(|next| {
+    let rest = outgoing.into_stream().filter_map(|next| {
         ready(match next {
             Outgoing::Event(event) | Outgoing::Last(Answer { event, .. }) => Some(event),
             Outgoing::Refusal(_) => None,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Rules;
+use crate::confinement::Confinement;
 
 /// What an `[[api]]` with `mcp = true` has beyond any other.
 #[derive(Clone)]
@@ -22,11 +23,16 @@ pub struct Settings {
 pub struct Program {
     pub path: PathBuf,
     pub arguments: Vec<String>,
-    pub directory: PathBuf,
-    /// All of its environment, but for the caller's identity.
+    /// Holds each person's folder.
+    pub data: PathBuf,
+    /// All of its environment, but for the caller's identity and folders.
     pub env: BTreeMap<String, OsString>,
     /// The values in `env` that were given as secrets.
     pub secrets: Vec<String>,
+    /// Without the person's own folder.
+    pub confinement: Option<Confinement>,
+    /// Made empty before it starts, since only what exists can be allowed.
+    pub missing_files: Vec<PathBuf>,
     pub processes: usize,
     pub idle: Duration,
 }

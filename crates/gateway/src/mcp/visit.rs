@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sayso_net::{FetchError, Outbound, Shutdown};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::Kind;
 use super::handles::Session;
@@ -40,7 +41,13 @@ async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     errand: impl FnOnce(Peer) -> Errand,
 ) -> Result<T, String> {
     let shutdown = Shutdown::default();
-    let server = Server::of(&Arc::new(api.clone()), outbound, &shutdown);
+    // Made beside the others by another user, such as root, a folder would lock the server out.
+    let (mut api, mut _data) = (api.clone(), None);
+    if let Some(program) = api.mcp.as_mut().and_then(|it| Arc::make_mut(it).program.as_mut()) {
+        let data = TempDir::new().map_err(|it| format!("cannot make a temporary folder: {it}"))?;
+        program.data = _data.insert(data).path().to_owned();
+    }
+    let server = Server::of(&Arc::new(api), outbound, &shutdown);
     let server = server.ok_or("this API is not an MCP server")?;
     let mut peer = Peer { server, owner, version: None, session: None };
     let result = async {

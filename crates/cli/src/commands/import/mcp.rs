@@ -4,9 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
-use sayso_gateway::{Api, ApiConfig, starter_rules};
+use sayso_gateway::{Api, ApiConfig, starter_rules, toml_string};
 use sayso_protocol::Identifier;
-use toml::Value;
 
 use crate::{Config, output};
 
@@ -50,21 +49,28 @@ impl Mcp {
                 let keys = self.keys(&resource);
                 let directory = path.parent().unwrap_or(Path::new("."));
                 let api = toml::from_str::<ApiConfig>(&keys)?;
-                (api.compile(directory, &config.settings.types)?, Some(format!("[[api]]\n{keys}")))
+                let api = api.compile_in(directory, &config.private, &config.settings.types)?;
+                (api, Some(format!("[[api]]\n{keys}")))
             }
         };
         let rules = starter_rules(&api, &config.outbound).await;
         let rules = rules.map_err(|cause| anyhow!("cannot list the tools: {cause}"))?;
         tracing::info!("rules to review: {}", rules.len());
-        table.iter().chain(&rules).try_for_each(|it| output::line(format!("\n{}", it.trim_end())))
+        table
+            .iter()
+            .chain(&rules)
+            .try_for_each(|it| output::verbatim(&format!("\n{}", it.trim_end())))
     }
 
     fn keys(&self, resource: &Identifier) -> String {
         let server = match &self.upstream {
-            Some(url) => format!("upstream = {}", Value::from(url.as_str())),
-            None => format!("command = {}", Value::from(self.command.clone())),
+            Some(url) => format!("upstream = {}", toml_string(url.as_str())),
+            None => {
+                let words = Vec::from_iter(self.command.iter().map(|it| toml_string(it)));
+                format!("command = [{}]", words.join(", "))
+            }
         };
-        let [resource, name] = [resource.as_str(), &self.name].map(Value::from);
+        let [resource, name] = [resource.as_str(), &self.name].map(toml_string);
         format!("resource = {resource}\nname = {name}\nmcp = true\n{server}\n")
     }
 }

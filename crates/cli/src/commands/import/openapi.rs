@@ -62,7 +62,7 @@ impl OpenApi {
         let Printed { api: [api] } = toml::from_str(&toml)?;
         api.compile(Path::new("."), &Types::builtin())?;
         tracing::info!("routes to review: {safe} safe, {asking} asking; left out: {left_out}");
-        output::line(format!("\n{}", toml.trim_end()))
+        output::verbatim(&format!("\n{}", toml.trim_end()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod demo;
+mod escapes;
 mod init;
 mod manage;
 mod names;

@@ -3,6 +3,8 @@
 mod backup;
 mod cluster;
 mod database_copy;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod keys;
 mod logs;
 mod monitoring;
@@ -17,6 +19,8 @@ mod secrets;
 #[cfg(unix)]
 mod signals;
 mod slow_clients;
+#[cfg(unix)]
+mod starvation;
 
 use std::fs;
 

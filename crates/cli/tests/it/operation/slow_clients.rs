@@ -3,13 +3,14 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time;
 
 use super::nodes::address;
-use super::{LIVE, browse};
-use crate::works::shop::Shop;
+use super::{LIVE, browse, held_tip};
+use crate::works::shop::{Shop, budget};
 use crate::works::upstream::tip;
 use crate::world::{World, eventually};
 
@@ -66,11 +67,21 @@ async fn a_body_that_never_comes_gets_408_and_reaches_no_api() {
 }
 
 #[tokio::test]
-async fn one_address_cannot_take_every_connection() {
-    let world = World::setup().toml("[operation.limits]\nconnections = 4").start().await;
-    let idle = [begin(&world.issuer, "").await, begin(&world.issuer, "").await];
-    let is_served = async || world.http.get(world.url(LIVE)).send().await.is_ok();
-    assert!(!is_served().await);
-    drop(idle);
+async fn one_address_cannot_take_every_connection_and_its_idle_ones_give_way() {
+    let shop = Shop::with("[operation.limits]\nconnections = 4").await;
+    let (work, gateway) = (shop.work(&budget(100)).await, &shop.world.gateway);
+    let is_served = async || shop.world.http.get(format!("{gateway}{LIVE}")).send().await.is_ok();
+    let mut idle = [begin(gateway, "").await, begin(gateway, "GET / HTTP/1.1\r\n").await];
+    let busy = join_all((0..2).map(async |_| shop.status(&work, &held_tip(201)).await));
+    let meanwhile = async {
+        shop.until_acts(2).await;
+        for stream in &mut idle {
+            assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
+        }
+        assert!(!is_served().await);
+        shop.resume().await;
+        shop.resume().await;
+    };
+    assert_eq!(tokio::join!(busy, meanwhile).0, [201, 201]);
     eventually(is_served).await;
 }

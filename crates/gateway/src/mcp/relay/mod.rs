@@ -15,18 +15,16 @@ use sayso_guard::Caller;
 use sayso_guard::internal::Terms;
 use sayso_net::Turn;
 use serde_json::Value;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::queue::{self, Receiver, Sender};
 use super::reply::Outgoing;
 use super::upstream::{Peer, new_id};
 use super::wire::{Answer, Fault, Message, code};
 use super::{Endpoint, Kind};
 use crate::agent::Agent;
 use crate::members::set;
-
-const QUEUE: usize = 16;
 
 struct Relay {
     endpoint: Arc<Endpoint>,
@@ -39,7 +37,7 @@ struct Relay {
     has_lost_session: AtomicBool,
     /// What the server knows the request by.
     id: String,
-    out: mpsc::Sender<Outgoing>,
+    out: Sender<Outgoing>,
     cancelled: CancellationToken,
     /// The gateway's own progress notices so far.
     notices: AtomicU32,
@@ -54,8 +52,8 @@ pub fn begin(
     message: Message,
     hold: Option<Duration>,
     _turn: Turn<Agent>,
-) -> mpsc::Receiver<Outgoing> {
-    let (out, receiver) = mpsc::channel(QUEUE);
+) -> Receiver<Outgoing> {
+    let (out, receiver) = queue::channel();
     let id = new_id();
     let cancelled = endpoint.running.add(&id, &peer, message.id.as_ref().unwrap_or(&Value::Null));
     let relay = Relay {

@@ -7,18 +7,16 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, mpsc, watch};
+use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Events, ID_PREFIX, new_id, response};
 use crate::mcp::lock;
+use crate::mcp::queue::{self, Receiver, Sender};
 use crate::mcp::wire::{Answer, Event, Fault, Message, meta};
 
-/// Messages that can wait in each direction.
-pub const QUEUE: usize = 64;
-
 pub struct Child {
-    pub input: mpsc::Sender<String>,
+    pub input: Sender<String>,
     pub stop: CancellationToken,
     pub usage: watch::Sender<Usage>,
     pub has_started: AtomicBool,
@@ -32,7 +30,7 @@ pub struct Usage {
 }
 
 struct Call {
-    events: mpsc::Sender<Event>,
+    events: Sender<Event>,
     is_audience: bool,
 }
 
@@ -43,8 +41,8 @@ pub struct Lease {
 }
 
 impl Child {
-    pub fn new() -> (Arc<Self>, mpsc::Receiver<String>) {
-        let (input, lines) = mpsc::channel(QUEUE);
+    pub fn new() -> (Arc<Self>, Receiver<String>) {
+        let (input, lines) = queue::channel();
         let child = Self {
             input,
             stop: CancellationToken::new(),
@@ -72,7 +70,7 @@ impl Child {
         lock(&self.calls).clear();
     }
 
-    pub async fn deliver(&self, event: Event, listener: Option<mpsc::Sender<Event>>) {
+    pub async fn deliver(&self, event: Event, listener: Option<Sender<Event>>) {
         if let Some(id) = addressee(&event) {
             let call = id.as_str().and_then(|id| Some(lock(&self.calls).get(id)?.events.clone()));
             if let Some(call) = call {
@@ -136,16 +134,15 @@ impl Lease {
         message: &Message,
         is_audience: bool,
     ) -> Result<Events, Fault> {
-        let (events, mut receiver) = mpsc::channel(QUEUE);
+        let (events, receiver) = queue::channel();
         lock(&self.child.calls).insert(id.to_owned(), Call { events, is_audience });
         self.call = Some(id.to_owned());
         let has_ended = self.child.stop.is_cancelled();
         if has_ended || self.child.input.send(message.line(Some(id))).await.is_err() {
             return Err(Fault::not_sent("the MCP server has stopped, or could not be started"));
         }
-        let events = stream::poll_fn(move |context| receiver.poll_recv(context));
         let ending = stream::once(async move { Err(self.ending()) });
-        Ok(events.map(Ok).chain(ending).boxed())
+        Ok(receiver.into_stream().map(Ok).chain(ending).boxed())
     }
 
     fn ending(&self) -> Fault {

@@ -13,7 +13,7 @@ use http::HeaderValue;
 use sayso_net::media_type;
 use sse_stream::{Sse, SseByteStream};
 
-use super::MAX_MESSAGE_BYTES;
+use super::{MAX_MESSAGE_BYTES, parse};
 use crate::mcp::wire::Event;
 
 pub struct EventStream {
@@ -47,7 +47,7 @@ impl EventStream {
             self.unfinished.store(0, Ordering::Relaxed);
             self.last_id = id.or(self.last_id.take());
             self.retry = retry.map_or(self.retry, Duration::from_millis);
-            if let Some(event) = data.and_then(|data| Event::parse(data.as_bytes())) {
+            if let Some(event) = data.and_then(|data| parse(data.as_bytes())) {
                 return Some(event);
             }
         }

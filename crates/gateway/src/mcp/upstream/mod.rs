@@ -1,7 +1,9 @@
 //! Talking to the MCP server, over HTTP or to a process.
 
 mod child;
+mod error_output;
 mod event_stream;
+mod launch;
 mod pool;
 mod process;
 mod streamable;
@@ -27,6 +29,7 @@ use crate::members::set;
 
 const ID_PREFIX: &str = "sayso-";
 const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
+const MAX_NOTICE_BYTES: usize = 1024 * 1024;
 
 pub type Events = BoxStream<'static, Result<Event, Fault>>;
 
@@ -42,7 +45,7 @@ impl Server {
     /// Once `closing` has begun, each process ends as soon as it has no call.
     pub fn of(api: &Arc<Api>, outbound: &Outbound, closing: &Shutdown) -> Option<Arc<Self>> {
         let settings = api.mcp.clone()?;
-        let pool = settings.program.clone().map(|it| Pool::new(&api.name, it, closing.clone()));
+        let pool = settings.program.clone().map(|it| Pool::new(api, it, closing.clone()));
         let (outbound, tasks) = (outbound.clone(), closing.tasks.clone());
         Some(Arc::new(Self { api: Arc::clone(api), settings, outbound, pool, tasks }))
     }
@@ -186,6 +189,12 @@ impl Peer {
 
 pub fn client_info() -> Value {
     json!({"name": "sayso", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// Leaves out too large a notice. Nobody waits for one, and a client need not read it.
+fn parse(message: &[u8]) -> Option<Event> {
+    let is_notice = |event: &Event| !event.is_response() && !event.has("id");
+    Event::parse(message).filter(|event| message.len() <= MAX_NOTICE_BYTES || !is_notice(event))
 }
 
 pub async fn next(events: &mut Events) -> Result<Event, Fault> {

@@ -4,14 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use sayso_net::Shutdown;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use super::child::{Child, Lease, QUEUE};
+use super::child::{Child, Lease};
+use super::error_output::ErrorOutput;
 use super::{Events, process};
+use crate::Api;
 use crate::agent::Agent;
+use crate::mcp::queue::{self, Refused, Sender};
 use crate::mcp::wire::{Event, Fault};
 use crate::mcp::{Program, lock};
 
@@ -25,19 +28,23 @@ type Children = HashMap<Key, Arc<Child>>;
 
 pub struct Pool {
     pub api: String,
+    pub resource: String,
     pub program: Program,
+    pub error_output: ErrorOutput,
     children: Mutex<Children>,
     /// These outlast a process, so that listening neither starts one nor keeps it.
-    listeners: Mutex<HashMap<Key, mpsc::Sender<Event>>>,
+    listeners: Mutex<HashMap<Key, Sender<Event>>>,
     /// Counts those that are still ending, too.
     pub room: Semaphore,
     closing: Shutdown,
 }
 
 impl Pool {
-    pub fn new(api: &str, program: Program, closing: Shutdown) -> Arc<Self> {
+    pub fn new(api: &Api, program: Program, closing: Shutdown) -> Arc<Self> {
         Arc::new(Self {
-            api: api.to_owned(),
+            api: api.name.clone(),
+            resource: api.resource.canonical().to_owned(),
+            error_output: ErrorOutput::new(&api.name, &program.secrets),
             room: Semaphore::new(program.processes),
             program,
             children: Mutex::default(),
@@ -62,13 +69,30 @@ impl Pool {
     }
 
     fn make_room(&self, children: &mut Children, owner: &Agent) -> Result<(), Fault> {
-        let has_share = children.keys().filter(|key| key.0 == *owner).count() >= MAX_PER_OWNER;
-        if !has_share && children.len() < self.program.processes {
+        let of_person =
+            |subject: &str| children.keys().filter(|it| it.0.subject == subject).count();
+        let of_owner = |owner: &Agent| children.keys().filter(|it| it.0 == *owner).count();
+        let (persons, owners) = (of_person(&owner.subject), of_owner(owner));
+        let is_owner_full = owners >= MAX_PER_OWNER;
+        // A person can register any number of clients.
+        let is_person_full = persons >= (self.program.processes / 2).max(1);
+        if !is_owner_full && !is_person_full && children.len() < self.program.processes {
             return Ok(());
         }
+        // Whoever would still have as many as the newcomer gives way at once.
+        let gives_way = |other: &Agent, idle: Duration| {
+            if other == owner || is_owner_full {
+                other == owner
+            } else if other.subject == owner.subject {
+                idle >= GIVES_WAY_AFTER || of_owner(other) > owners + 1
+            } else {
+                !is_person_full
+                    && (idle >= GIVES_WAY_AFTER || of_person(&other.subject) > persons + 1)
+            }
+        };
         let idle = children.iter().filter_map(|(key, child)| Some((key, child.idle_for()?)));
         let spare = idle
-            .filter(|(key, idle)| key.0 == *owner || (!has_share && *idle >= GIVES_WAY_AFTER))
+            .filter(|(key, idle)| gives_way(&key.0, *idle))
             .max_by_key(|(_, idle)| *idle)
             .map(|(key, _)| key.clone());
         let child = spare.and_then(|key| children.remove(&key)).ok_or_else(|| {
@@ -105,7 +129,7 @@ impl Pool {
     pub fn tell(&self, key: &Key, line: String) -> Result<(), Fault> {
         let child = lock(&self.children).get(key).cloned();
         match child.map(|child| child.input.try_send(line)) {
-            Some(Err(mpsc::error::TrySendError::Full(_))) => {
+            Some(Err(Refused::Full)) => {
                 Err(Fault::busy("the MCP server is not reading; try again shortly"))
             }
             _ => Ok(()),
@@ -114,14 +138,14 @@ impl Pool {
 
     /// Ends the session's earlier stream.
     pub fn listen(&self, key: Key) -> Events {
-        let (sender, mut receiver) = mpsc::channel(QUEUE);
+        let (sender, receiver) = queue::channel();
         let mut listeners = lock(&self.listeners);
         listeners.retain(|_, listener| !listener.is_closed());
         listeners.insert(key, sender);
-        stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()
+        receiver.into_stream().map(Ok).boxed()
     }
 
-    pub fn listener(&self, key: &Key) -> Option<mpsc::Sender<Event>> {
+    pub fn listener(&self, key: &Key) -> Option<Sender<Event>> {
         lock(&self.listeners).get(key).filter(|listener| !listener.is_closed()).cloned()
     }
 }

@@ -2,41 +2,36 @@
 
 use std::future::pending;
 use std::pin::pin;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sayso_protocol::text;
-use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdin, Command};
-use tokio::sync::mpsc;
+use tokio::io::AsyncWriteExt;
+use tokio::process::ChildStdin;
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::MAX_MESSAGE_BYTES;
 use super::child::Child;
+use super::launch::launch;
 use super::pool::{Key, Pool};
-use crate::agent::Agent;
-use crate::mcp::Program;
-use crate::mcp::wire::Event;
+use super::{MAX_MESSAGE_BYTES, parse};
+use crate::mcp::queue::Receiver;
 
 /// From closing its input until SIGTERM, and from that until SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub async fn supervise(
-    pool: Arc<Pool>,
-    key: Key,
-    child: Arc<Child>,
-    input: mpsc::Receiver<String>,
-) {
+pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Receiver<String>) {
     let api = pool.api.as_str();
     let Some(_place) = child.stop.run_until_cancelled(pool.room.acquire()).await else {
         return child.end();
     };
-    let mut process = match command(&pool.program, &key.0).spawn() {
-        Ok(process) => process,
+    let (own, owner, runtime) = (Arc::clone(&pool), key.0.clone(), Handle::current());
+    let launched = spawn_blocking(move || launch(&own, &owner, &runtime)).await;
+    let (mut process, temporary) = match launched.unwrap_or_else(|error| Err(error.into())) {
+        Ok(launched) => launched,
         Err(error) => {
             let program = pool.program.path.display();
             tracing::error!(api, %program, %error, "the MCP server could not be started");
@@ -49,12 +44,14 @@ pub async fn supervise(
     else {
         return child.end();
     };
-    let logging = tokio::spawn(log(api.to_owned(), stderr));
-    let mut output = lines(stdout);
+    let own = Arc::clone(&pool);
+    let logging = tokio::spawn(async move { own.error_output.log(stderr).await });
+    let lines = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_MESSAGE_BYTES);
+    let mut output = FramedRead::new(stdout, lines);
     let reading = async {
         while let Some(Ok(line)) = output.next().await {
             // Many servers print a banner there, too.
-            if let Some(event) = Event::parse(&line) {
+            if let Some(event) = parse(&line) {
                 child.deliver(event, pool.listener(&key)).await;
             }
         }
@@ -87,17 +84,7 @@ pub async fn supervise(
             "the MCP server stopped, or sent too large a message"
         );
     }
-}
-
-fn command(program: &Program, owner: &Agent) -> Command {
-    let mut command = Command::new(&program.path);
-    command.args(&program.arguments).current_dir(&program.directory);
-    command.env_clear().envs(&program.env);
-    command.env("SAYSO_SUBJECT", &owner.subject).env("SAYSO_CLIENT_ID", &owner.client_id);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    #[cfg(unix)]
-    command.process_group(0);
-    command
+    let _ = spawn_blocking(|| drop(temporary)).await;
 }
 
 enum Ending {
@@ -122,30 +109,12 @@ fn signal_group(process: &tokio::process::Child, ending: Ending) {
 #[cfg(not(unix))]
 fn signal_group(_: &tokio::process::Child, _: Ending) {}
 
-fn lines<R: AsyncRead>(reader: R) -> FramedRead<R, AnyDelimiterCodec> {
-    let codec = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_MESSAGE_BYTES);
-    FramedRead::new(reader, codec)
-}
-
 /// Never returns, because a process that has stopped reading may still have answers to give.
-async fn write(mut stdin: ChildStdin, mut input: mpsc::Receiver<String>) {
+async fn write(mut stdin: ChildStdin, mut input: Receiver<String>) {
     while let Some(line) = input.recv().await {
         if stdin.write_all((line + "\n").as_bytes()).await.is_err() {
             break;
         }
     }
     pending().await
-}
-
-/// Gives the last line that is not blank.
-async fn log(api: String, stderr: ChildStderr) -> Option<String> {
-    let (mut lines, mut last) = (lines(stderr), None);
-    while let Some(Ok(line)) = lines.next().await {
-        let line = text::plain(&String::from_utf8_lossy(&line), 1000);
-        tracing::info!(api, line, "the MCP server wrote");
-        if !line.is_empty() {
-            last = Some(line);
-        }
-    }
-    last
 }

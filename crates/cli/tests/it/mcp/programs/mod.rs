@@ -1,5 +1,11 @@
 //! A server that Sayso runs, and speaks to over its standard streams.
 
+mod bounds;
+#[cfg(target_os = "linux")]
+mod confinement;
+mod exposure;
+mod notices;
+
 use std::process::{Command, Stdio};
 
 use reqwest::Method;
@@ -8,7 +14,7 @@ use serde_json::json;
 
 use super::client::{Mcp, done, failed};
 use super::{API, Stage};
-use crate::world::{Reply, World, eventually};
+use crate::world::{Reply, Setup, World, eventually};
 
 /// It exits at `server/discover`, as some older servers do.
 const SERVER: &str = r#"
@@ -46,6 +52,38 @@ while read -r line; do
 done
 "#;
 
+/// Its one tool runs a `script` that needs no escapes in JSON. Descriptor 3 leads to the client.
+const SHELL: &str = r#"
+exec 3>&1
+while read -r line; do
+    id=${line#*'"id":"'}
+    script=${line#*'"script":"'}
+    case $line in
+        *'"initialize"'*) result='{"protocolVersion":"2025-11-25"}' ;;
+        *'"run"'*)
+            said=$(eval "${script%%'"'*}" </dev/null)
+            result="{\"content\":[{\"type\":\"text\",\"text\":\"$(echo $said)\"}]}" ;;
+        *) continue ;;
+    esac
+    printf '{"jsonrpc":"2.0","id":"%s","result":%s}\n' "${id%%'"'*}" "$result"
+done
+"#;
+
+/// `arguments` start with a comma.
+fn shell_setup(arguments: &str, keys: &str) -> Setup {
+    let rule = "[[api.tool]]\nmatch = \"run\"\nsafe = true";
+    let toml = format!("{API}command = [\"sh\", \"server.sh\"{arguments}]\n{keys}\n{rule}");
+    World::setup().toml(&toml).file("server.sh", SHELL)
+}
+
+async fn shell(arguments: &str, keys: &str) -> Stage {
+    Stage::on(shell_setup(arguments, keys).start().await).await
+}
+
+async fn run(client: &Mcp, script: &str) -> String {
+    done(&client.call("run", json!({"script": script})).await).to_owned()
+}
+
 async fn start(keys: &str) -> Stage {
     let rules = ["pid", "state", "flood", "ask", "hang", "linger", "check", "die"]
         .map(|name| format!("[[api.tool]]\nmatch = {name:?}\nsafe = true\n"));
@@ -66,7 +104,7 @@ async fn until_gone(pid: &str) {
 
 #[tokio::test]
 async fn no_two_people_or_sessions_share_a_process() {
-    let stage = start("").await;
+    let stage = start(r#"allow = "everyone""#).await;
     let own = stage.stateless().await;
     let same_client = stage.world.existing_client(&own.oauth.id, None);
     let bobs = Mcp::through(same_client, &stage.world.person("bob").await, &[]).await;
@@ -168,7 +206,8 @@ async fn a_process_that_ignores_the_end_of_its_input_can_tidy_up_before_it_is_ki
     let pid = done(&client.call("linger", json!({})).await).to_owned();
     Reply::to(client.http(Method::DELETE, &[])).await.ok();
     until_gone(&pid).await;
-    assert!(stage.world.folder.path().join("tidied").exists());
+    let mut files = walkdir::WalkDir::new(&stage.world.folder).into_iter().flatten();
+    assert!(files.any(|it| it.file_name() == "tidied"));
 }
 
 #[tokio::test]
@@ -185,26 +224,6 @@ async fn a_subscription_that_a_process_cancels_is_closed() {
     let closed = stage.stateless().await.ask("subscriptions/listen", filter).await;
     assert_eq!(closed["result"]["resultType"], "complete", "{closed}");
     assert_eq!(closed["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"], closed["id"]);
-}
-
-#[tokio::test]
-async fn a_command_that_names_the_configurations_folder_or_one_above_is_noted() {
-    let mut stage = start(r#"env.HOME = "/""#).await;
-    let world = &mut stage.world;
-    std::fs::create_dir(world.folder.path().join("files")).unwrap();
-    std::os::unix::fs::symlink("..", world.folder.path().join("link")).unwrap();
-    let mut last = "\"server.sh\"]".to_owned();
-    let harmless = ["files", "missing", "", "--root="].map(|it| (it, false));
-    let exposing = ["..", "/", "~", "files/..", "link", "--root=.", "."].map(|it| (it, true));
-    for (argument, is_noted) in harmless.into_iter().chain(exposing) {
-        let next = format!("\"server.sh\", {argument:?}]");
-        world.edit(&std::mem::replace(&mut last, next.clone()), &next);
-        let checked = world.sayso(&["check"]).await;
-        let found = (checked.code, checked.stdout.contains("which holds this configuration"));
-        assert_eq!(found, (Some(0), is_noted), "{argument}: {checked:?}");
-    }
-    let running = world.serve_from_binary().await;
-    eventually(async || running.log().contains("the `command` of Notebook names `.`")).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,74 @@
+//! Finding all that is Sayso's own, so that MCP programs can be kept from it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use sayso_gateway::Private;
+use toml::{Table, Value};
+use url::Url;
+
+use super::source::Source;
+use super::{Database, File};
+
+const BESIDE_SQLITE: [&str; 6] = ["", "-wal", "-shm", "-journal", "-reserve", ".moved"];
+const POSTGRES_PORT: u16 = 5432;
+
+pub fn gather(source: &Source, file: &File, database: &Database) -> Result<Private> {
+    let directory = source.directory();
+    let mut private = Private::in_folder(directory);
+    // From the text, so that a secret is found wherever a setting takes one.
+    secret_files(&source.parse()?, &mut |name| private.secret_files.push(directory.join(name)));
+    private.secret_files.retain(|it| it.exists());
+    private.values.extend(source.secret(&file.master_key).ok());
+
+    let policy = file.server.iter().flat_map(|it| &it.get_ref().policy);
+    private.other_files.extend(policy.chain(&file.types).map(|it| directory.join(it.get_ref())));
+    private.other_files.extend([source.path().to_owned()].into_iter().chain(env::current_exe()));
+    private.certificates.extend(file.extra_ca.iter().map(|it| directory.join(it.get_ref())));
+
+    match database {
+        Database::Sqlite(path) => {
+            // SQLite keeps its other files beside the target of a link.
+            let real = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+            let beside = |ending| PathBuf::from(format!("{}{ending}", real.display()));
+            private.secret_files.extend(BESIDE_SQLITE.map(beside).into_iter().chain([path.into()]));
+            private.folders.extend(real.parent().map(Path::to_owned));
+            private.program_data = real.with_file_name("program-data");
+        }
+        Database::Postgres(location) => {
+            private.values.push(location.clone());
+            add_postgres(&mut private, location);
+        }
+    }
+    if let Some(folder) = &file.program_data {
+        private.program_data = directory.join(folder);
+    }
+    Ok(private)
+}
+
+fn secret_files(table: &Table, found: &mut impl FnMut(&str)) {
+    for (key, value) in table {
+        match value {
+            Value::String(name) if key == "file" && table.len() == 1 => found(name),
+            Value::Table(files) if key == "tls" => {
+                files.get("key").and_then(Value::as_str).into_iter().for_each(&mut *found)
+            }
+            Value::Table(inner) => secret_files(inner, found),
+            Value::Array(items) => {
+                items.iter().filter_map(Value::as_table).for_each(|it| secret_files(it, found));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn add_postgres(private: &mut Private, location: &str) {
+    let Ok(url) = Url::parse(location) else { return };
+    let parameter = |name| url.query_pairs().find(|it| it.0 == name).map(|it| it.1.into_owned());
+    private.certificates.extend(parameter("sslrootcert").map(PathBuf::from));
+    if url.password().is_none() && parameter("password").is_none() {
+        let port = url.port().or_else(|| parameter("port")?.parse().ok());
+        private.open_ports.push(port.unwrap_or(POSTGRES_PORT));
+    }
+}
