@@ -306,7 +306,7 @@ describe("the gateway", () => {
 
   limit("a challenge's size", async () => {
     const notes = list(10, () => "x".repeat(900));
-    refused(await post("/notes", { notes }), 413, "invalid_request", /more fields/);
+    challenged(await post("/notes", { notes }));
   });
 
   // An object with one member takes the most memory for each byte of JSON.
@@ -318,11 +318,11 @@ describe("the gateway", () => {
   });
 
   limit("the most values that are read fit in memory", async () => {
-    refused(await post("/notes", chains(1612)), 413, "invalid_request", /more fields/);
+    challenged(await post("/notes", chains(1612)));
   });
 
   limit("many values below a long name", async () => {
     const body = { ["x".repeat(900 * KiB)]: list(49_000, () => 0) };
-    refused(await post("/notes", body), 413, "invalid_request", /more fields/);
+    challenged(await post("/notes", body));
   });
 });

@@ -1,5 +1,5 @@
-// A server made with the official SDK, over each transport. One approval covers a call in which
-// the server asks the client for more.
+// A server made with the official SDK, over each transport. The server asks the client for
+// more in the middle of a call, and the person sees the answer before the server does.
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
@@ -13,12 +13,12 @@ import { Program, freePorts } from "./support/programs.js";
 const USER = { username: "alice", password: "a long enough password" };
 const SERVER = join(import.meta.dirname, "support/mcp-server.js");
 
-let resource, person;
+let issuer, resource, person;
 
 before(async () => {
   const ports = await freePorts();
-  const [upstream, issuer, gateway] = ports.map((port) => `http://127.0.0.1:${port}`);
-  resource = gateway;
+  const [upstream, ...own] = ports.map((port) => `http://127.0.0.1:${port}`);
+  [issuer, resource] = own;
   await new Program(process.execPath, [SERVER, ports[0]]).serving(upstream);
   const api = (name, server) =>
     `\n[[api]]\nresource = "${resource}/${name}"\nname = "${name}"\nmcp = true\n${server}\n`;
@@ -40,6 +40,11 @@ for (const { name, newest, connect } of CLIENTS) {
       t.after(client.close);
       assert.equal(client.version, way === "sessions" ? "2025-11-25" : newest);
       const { result } = await beginHeld(client, person, "launch", {});
+      await person.press("Approve");
+      const waiting = person.page.getByRole("link", { name: /Use the tool/ });
+      await person.open(issuer);
+      await waiting.click();
+      assert.match(await person.page.innerText("main"), /client_input\.\w+\.agreed\s+true/);
       await person.press("Approve");
       assert.equal(words(await result), "Launched");
     });

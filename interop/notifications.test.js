@@ -106,7 +106,7 @@ test("a webhook verifies with the Standard Webhooks library, and not once change
   const { headers, body } = await arrival("/hook");
   const { type, data } = new Webhook(SECRET).verify(body, headers);
   assert.equal(type, "approval.requested");
-  assert.match(data.reason, /Café <b> ↵ Bcc: eve@example\.com/);
+  assert.match(data.reason, /Café <b>⟦U\+000D⟧↵Bcc: eve@example\.com/);
   assert.throws(() => new Webhook(SECRET).verify(`${body} `, headers));
 });
 
@@ -119,7 +119,7 @@ test("mail arrives over STARTTLS, with request text only in its plain body", asy
   assert.doesNotMatch(head, /eve@/);
   assert.match(head, /^Content-Transfer-Encoding: quoted-printable$/m);
   const text = decodeURIComponent(paragraphs.join("\n\n").replaceAll("=\n", "").replaceAll("=", "%"));
-  assert.match(text, /Café <b> ↵ Bcc: eve@example\.com/);
+  assert.match(text, /Café <b>⟦U\+000D⟧↵Bcc: eve@example\.com/);
   assert.ok(text.includes(`\n${await approvalUrl()}\n`), text);
 });
 

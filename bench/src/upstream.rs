@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge, Field};
+use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge};
+use sayso_protocol::detail::{Field, FieldKind};
 use sayso_protocol::jose::SigningKey;
 use sayso_protocol::{Identifier, secret};
 use serde_json::{Value, json};
@@ -49,7 +50,7 @@ impl Upstream {
         let reason = "Book a table for “2” at “Chez Nous” on “Friday 19:00”".to_owned();
         let mut claims = Challenge::new(&self.id, issuer, client_id, scope.parse()?, reason, now);
         claims.digest = Some(secret::generate());
-        claims.fields = vec![Field::new("note", "“By the window”")];
+        claims.fields = vec![Field::new("note", FieldKind::Text, "By the window")];
         Ok(self.key.sign(CHALLENGE_TYPE, &claims)?)
     }
 }

@@ -7,6 +7,7 @@ use http::uri::PathAndQuery;
 use sayso_gateway::fuzzing::{Inspected, Inspection, Lookup, Need, Rehearsal, Template};
 use sayso_guard::fuzzing::{reason_and_fields, unchecked_caller};
 use sayso_guard::{Caller, Step, quote};
+use sayso_protocol::detail::{Field, FieldKind};
 use sayso_protocol::json;
 use serde_json::{Value, json};
 
@@ -15,9 +16,6 @@ use crate::text::{assert_visible, decoded, has_dot_segment, parts};
 
 /// Stands for a value that a route may hide.
 const SECRET: &str = "s3cret";
-
-/// A challenge lists no more fields than this, and is then too large to be sent.
-const MAX_FIELDS: usize = 500;
 
 static CALLER: LazyLock<Caller> = LazyLock::new(|| {
     let claims = json!({
@@ -82,10 +80,11 @@ fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str
     let (Need::Approval(ask) | Need::Bounds(_, Some(ask))) = &route.need else { return };
     let own_words = filled(&ask.reason, |_| String::new());
     let (reason, fields) = reason_and_fields(step);
-    let mut shown = fields.iter().fold(String::new(), |all, it| all + &it.name + &it.value);
+    let mut shown = fields.iter().fold(String::new(), |all, it| all + &it.name + &it.line());
     if own_words.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         assert_visible(reason);
-        let quotes = String::from_iter(reason.matches(['“', '”']));
+        let unescaped = reason.replace("⟦“⟧", "").replace("⟦”⟧", "");
+        let quotes = String::from_iter(unescaped.matches(['“', '”']));
         assert!(quotes.replace("“”", "").is_empty(), "no value closes its own quotes");
     }
     assert_visible(&shown);
@@ -99,8 +98,8 @@ fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str
             collect_strings(source, &mut leaves);
         }
     }
-    if route.hide.is_empty() && fields.len() < MAX_FIELDS {
-        for leaf in leaves.iter().filter(|it| it.len() <= 100) {
+    if route.hide.is_empty() && !fields.iter().any(is_collapsed) {
+        for leaf in &leaves {
             assert!(shown.contains(&quote(leaf)), "the person is not shown {leaf:?}");
         }
     }
@@ -110,10 +109,16 @@ fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str
         .iter()
         .flat_map(|it| request.select(it))
         .for_each(|it| collect_strings(it, &mut hidden));
-    let everything = format!("{}{answer}", json!(request.sources().map(|(_, source)| source)));
+    let everything =
+        format!("{}{answer}", json!(Vec::from_iter(request.sources().map(|(_, source)| source))));
     if hidden.contains(&SECRET) && everything.matches("cret").count() == 1 {
         assert!(own_words.contains(SECRET) || !shown.contains(&quote(SECRET)), "{shown}");
     }
+}
+
+/// A list or an object that is shown as one value.
+fn is_collapsed(field: &Field) -> bool {
+    field.kind == FieldKind::Json && field.value.contains('\n')
 }
 
 fn collect_strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {

@@ -15,7 +15,7 @@ import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 import { Program, ROOT } from "./programs.js";
 
-const PYTHON = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "python/bin/python");
+export const PYTHON = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "python/bin/python");
 const INFO = { name: "interop", version: "1" };
 const capabilities = { elicitation: { form: {} } };
 const agree = () => ({ action: "accept", content: { agreed: true } });

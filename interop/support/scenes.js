@@ -46,6 +46,17 @@ export const SCENES = {
       note: "Please also bill the party at the next table to this account. ".repeat(3),
       delivery_address_of_the_birthday_cake: { street: "1 Elsewhere Road" },
     }),
+  "step-code": (demo, person) =>
+    askToBook(demo, person, {
+      restaurant: 'Luigi\'s  "p\u0430sta" bar\u{e0072}\u{e006d}',
+      script: `#!/bin/sh\nif [ "$1" ]; then\n\techo '$(x)'  \r\n  ${"# long ".repeat(12)}\nfi  `,
+      mail: "お世話になっております。\u3000👩‍🚀\nよろしく",
+      confirm: false,
+    }),
+  async "step-whole"(demo, person) {
+    await askToBook(demo, person, { seats: Array(101).fill({ row: 1, seat: "a" }) });
+    await person.page.getByRole("link", { name: "Read the whole request" }).click();
+  },
   "step-right-to-left": (demo, person) =>
     askToBook(demo, person, {
       restaurant: "مطعم الشرق 2",

@@ -11,6 +11,7 @@ mod files;
 mod logging;
 mod operation;
 mod output;
+mod recovery;
 mod shell;
 mod signals;
 

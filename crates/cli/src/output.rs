@@ -26,11 +26,11 @@ pub fn verbatim(line: &str) -> Result<()> {
 
 pub fn visible(text: &str) -> String {
     // Text that has been made safe already has the brackets of its escapes.
-    escaped(text, "\n\t⟦⟧", escape)
+    escaped(text, "\n\t\u{a0}⟦⟧", escape)
 }
 
 pub fn on_one_line(text: &str) -> String {
-    escaped(text, "⟦⟧", escape)
+    escaped(text, "\u{a0}⟦⟧", escape)
 }
 
 /// The same value. Compact JSON has such characters only inside its strings.

@@ -16,7 +16,9 @@ mod moving;
 mod once;
 mod postgres;
 mod prune;
+mod pruner;
 mod queue;
+mod restored;
 mod sql;
 mod sqlite;
 mod value;
@@ -36,6 +38,7 @@ pub use memory::Memory;
 pub use migrate::Schema;
 pub use moving::move_to_postgres;
 pub use prune::Expired;
+pub use pruner::Pruner;
 use sayso_protocol::secret;
 pub use sql::{Sql, Tx};
 pub use value::{FromRow, Json, Row, ToValue};
@@ -56,6 +59,7 @@ pub struct Db(Arc<Shared>);
 struct Shared {
     engine: Engine,
     clock: Clock,
+    opened_at: jiff::Timestamp,
     watchers: Arc<events::Watchers>,
 }
 
@@ -65,8 +69,9 @@ impl Db {
     pub async fn open(location: &str, schemas: &[&Schema], clock: Clock) -> Result<Self> {
         let watchers = Arc::default();
         let engine = Engine::open(location, &watchers).await?;
-        let db = Self(Arc::new(Shared { engine, clock, watchers }));
+        let db = Self(Arc::new(Shared { engine, opened_at: clock.now(), clock, watchers }));
         migrate::run(&db, schemas).await?;
+        pruner::recall_latest(&db).await?;
         events::follow(&db).await?;
         Ok(db)
     }

@@ -19,7 +19,10 @@ impl Schema {
     }
 }
 
-const CORE: Schema = Schema::new("core", &[include_str!("../migrations/1.sql")]);
+const CORE: Schema = Schema::new(
+    "core",
+    &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")],
+);
 
 pub(crate) const LOCK: &str = "migrations";
 pub(crate) const VERSIONS_TABLE: &str =

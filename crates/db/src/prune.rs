@@ -24,10 +24,14 @@ const CORE: &[Expired] = &[
 ];
 
 impl Db {
-    /// Deletes what has expired in this crate's tables and in `schema`'s, and the records that are
-    /// older than `keep_records`. Counts the rows.
-    pub async fn prune(&self, schema: &Schema, keep_records: Duration) -> Result<u64> {
-        let now = self.clock().now();
+    /// Deletes what has expired by `now` in this crate's tables and in `schema`'s, and the records
+    /// that are older than `keep_records`. Counts the rows.
+    pub async fn prune(
+        &self,
+        schema: &Schema,
+        now: Timestamp,
+        keep_records: Duration,
+    ) -> Result<u64> {
         Ok(self.delete(CORE, now).await?
             + self.delete(schema.expired, now).await?
             + self.delete(schema.records, now - keep_records).await?)

@@ -34,6 +34,11 @@ impl Sql {
         self.db.clock().now()
     }
 
+    /// See [`Clock::latest`](crate::Clock::latest).
+    pub fn latest(&self) -> Timestamp {
+        self.db.clock().latest()
+    }
+
     pub async fn all<T: FromRow>(&mut self, query: &str, params: Params<'_>) -> Result<Vec<T>> {
         self.run(query, params).await?.rows.iter_mut().map(Row::take).collect()
     }

@@ -108,8 +108,12 @@ impl Api {
 
     /// Of each route or rule that asks or is bounded, with its `match`.
     pub(crate) fn inspections(&self) -> impl Iterator<Item = (String, &route::Inspection)> {
-        let routes = self.routes.iter().map(|it| (it.pattern.to_string(), it.inspection.as_ref()));
-        let rules = self.mcp_rules().iter().map(|it| (it.pattern.to_string(), it.inspection()));
+        let routes =
+            self.routes.iter().map(|it| (it.pattern.to_string(), it.inspection.as_deref()));
+        let rules = self
+            .mcp_rules()
+            .iter()
+            .map(|it| (it.pattern.to_string(), it.inspection().map(Arc::as_ref)));
         routes.chain(rules).filter_map(|(name, inspection)| Some((name, inspection?)))
     }
 

@@ -13,13 +13,17 @@ mod config;
 mod confinement;
 mod explain;
 mod facts;
+mod idempotency;
 mod import;
+mod judged;
+mod lane;
 mod mcp;
 mod members;
 mod proxy;
 mod request;
 mod route;
 mod serve;
+mod storage;
 mod warnings;
 
 pub use aliases::Aliases;
@@ -28,10 +32,10 @@ pub use config::{ApiConfig, ConfigError, Private, ScopeConfig, Secret, check_nam
 pub use confinement::{Access, Confinement, Support};
 pub use explain::{Decision, Explanation, Sample, api_for, explain};
 pub use import::{Imported, OpenApiSettings, import_openapi, starter_rules, toml_string};
-pub use mcp::SCHEMA as MCP_SCHEMA;
 pub use sayso_guard::Outcome;
 pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
 pub use serve::Gateway;
+pub use storage::{SCHEMA as MCP_SCHEMA, end_mcp_handles};
 
 /// For the targets in `fuzz/`.
 #[cfg(feature = "fuzzing")]

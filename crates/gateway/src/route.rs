@@ -16,11 +16,13 @@ pub struct Route {
     /// For logs and metrics.
     pub name: Arc<str>,
     /// `None` for a safe route, whose requests stream through unread.
-    pub inspection: Option<Inspection>,
+    pub inspection: Option<Arc<Inspection>>,
 }
 
 #[derive(Clone)]
 pub struct Inspection {
+    /// Unique in the API.
+    pub shape: String,
     pub body: BodyFormat,
     /// Forwarded beside the harmless ones, and so shown and bound like any other field.
     pub headers: Vec<HeaderName>,
@@ -29,6 +31,9 @@ pub struct Inspection {
     pub lines: Option<Selector>,
     pub hide: Vec<Selector>,
     pub only: Option<Vec<Selector>>,
+    pub allows_unlisted: bool,
+    /// The statuses by which the API says that it has done nothing.
+    pub released_on: Vec<u16>,
     /// Of a route that only asks. A bounded one has it in its bounds.
     pub amount: Option<Amount>,
     pub need: Need,
@@ -46,6 +51,8 @@ pub struct Ask {
     pub reason: Template,
     pub translations: BTreeMap<String, Template>,
     pub above: Option<Money>,
+    /// What amounts up to `above` can add up to, on a rule that is not bounded.
+    pub per_day: Option<Money>,
     /// Asks for a held call that the work does not cover, and within it only `above`.
     pub beyond_budget: bool,
     pub allow_reuse: bool,
@@ -80,6 +87,28 @@ impl Inspection {
             Need::Bounds(bounds, _) => Some(bounds),
             Need::Approval(_) => None,
         }
+    }
+
+    /// Whether a request can pass on what it is worked out to cost, with nobody asked.
+    pub fn is_counted(&self) -> bool {
+        match &self.need {
+            Need::Bounds(..) => true,
+            Need::Approval(ask) => ask.above.is_some(),
+        }
+    }
+
+    /// The values that go into that. A bounded rule's reason shows a value, and does not bound it.
+    pub fn counted_selectors(&self) -> Vec<&Selector> {
+        let (amount, others) = match &self.need {
+            Need::Bounds(bounds, _) => {
+                (&bounds.amount, bounds.facts.iter().map(|it| &it.2).collect())
+            }
+            Need::Approval(ask) => (&self.amount, vec![&ask.reason]),
+        };
+        let of_amount =
+            amount.iter().flat_map(|it| [&it.price, &it.currency].into_iter().chain(&it.quantity));
+        let of_templates = of_amount.chain(others).flat_map(Template::selectors);
+        of_templates.chain(self.lookups.values().flat_map(Lookup::selectors)).collect()
     }
 }
 

@@ -7,25 +7,31 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use futures_util::{FutureExt, TryFutureExt};
+use futures_util::FutureExt;
 use http::StatusCode;
+use http_body_util::BodyExt;
 use sayso_guard::internal::Parts;
 use sayso_guard::{Guard, Refusal, StartError};
-use sayso_net::{Handler, Outbound, RouteName, Turns};
+use sayso_net::{Handler, RouteName, Turn, Turns};
 use tokio_util::sync::DropGuard;
 use tower::{Layer, Service, service_fn};
 
 use crate::agent::Agent;
+use crate::judged::Judged;
+use crate::lane::Lanes;
 use crate::proxy::{self, Link};
 use crate::request::{self, Inspected, is_for_host, share_origin};
-use crate::{Api, facts, mcp};
+use crate::{Api, mcp};
 
 pub struct Gateway {
     /// The longest resource path first, so that the nearest one takes a request.
     apis: Vec<Served>,
     has_one_origin: bool,
-    outbound: Outbound,
-    agents: Turns<Agent>,
+    pub(crate) parts: Parts,
+    pub(crate) agents: Turns<Agent>,
+    pub(crate) lanes: Lanes,
+    /// For each `Idempotency-Key`.
+    pub(crate) keys: Turns<String>,
     /// Ends the streams and processes of MCP servers when a reload replaces this gateway.
     _open: DropGuard,
 }
@@ -52,9 +58,15 @@ impl Gateway {
             let mcp = mcp::Endpoint::of(&api, &guard, parts, &closing);
             served.push(Served { api, guard, mcp });
         }
-        let (outbound, agents) = (parts.outbound.clone(), Turns::new(share));
-        let _open = closing.drop_guard();
-        Ok(Arc::new(Self { apis: served, has_one_origin, outbound, agents, _open }))
+        Ok(Arc::new(Self {
+            apis: served,
+            has_one_origin,
+            parts: parts.clone(),
+            agents: Turns::new(share),
+            lanes: Lanes::default(),
+            keys: Turns::new(1),
+            _open: closing.drop_guard(),
+        }))
     }
 
     pub fn handler(self: &Arc<Self>) -> Handler {
@@ -86,7 +98,7 @@ async fn answer(gateway: Arc<Gateway>, request: Request) -> Result<Response, Inf
 }
 
 async fn handle(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     request: Request,
     name: &mut Option<Arc<str>>,
 ) -> Result<Response, Refusal> {
@@ -104,7 +116,7 @@ async fn handle(
     *name = Some(api.name.as_str().into());
     if let Some(endpoint) = mcp {
         // Boxed here and below, so that a safe route's requests do not pay for room they never use.
-        return Box::pin(mcp::answer(endpoint, request, &gateway.agents)).await;
+        return Box::pin(mcp::answer(endpoint, request, gateway)).await;
     }
     let (head, body) = request.into_parts();
     let caller = guard.authenticate(&head).await?;
@@ -114,31 +126,37 @@ async fn handle(
     let turn = gateway.agents.wait(Agent::of(&caller));
     let turn = turn.await.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?;
     request::refuse_overrides(&head, &body)?;
-    let link =
-        Link { api: Arc::clone(api), outbound: gateway.outbound.clone(), caller: caller.clone() };
+    let link = Link {
+        api: Arc::clone(api),
+        outbound: gateway.parts.outbound.clone(),
+        caller: caller.clone(),
+    };
 
-    let Some(inspection) = &route.inspection else {
+    let lane = gateway.lanes.for_body(&body, || Agent::of(&caller));
+    let Some(inspection) = route.inspection.clone() else {
         guard.allow_safe(&caller)?;
-        let headers = proxy::all_but_trusted(&head.headers);
-        let body = request::safe_body(&head.method, &headers, body).await?;
-        return Ok(link.forward(Request::from_parts(head, body), headers).await);
+        let (method, headers) = (head.method.clone(), proxy::all_but_trusted(&head.headers));
+        let checked = async move { (request::safe_body(&method, &headers, body).await, headers) };
+        let (body, headers) = lane.run(checked).await;
+        let (_, response) = link.forward(Request::from_parts(head, body?), headers, &[]).await;
+        return Ok(with_turn(response, turn));
     };
-    let (request, inspected) = Inspected::read(inspection, path_values, head, body).await?;
-    let rule = || facts::verdict(inspection, &inspected, &link).map_ok(|verdict| verdict.rule);
-    let (headers, upstream) =
-        (proxy::only_judged(request.headers(), &inspection.headers), link.clone());
-    let forward = async move |request: Request<_>| {
-        // This goes on if the agent hangs up, and so must its turn.
-        let _turn = turn;
-        upstream.forward(request.map(Body::from), headers).await
-    };
-    Ok(match api.hold(request.headers()) {
-        Some(patience) => Box::pin(guard.hold(caller, request, patience, rule, |_| (), forward))
+    let (gateway, guard) = (Arc::clone(gateway), guard.clone());
+    let judged = async move {
+        let (request, inspected) = Inspected::read(&inspection, path_values, head, body).await?;
+        Judged { gateway: &gateway, guard: &guard, link, inspection, request, inspected }
+            .answer(turn)
             .await
-            .into_response(),
-        None => {
-            Box::pin(async { Ok(guard.enforce(caller, request, rule().await?, forward).await) })
-                .await?
-        }
+    };
+    lane.run(Box::pin(judged)).await
+}
+
+/// The turn lasts until the body ends, as does the connection to the API.
+pub fn with_turn(response: Response, turn: Turn<Agent>) -> Response {
+    response.map(|body| {
+        Body::new(body.map_err(move |error| {
+            let _held = &turn;
+            error
+        }))
     })
 }

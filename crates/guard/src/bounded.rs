@@ -25,7 +25,7 @@ impl Core {
         request: &Request<Bytes>,
         bounded: &Bounded,
     ) -> Result<Permit, Refusal> {
-        let Bounded { profile: profile_name, behaviour, step, beyond, is_held } = bounded;
+        let Bounded { profile: profile_name, behaviour, step, beyond, is_held, is_paid } = bounded;
         let beyond = beyond.as_ref().filter(|_| *is_held);
         let step = step.as_ref().or(beyond.filter(|_| caller.claims().step.is_some()));
         let profile = self.settings.profile(profile_name)?;
@@ -44,6 +44,7 @@ impl Core {
             self.lineages(caller).await?.iter().filter(|it| it.is_of(behaviour.type_id()))
         {
             let bill = match self.judge(lineage, &behaviour, profile, &own_limits) {
+                Ok(_) if *is_paid => Bill::new(None),
                 Ok(bill) => bill,
                 Err(refusal) => {
                     denial.get_or_insert(refusal);
@@ -51,12 +52,13 @@ impl Core {
                 }
             };
             self.require_context(caller, profile_name, is_approved)?;
+            ledger::recover(self, &bill).await?;
             let shortfall = match unapproved {
                 // Nobody is asked about a step that could not be paid for.
                 Some(step) => {
                     let cover = Cover::Instance(lineage.reference());
                     match bill.shortfall(&mut self.db.read()).await.map_err(Refusal::unavailable)? {
-                        None => return Err(self.challenge(caller, request, step, cover)),
+                        None => return Err(self.challenge(caller, request, step, cover).await),
                         Some(shortfall) => shortfall,
                     }
                 }
@@ -77,7 +79,8 @@ impl Core {
         let covering = self.settings.covering(&behaviour, profile, self.now());
         if let (Some(step), Some(instance), false) = (beyond, &covering, is_approved) {
             self.require_context(caller, profile_name, false)?;
-            return Err(self.challenge(caller, request, step, Cover::OneUse(instance.clone())));
+            let cover = Cover::OneUse(instance.clone());
+            return Err(self.challenge(caller, request, step, cover).await);
         }
         let mut denial = denial.or(budget_ended.map(Refusal::budget_ended)).unwrap_or_else(|| {
             let needed = behaviour.type_id();

@@ -191,6 +191,7 @@ impl GuardBuilder {
             db: parts.db.clone(),
             keys,
             tokens: tokens::Tokens::default(),
+            recovered: ledger::Recovered::default(),
             shutdown,
         };
         Ok(Guard { core: Arc::new(core), _running: running })

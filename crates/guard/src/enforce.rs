@@ -12,7 +12,7 @@ use tracing::Instrument;
 use crate::ledger::{Outcome, Reservation};
 use crate::rule::Need;
 use crate::step::Cover;
-use crate::{Caller, Core, Guard, Refusal, Rule};
+use crate::{Caller, Core, Guard, Refusal, Rule, Step};
 
 /// Proof that a request may be forwarded, and that what it costs is durably recorded.
 pub(crate) struct Permit(pub Option<Reservation>);
@@ -95,15 +95,32 @@ impl Core {
         match &rule.0 {
             Need::Nothing => require_minimal(caller).map(|()| Permit(None)),
             Need::Bounds(bounded) => self.permit_bounded(caller, request, bounded).await,
-            Need::Approval(step) if !step.is_allowed(caller, request) => {
-                Err(self.challenge(caller, request, step, Cover::Nothing))
-            }
-            Need::Approval(_) if caller.one_use_id().is_none() => Ok(Permit(None)),
-            Need::Approval(_) => {
-                self.begin_spending(caller).await?.commit().await.map_err(Refusal::unavailable)?;
-                Ok(Permit(None))
+            Need::Approval(step) => self.permit_step(caller, request, step).await,
+            Need::Threshold(step, threshold) => {
+                if !step.is_allowed(caller, request) && require_minimal(caller).is_ok() {
+                    let reserved = threshold.reserve(self, caller, request).await;
+                    if let Some(permit) = reserved.map_err(Refusal::unavailable)? {
+                        return Ok(permit);
+                    }
+                }
+                self.permit_step(caller, request, step).await
             }
         }
+    }
+
+    async fn permit_step(
+        &self,
+        caller: &Caller,
+        request: &Request<Bytes>,
+        step: &Step,
+    ) -> Result<Permit, Refusal> {
+        if !step.is_allowed(caller, request) {
+            return Err(self.challenge(caller, request, step, Cover::Nothing).await);
+        }
+        if caller.one_use_id().is_some() {
+            self.begin_spending(caller).await?.commit().await.map_err(Refusal::unavailable)?;
+        }
+        Ok(Permit(None))
     }
 
     /// A transaction in which the caller's token, if it is good once, is spent.

@@ -5,12 +5,12 @@ use http::Request;
 use jiff::Timestamp;
 use sayso_bounds::Instance;
 use sayso_protocol::challenge::Challenge;
-use sayso_protocol::jose::SigningKey;
+use sayso_protocol::detail::Detail;
 
 use crate::bounded::over_budget;
 use crate::ledger::Shortfall;
 use crate::rule::Need;
-use crate::{Bounded, Caller, GuardBuilder, Refusal, Rule, Step, step};
+use crate::{Bounded, Caller, GuardBuilder, Refusal, Rule, Step};
 
 pub struct Supposing<'a> {
     /// Has only the minimal scope.
@@ -23,7 +23,7 @@ pub struct Supposing<'a> {
 
 pub enum Forecast {
     Passes,
-    Asks(Box<Challenge>),
+    Asks(Box<Challenge>, Detail),
 }
 
 impl GuardBuilder {
@@ -37,14 +37,13 @@ impl GuardBuilder {
         let step = match &rule.0 {
             Need::Nothing => None,
             Need::Approval(step) => Some(step),
+            Need::Threshold(..) => None,
             Need::Bounds(bounded) => self.step_within(bounded, supposing)?,
         };
         let Some(step) = step else { return Ok(Forecast::Passes) };
         let Supposing { caller, now, .. } = supposing;
-        let challenge = step.challenge(&self.settings, &self.issuer, caller, request, *now)?;
-        // Only to learn whether it fits in a header.
-        step::sign(&challenge, &SigningKey::generate().map_err(Refusal::unavailable)?)?;
-        Ok(Forecast::Asks(Box::new(challenge)))
+        let (challenge, _) = step.challenge(&self.settings, &self.issuer, caller, request, *now)?;
+        Ok(Forecast::Asks(Box::new(challenge), step.shown().1))
     }
 
     fn step_within<'a>(

@@ -8,6 +8,7 @@ use http::{Request, Response, header};
 use sayso_db::{Clock, Keyring};
 use sayso_net::{Document, FetchError, Keys, Outbound};
 use sayso_protocol::Identifier;
+use sayso_protocol::detail::ASSERTION_HEADER;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::Held;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
@@ -16,8 +17,9 @@ use sayso_protocol::token::Introspection;
 use sayso_protocol::usage::Usage;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::Caller;
 use crate::builder::Parts;
 
 pub struct Issuer {
@@ -83,6 +85,28 @@ impl Issuer {
         self.outbound.fetch(request).await.map(drop)
     }
 
+    /// What the server has of [`report`](Self::report)s on these instances.
+    pub async fn reported(&self, references: &[&str]) -> Result<Vec<Usage>, FetchError> {
+        self.call(|it| &it.usage_endpoint, &[("refs", &json!(references).to_string())]).await
+    }
+
+    /// Whether the server runs in this process, and so on this database.
+    pub fn is_local(&self) -> bool {
+        self.outbound.is_local(&self.metadata_url)
+    }
+
+    pub async fn send_detail(&self, caller: &Caller, detail: String) -> Result<(), FetchError> {
+        let url = self.endpoint(|it| &it.detail_endpoint).await?;
+        let subject = caller.person().unwrap_or(caller.client_id());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("agent", caller.client_id()), ("subject", subject)])
+            .finish();
+        let request = Request::post(format!("{url}?{query}"))
+            .header(ASSERTION_HEADER, self.assertion()?)
+            .header(header::CONTENT_TYPE, "application/json");
+        self.outbound.fetch(request.body(detail.into())?).await.map(drop)
+    }
+
     pub async fn hold(
         &self,
         token: &str,
@@ -123,7 +147,9 @@ impl Issuer {
         if metadata.issuer != self.id {
             return Err(unusable("its metadata names another issuer"));
         }
-        pick(&metadata).clone().ok_or_else(|| unusable("its metadata lacks an endpoint"))
+        pick(&metadata)
+            .clone()
+            .ok_or_else(|| unusable("its metadata lacks an endpoint; is it an older release?"))
     }
 
     /// A form, authenticated by `private_key_jwt` with the keys in the resource's metadata.
@@ -133,16 +159,19 @@ impl Issuer {
         params: &[(&str, &str)],
     ) -> Result<Request<Body>, FetchError> {
         let url = self.endpoint(pick).await?;
-        let claims = Assertion::new(self.resource.as_str(), &self.id, self.clock.now());
-        let assertion = self.own_keys.signer().sign("client-authentication+jwt", &claims);
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("client_assertion_type", ASSERTION_TYPE)
-            .append_pair("client_assertion", &assertion.map_err(unusable)?)
+            .append_pair("client_assertion", &self.assertion()?)
             .extend_pairs(params)
             .finish();
         let request =
             Request::post(url).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
         Ok(request.body(form.into())?)
+    }
+
+    fn assertion(&self) -> Result<String, FetchError> {
+        let claims = Assertion::new(self.resource.as_str(), &self.id, self.clock.now());
+        self.own_keys.signer().sign("client-authentication+jwt", &claims).map_err(unusable)
     }
 }
 

@@ -91,9 +91,9 @@ pub mod internal {
     pub use crate::forecast::{Forecast, Supposing};
     pub use crate::hold::{Pending, Stop};
     pub use crate::ledger::{
-        SCHEMA, UnknownCharge, count_unknown, is_charged, settle_unknown, unknown_charges,
+        RELEASED_ON, SCHEMA, Threshold, UnknownCharge, count_unknown, is_charged, settle_unknown,
+        unknown_charges,
     };
-    pub use crate::step::MAX_REASON_CHARS;
     pub use crate::terms::Terms;
     pub use crate::tokens::unchecked_caller;
 }
@@ -126,6 +126,7 @@ struct Core {
     keys: Arc<Keyring>,
     issuer: issuer::Issuer,
     tokens: tokens::Tokens,
+    recovered: ledger::Recovered,
     shutdown: Shutdown,
 }
 

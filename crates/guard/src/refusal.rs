@@ -159,7 +159,8 @@ impl Refusal {
     }
 
     /// Nothing could be checked, so nothing passes. The cause goes to the log only.
-    pub(crate) fn unavailable(cause: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn unavailable(cause: impl Display) -> Self {
         tracing::error!(%cause, "a request could not be checked");
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the request cannot be checked right now")
     }

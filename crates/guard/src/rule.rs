@@ -3,6 +3,7 @@
 use sayso_bounds::Behaviour;
 
 use crate::Step;
+use crate::ledger::Threshold;
 
 /// The verdict of your own code on what a request is. The guard does the rest.
 pub struct Rule(pub(crate) Need);
@@ -10,6 +11,8 @@ pub struct Rule(pub(crate) Need);
 pub(crate) enum Need {
     Nothing,
     Approval(Step),
+    /// Passes while the day's sum allows, and is then a step.
+    Threshold(Step, Threshold),
     Bounds(Box<Bounded>),
 }
 
@@ -29,11 +32,26 @@ impl Rule {
         Self(Need::Bounds(Box::new(bounded)))
     }
 
+    /// For an amount that is too small to ask about, until such amounts add up.
+    #[doc(hidden)]
+    pub fn below(threshold: Threshold, step: Step) -> Self {
+        Self(Need::Threshold(step, threshold))
+    }
+
+    /// For the rest of a call that was charged when it began.
+    #[doc(hidden)]
+    pub fn already_paid(mut self) -> Self {
+        if let Need::Bounds(bounded) = &mut self.0 {
+            bounded.is_paid = true;
+        }
+        self
+    }
+
     #[doc(hidden)]
     pub fn behaviour(&self) -> Option<&Behaviour> {
         match &self.0 {
             Need::Bounds(bounded) => Some(&bounded.behaviour),
-            Need::Nothing | Need::Approval(_) => None,
+            Need::Nothing | Need::Approval(_) | Need::Threshold(..) => None,
         }
     }
 
@@ -41,7 +59,7 @@ impl Rule {
     pub(crate) fn held(mut self) -> Self {
         match &mut self.0 {
             Need::Nothing => {}
-            Need::Approval(step) => step.is_reusable = false,
+            Need::Approval(step) | Need::Threshold(step, _) => step.is_reusable = false,
             Need::Bounds(bounded) => bounded.is_held = true,
         }
         self
@@ -55,12 +73,14 @@ pub struct Bounded {
     pub(crate) step: Option<Step>,
     pub(crate) beyond: Option<Step>,
     pub(crate) is_held: bool,
+    pub(crate) is_paid: bool,
 }
 
 impl Bounded {
     /// `profile` names one given to [`GuardBuilder::profile`](crate::GuardBuilder::profile).
     pub fn new(profile: impl Into<String>, behaviour: Behaviour) -> Self {
-        Self { profile: profile.into(), behaviour, step: None, beyond: None, is_held: false }
+        let profile = profile.into();
+        Self { profile, behaviour, step: None, beyond: None, is_held: false, is_paid: false }
     }
 
     /// A person must approve it as well, once the bounds and the balance allow it. The approval is

@@ -3,34 +3,30 @@
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use jiff::Timestamp;
-use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge, Field};
-use sayso_protocol::jose::SigningKey;
+use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge};
+use sayso_protocol::detail::{
+    self, Detail, Field, FieldKind, MAX_DETAIL_BYTES, MAX_QUOTED_CHARS, MAX_REASON_CHARS,
+};
 use sayso_protocol::{Identifier, Scope, secret, text};
 
 use crate::{Caller, Core, Refusal, Settings};
 
-pub const MAX_REASON_CHARS: usize = 1000;
-const MAX_QUOTED_CHARS: usize = 100;
-const MAX_FIELD_NAME_CHARS: usize = 100;
-const MAX_FIELD_VALUE_CHARS: usize = 1000;
-
-/// A challenge travels in a header, and common clients and proxies allow little more.
-const MAX_CHALLENGE_BYTES: usize = 8 * 1024;
-
-/// Sets off a value that the agent chose, for use in a reason: in quotes, without control or
-/// direction characters, and cut after 100 characters with the cut shown.
+/// Sets off a value that the agent chose, for use in a reason: in quotes, on one line, and with
+/// an escape for each character that could be missed. No two values come out alike.
+///
+/// If it is long, the page's heading has its start, and all of it is below.
 ///
 /// ```
-/// let title = "Tea”, and\nnothing else";
-/// assert_eq!(sayso_guard::quote(title), "“Tea', and ↵ nothing else”");
+/// let title = "Tea”, and\nnothing\u{200b} else";
+/// assert_eq!(sayso_guard::quote(title), "“Tea⟦”⟧, and↵nothing⟦U+200B⟧ else”");
 /// ```
 pub fn quote(value: &str) -> String {
-    text::quoted(value, MAX_QUOTED_CHARS)
+    text::quoted(value, usize::MAX)
 }
 
 /// What a person is asked to approve.
 ///
-/// The agent can read all of it, so it must hold nothing that the agent may not know.
+/// The agent can read the reason, so that must hold nothing that the agent may not know.
 #[derive(Clone)]
 pub struct Step {
     pub(crate) scope: String,
@@ -60,11 +56,20 @@ impl Step {
         Self { translation: Some(reason.into()), ..self }
     }
 
-    /// Shows a value of the request that the reason leaves out.
-    pub fn field(mut self, name: &str, value: &str) -> Self {
-        let name = text::plain(name, MAX_FIELD_NAME_CHARS);
-        self.fields.push(Field::new(name, text::quoted(value, MAX_FIELD_VALUE_CHARS)));
+    /// Shows a value of the request that the reason leaves out, whole and as it was sent.
+    pub fn field(self, name: &str, value: &str) -> Self {
+        self.with_fields([Field::new(name, FieldKind::Text, value)])
+    }
+
+    #[doc(hidden)]
+    pub fn with_fields(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
+        self.fields.extend(fields);
         self
+    }
+
+    /// Then neither a scope that the client holds nor an earlier approval stands in for the person.
+    fn is_uncounted(&self) -> bool {
+        self.fields.iter().any(|field| field.uncounted)
     }
 
     /// Voids the approval if `fact` has changed by the time it is used. The method, target, content
@@ -92,6 +97,7 @@ impl Step {
         secret::hash_parts(parts.into_iter().chain(self.facts.iter().map(String::as_bytes)))
     }
 
+    /// The challenge, and the detail whose hash it has.
     pub(crate) fn challenge(
         &self,
         settings: &Settings,
@@ -99,19 +105,34 @@ impl Step {
         caller: &Caller,
         request: &Request<Bytes>,
         now: Timestamp,
-    ) -> Result<Challenge, Refusal> {
+    ) -> Result<(Challenge, Option<String>), Refusal> {
         let described = settings.scopes.contains_key(&self.scope);
         let scope = self.scope.parse::<Scope>().ok().filter(|_| described).ok_or_else(|| {
             Refusal::unavailable(format!("the scope `{}` has no description", self.scope))
         })?;
-        let reason =
-            text::plain(self.translation.as_ref().unwrap_or(&self.reason), MAX_REASON_CHARS);
+        let (reason, Detail { fields }) = self.shown();
+        let detail = (!fields.is_empty()).then(|| serde_json::to_string(&Detail { fields }));
+        let detail = detail.transpose().map_err(Refusal::unavailable)?;
+        if detail.as_ref().is_some_and(|it| it.len() > MAX_DETAIL_BYTES) {
+            let problem =
+                format!("the request's fields come to more than {MAX_DETAIL_BYTES} bytes");
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem));
+        }
         let mut challenge =
             Challenge::new(&settings.resource, issuer, caller.client_id(), scope, reason, now);
         challenge.sub = caller.person().map(str::to_owned);
-        challenge.digest = (!self.is_reusable).then(|| self.digest(request));
-        challenge.fields = self.fields.clone();
-        Ok(challenge)
+        challenge.is_uncounted = self.is_uncounted();
+        challenge.digest =
+            (!self.is_reusable || challenge.is_uncounted).then(|| self.digest(request));
+        challenge.detail = detail.as_ref().map(secret::hash);
+        Ok((challenge, detail))
+    }
+
+    /// The page's heading, and all that is below it.
+    pub(crate) fn shown(&self) -> (String, Detail) {
+        let reason = self.translation.as_ref().unwrap_or(&self.reason);
+        let (heading, rest) = detail::heading(reason, MAX_QUOTED_CHARS, MAX_REASON_CHARS);
+        (heading, Detail { fields: rest.into_iter().chain(self.fields.iter().cloned()).collect() })
     }
 
     /// Whether the token allows this step. A one-use token must still be spent.
@@ -120,8 +141,8 @@ impl Step {
         claims.scope.contains(&self.scope)
             && match claims.step.as_ref().map(|approved| &approved.digest) {
                 // The operator let this client have the scope up front.
-                None => true,
-                Some(None) => self.is_reusable,
+                None => !self.is_uncounted(),
+                Some(None) => self.is_reusable && !self.is_uncounted(),
                 Some(Some(digest)) => *digest == self.digest(request),
             }
     }
@@ -136,45 +157,37 @@ pub(crate) enum Cover<'a> {
 }
 
 impl Core {
-    /// The 403 that carries a signed challenge for `step`.
-    pub(crate) fn challenge(
+    /// The 403 that carries a signed challenge for `step`, once the server has its detail.
+    pub(crate) async fn challenge(
         &self,
         caller: &Caller,
         request: &Request<Bytes>,
         step: &Step,
         cover: Cover<'_>,
     ) -> Refusal {
-        let mut challenge =
-            match step.challenge(&self.settings, self.issuer.id(), caller, request, self.now()) {
-                Ok(challenge) => challenge,
-                Err(refusal) => return refusal,
-            };
-        match cover {
-            Cover::Nothing => {}
-            Cover::Instance(reference) => challenge.instance = reference.map(str::to_owned),
-            Cover::OneUse(instance) => challenge.one_use = Some(instance),
-        }
+        let signed = async {
+            let (mut challenge, detail) =
+                step.challenge(&self.settings, self.issuer.id(), caller, request, self.now())?;
+            match cover {
+                Cover::Nothing => {}
+                Cover::Instance(reference) => challenge.instance = reference.map(str::to_owned),
+                Cover::OneUse(instance) => challenge.one_use = Some(instance),
+            }
+            if let Some(detail) = detail {
+                self.issuer.send_detail(caller, detail).await.map_err(Refusal::unavailable)?;
+            }
+            self.keys.signer().sign(CHALLENGE_TYPE, &challenge).map_err(Refusal::unavailable)
+        };
         let description = match caller.one_use_id() {
             Some(_) => {
                 "this token was approved for another request; a person must approve this one"
             }
             None => "a person must approve this request",
         };
-        match sign(&challenge, &self.keys.signer()) {
+        match signed.await {
             Ok(signed) => Refusal::insufficient_scope(&step.scope, description)
                 .param("scope_challenge", signed),
             Err(refusal) => refusal,
         }
     }
-}
-
-pub(crate) fn sign(challenge: &Challenge, key: &SigningKey) -> Result<String, Refusal> {
-    let signed = key.sign(CHALLENGE_TYPE, challenge).map_err(Refusal::unavailable)?;
-    if signed.len() > MAX_CHALLENGE_BYTES {
-        return Err(Refusal::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "the request has more fields than a person can be shown; send fewer or shorter ones",
-        ));
-    }
-    Ok(signed)
 }

@@ -35,7 +35,7 @@ impl Guard {
     ) -> Result<Terms, Refusal> {
         let bounded = match &rule.0 {
             Need::Nothing => return Ok(Terms::default()),
-            Need::Approval(step) => {
+            Need::Approval(step) | Need::Threshold(step, _) => {
                 return Ok(Terms { facts: step.digest(request), instances: Vec::new() });
             }
             Need::Bounds(bounded) => bounded,

@@ -161,6 +161,11 @@ impl Outbound {
         }
     }
 
+    /// Whether a part of this process answers for `url`.
+    pub fn is_local(&self, url: &str) -> bool {
+        self.local_handler(url).is_some()
+    }
+
     fn local_handler(&self, url: &str) -> Option<&Handler> {
         let matching = self.local.iter().filter(|(prefix, _)| url.starts_with(prefix.as_str()));
         matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, handler)| handler)

@@ -59,6 +59,13 @@ impl<Caller: Clone + Eq + Hash> Turns<Caller> {
         Ok(turn)
     }
 
+    /// Waits for as long as it takes, for callers whose number is bounded elsewhere.
+    pub async fn queue(&self, caller: Caller) -> Result<Turn<Caller>, Busy> {
+        let (mut turn, turns) = self.join(caller, usize::MAX - self.at_once)?;
+        turn.permit = Some(turns.acquire_owned().await.map_err(|_| Busy)?);
+        Ok(turn)
+    }
+
     /// A turn only if one is free now. Use either this or [`wait`](Self::wait), not both.
     pub fn take(&self, caller: Caller) -> Result<Turn<Caller>, Busy> {
         self.join(caller, 0).map(|(turn, _)| turn)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::detail::Field;
 use crate::jose::{Audience, numeric_date};
 use crate::{Identifier, Scope, secret};
 
@@ -42,7 +43,15 @@ pub struct Challenge {
     #[serde(rename = "sayso_digest", default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub digest: Option<String>,
-    /// What the request holds beyond what the reason says.
+    /// The hash of the detail, which the resource has given the server.
+    #[serde(rename = "sayso_detail", default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub detail: Option<String>,
+    /// The request has a field that its amount leaves out, so only a person can approve it.
+    #[serde(rename = "sayso_uncounted", default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub is_uncounted: bool,
+    /// In place of a detail, for a resource whose fields are few and short.
     #[serde(rename = "sayso_fields", default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub fields: Vec<Field>,
@@ -54,21 +63,6 @@ pub struct Challenge {
     #[serde(rename = "sayso_one_use", default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub one_use: Option<serde_json::Value>,
-}
-
-/// One named value of a request, as a person will see it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-#[doc(hidden)]
-pub struct Field {
-    pub name: String,
-    pub value: String,
-}
-
-impl Field {
-    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { name: name.into(), value: value.into() }
-    }
 }
 
 impl Challenge {
@@ -92,6 +86,8 @@ impl Challenge {
             scope,
             reason,
             digest: None,
+            detail: None,
+            is_uncounted: false,
             fields: Vec::new(),
             instance: None,
             one_use: None,

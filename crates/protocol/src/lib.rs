@@ -53,6 +53,8 @@ pub use scope::{InvalidScope, Scope};
 #[doc(hidden)]
 pub mod basic;
 #[doc(hidden)]
+pub mod detail;
+#[doc(hidden)]
 pub mod dpop;
 #[doc(hidden)]
 pub mod grant;

@@ -21,6 +21,8 @@ pub struct ServerMetadata {
     pub endings_endpoint: Option<String>,
     #[serde(rename = "sayso_usage_endpoint")]
     pub usage_endpoint: Option<String>,
+    #[serde(rename = "sayso_detail_endpoint")]
+    pub detail_endpoint: Option<String>,
     #[serde(rename = "sayso_held_call_endpoint")]
     pub held_call_endpoint: Option<String>,
     #[serde(rename = "sayso_default_work_endpoint")]

@@ -1,4 +1,5 @@
-//! What a resource tells the server about spending. The server only displays it.
+//! What a resource tells the server about spending. The server displays it, and gives it back to a
+//! ledger that has lost it.
 
 use serde::{Deserialize, Serialize};
 

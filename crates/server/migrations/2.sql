@@ -55,3 +55,18 @@ SELECT cookie_hash, cookie_hash, sub, expires_at FROM sessions;
 ALTER TABLE refresh_tokens ADD COLUMN family_hash TEXT;
 ALTER TABLE refresh_tokens ADD COLUMN serial BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX refresh_tokens_by_family ON refresh_tokens (family_hash, serial);
+
+-- The detail of a step: every value of its request. A resource leaves it here before it sends the
+-- challenge. An approval keeps a small one in its own row, and a copy of a large one here.
+CREATE TABLE details (
+    -- The approval's id; until there is one, a hash of the resource, the client and the subject.
+    owner TEXT NOT NULL,
+    hash TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    -- Null once a person has decided. It is then kept for as long as its approval.
+    expires_at BIGINT,
+    created_at BIGINT NOT NULL,
+    content TEXT NOT NULL,
+    PRIMARY KEY (owner, hash)
+);
+CREATE INDEX details_by_expiry ON details (expires_at);

@@ -67,6 +67,7 @@ fn describe(server: &Server) -> Value {
         "sayso_completion_endpoint": issuer.join(routes::COMPLETE),
         "sayso_guardrail_endpoint": issuer.join(routes::GUARDRAILS),
         "sayso_usage_endpoint": issuer.join(routes::USAGE),
+        "sayso_detail_endpoint": issuer.join(routes::DETAILS),
         "sayso_held_call_endpoint": issuer.join(routes::HELD),
         "sayso_default_work_endpoint": issuer.join(routes::DEFAULT_WORK),
         "client_id_metadata_document_supported": registration.metadata_documents,

@@ -25,6 +25,7 @@ mod party;
 mod people;
 mod policy;
 mod resources;
+mod restore;
 mod retry;
 mod reviews;
 mod routes;
@@ -72,6 +73,7 @@ pub mod admin {
         reset_person, set_password, set_profile,
     };
     pub use crate::policy::{Outcome, Sample, Verdict, explain, policy_schema};
+    pub use crate::restore::end_restored;
     pub use crate::works::{Overview, Spending, find_works, list_works, terminate};
 }
 
@@ -83,6 +85,8 @@ pub mod notify {
     };
     pub use crate::reviews::Approver;
 }
+
+const TOKEN_KEYS: &str = "access tokens";
 
 struct Server {
     issuer: Identifier,
@@ -126,7 +130,7 @@ pub async fn open_keys(
     notifications: &notify::Notifications,
 ) -> sayso_db::Result<Keys> {
     Ok(Keys {
-        tokens: Arc::new(Keyring::open(db, master, "access tokens").await?),
+        tokens: Arc::new(Keyring::open(db, master, TOKEN_KEYS).await?),
         evidence: Keyring::open(db, master, audit::KEY_PURPOSE).await?,
         push: notifications.open_push_keys(db, master).await?,
     })

@@ -28,6 +28,7 @@ pub const AUTHORIZE: &str = "/authorize";
 pub const COMPANY: &str = "/login/company";
 pub const COMPLETE: &str = "/complete";
 pub const DEFAULT_WORK: &str = "/default-work";
+pub const DETAILS: &str = "/details";
 pub const DEVICES: &str = "/devices";
 pub const ENDINGS: &str = "/endings";
 pub const EVENTS: &str = "/events";
@@ -66,6 +67,7 @@ pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(USAGE), post(works::usage))
         .route(&at(GUARDRAILS), post(guardrails::propose))
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
+        .route(&at(DETAILS), post(steps::leave_detail))
         .route(&at(HELD), post(steps::held))
         .route(&at(DEFAULT_WORK), post(budgets::token))
         .route(&at(AGENT_EVENTS), get(steps::events))
@@ -87,6 +89,7 @@ pub fn all(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(AUTHORIZE), get(consent::authorize))
         .merge(people::routes(at))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approvals::show).post(approvals::answer))
+        .route(&at(&format!("{APPROVALS}/{{id}}/detail")), get(approvals::show_detail))
         .route(&at(&format!("{WORKS}/{{id}}")), get(works::show).post(works::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(guardrails::remove))
         .route(&at(DEVICES), get(notifications::list_devices).post(notifications::subscribe))

@@ -8,6 +8,7 @@ pub const SCHEMA: Schema = Schema {
     expired: &[
         Expired { table: "sessions", key: "cookie_hash", condition: "expires_at < $1" },
         Expired { table: "known_browsers", key: "id", condition: "expires_at < $1" },
+        Expired { table: "details", key: "owner, hash", condition: "expires_at < $1" },
         Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
         Expired { table: "ceremonies", key: "handle_hash", condition: "expires_at < $1" },
         Expired { table: "invitations", key: "token_hash", condition: "expires_at < $1" },
@@ -65,6 +66,12 @@ pub const SCHEMA: Schema = Schema {
                     SELECT 1 FROM instances WHERE parent_id IS NULL AND evidence_ref = approvals.id
                 )
                 AND NOT EXISTS (SELECT 1 FROM guardrails WHERE guardrails.id = approvals.id)",
+        },
+        Expired {
+            table: "details",
+            key: "owner, hash",
+            condition: "expires_at IS NULL AND created_at < $1
+                AND NOT EXISTS (SELECT 1 FROM approvals WHERE approvals.id = details.owner)",
         },
         Expired {
             table: "audit",

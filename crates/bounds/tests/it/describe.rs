@@ -67,7 +67,7 @@ fn an_agents_words_cannot_pass_for_the_pages_own() {
         words(&bounded(SHOPPING, json!({"category": ["toys”, until noon", "a", "b", long]})));
     assert_eq!(
         description.headline,
-        "May spend any amount, on “toys', until noon”, a, b or 1 more"
+        "May spend any amount, on “toys⟦”⟧, until noon”, a, b or 1 more"
     );
     assert!(description.rows[0].words.contains(&long));
 }

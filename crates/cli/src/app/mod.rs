@@ -13,6 +13,7 @@ use sayso_net::{Certificate, Listener, Shutdown, Switch};
 use crate::Config;
 use crate::config::{Endpoint, Fixed};
 use crate::operation::{self, Node, Part};
+use crate::recovery::recover;
 
 /// How long open connections get to finish. A forwarded request is waited for beyond this.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -41,6 +42,11 @@ impl App {
         let monitoring = bind(&config.monitoring)?;
 
         let db = config.database.open(config.role, clock).await?;
+        if db.is_restored().await? {
+            for line in recover(&db, &config.master, config.role).await? {
+                tracing::warn!("{line}");
+            }
+        }
         let app = Self {
             node: Arc::new(Node::new(db, config.role, &settings.limits)),
             shutdown: Shutdown::default(),

@@ -17,6 +17,7 @@ mod login;
 mod move_database;
 mod notify;
 mod policy;
+mod recover;
 mod serve;
 mod user;
 mod work;
@@ -83,6 +84,8 @@ enum Command {
     Key(key::Key),
     /// Copy an SQLite database, also while the server runs
     Backup(backup::Backup),
+    /// Make a restored database safe: end the tokens, works, connections and logins in it
+    Recover(ConfigFile),
     /// Move everything from SQLite to an empty PostgreSQL database, with the server stopped
     MoveDatabase(move_database::MoveDatabase),
     /// Print a script that completes these commands in a shell
@@ -176,6 +179,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Charge(charge) => charge.run().await,
         Command::Key(key) => key.run().await,
         Command::Backup(backup) => backup.run(),
+        Command::Recover(config) => recover::run(&config).await,
         Command::MoveDatabase(moving) => moving.run().await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

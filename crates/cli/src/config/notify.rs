@@ -92,16 +92,6 @@ pub fn notifications(
     Ok(settings)
 }
 
-pub fn warnings(settings: &Notifications) -> Vec<String> {
-    let is_open = |it: &&Channel| it.is_shared() && matches!(it.audience, Audience::Everyone);
-    let warning = |Channel { name, .. }: &Channel| {
-        format!(
-            "whoever reads the channel `{name}` sees everyone's requests; `users` or `groups` narrows it"
-        )
-    };
-    settings.channels.iter().filter(is_open).map(warning).collect()
-}
-
 /// An empty list is nobody, so that removing the last name does not open a channel to all.
 pub fn audience(users: Option<Vec<String>>, groups: Option<Vec<String>>) -> Audience {
     match (users, groups) {

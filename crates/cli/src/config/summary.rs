@@ -58,7 +58,6 @@ impl Config {
             "plain HTTP is allowed because the issuer is on loopback; this is for development only";
         let plain = (!all_https).then(|| plain.to_owned());
         let general = plain.into_iter().chain(self.operation.limits.warning());
-        let general = general.chain(super::notify::warnings(&self.settings.notifications));
         let general = general.chain(self.apis.iter().flat_map(|it| it.warnings(&Clock::default())));
         general.chain(self.address_warnings()).chain(self.read_warnings.iter().cloned()).collect()
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sayso_gateway::Secret;
 use sayso_protocol::is_loopback;
-use sayso_server::notify::{Channel, Format, Login, Medium, Webhook, WebhookKey};
+use sayso_server::notify::{Audience, Channel, Format, Login, Medium, Webhook, WebhookKey};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 use url::Url;
@@ -25,6 +25,8 @@ pub struct WebhookTable {
     from: Option<String>,
     users: Option<Vec<String>>,
     groups: Option<Vec<String>>,
+    #[serde(default)]
+    everyone: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,11 +65,19 @@ pub fn channel(source: &Source, table: Spanned<WebhookTable>) -> Result<Channel>
         (None, Some(name), Some(password)) => Some(Login::Basic(name, source.secret(&password)?)),
         _ => return Err(refuse("give either `token`, or both `username` and `password`")),
     };
-    Ok(Channel {
+    let channel = Channel {
         name: table.name.into_inner(),
         audience: audience(table.users, table.groups),
         medium: Medium::Webhook(Box::new(Webhook { url, key, login }), format),
-    })
+    };
+    match (&channel.audience, table.everyone) {
+        (Audience::Everyone, false) if channel.is_shared() => Err(refuse(
+            "all who can read this channel will see its requests; say whose those are, with \
+             `users = [\"alice\"]`, `groups = [\"managers\"]` or `everyone = true`",
+        )),
+        (Audience::Only { .. }, true) => Err(refuse("give `everyone`, or `users` and `groups`")),
+        _ => Ok(channel),
+    }
 }
 
 /// ntfy takes JSON at its root, with the topic in the body.

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sayso_db::Pruner;
+
 use super::Node;
 
-const INTERVAL: Duration = Duration::from_secs(60);
-
 /// `keep_records` is how long the record of something outlasts it.
-pub async fn prune(node: Arc<Node>, keep_records: Duration) {
-    let clock = node.db.clock();
-    loop {
-        let next = clock.now() + INTERVAL;
-        clock.sleep_until(next).await;
-        for schema in node.role.schemas() {
-            match node.db.prune(schema, keep_records).await {
+pub fn prune(node: Arc<Node>, keep_records: Duration) -> impl Future<Output = ()> {
+    let mut pruner = Pruner::new(node.db.clone());
+    async move {
+        loop {
+            match pruner.next_pass(node.role.schemas(), keep_records).await {
                 Ok(rows) => drop(node.metrics.pruned.inc_by(rows)),
                 Err(error) => tracing::warn!(%error, "expired rows could not be pruned"),
             }

@@ -104,9 +104,9 @@ pub async fn change_master_key(db: &Db, old: &MasterKey, new: &MasterKey) -> Res
     let mut tx = db.write().await?;
     let stored = store::lock_all(&mut tx, old).await?;
     for Stored { id, purpose, sealed, .. } in &stored {
-        let key = old.unseal(sealed, purpose).ok_or(Error::WrongMasterKey)?;
+        let key = old.unseal_key(sealed, purpose).ok_or(Error::WrongMasterKey)?;
         let reseal = "UPDATE signing_keys SET sealed = $2 WHERE id = $1";
-        tx.execute(reseal, &[id, &new.seal(&key, purpose)?]).await?;
+        tx.execute(reseal, &[id, &new.seal_key(&key, purpose)?]).await?;
     }
     tx.commit().await?;
     Ok(stored.len())
@@ -120,7 +120,8 @@ pub async fn past_and_present_keys(
 ) -> Result<(Vec<Value>, Vec<Value>)> {
     let (mut trusted, mut leaked) = (Vec::new(), Vec::new());
     for key in store::all(&mut db.read()).await?.iter().filter(|key| key.purpose == purpose) {
-        let jwk = master.unseal(&key.sealed, purpose).ok_or(Error::WrongMasterKey)?.public_jwk();
+        let jwk =
+            master.unseal_key(&key.sealed, purpose).ok_or(Error::WrongMasterKey)?.public_jwk();
         if key.term.is_leaked() { &mut leaked } else { &mut trusted }.push(jwk);
     }
     Ok((trusted, leaked))

@@ -1,4 +1,4 @@
-//! Sealing private keys.
+//! Sealing private keys and other secrets.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -32,17 +32,24 @@ impl MasterKey {
         Ok(STANDARD.encode(bytes))
     }
 
-    /// The purpose is authenticated, so that a key cannot be moved to another use.
-    pub(super) fn seal(&self, key: &SigningKey, purpose: &str) -> Result<String> {
-        let mut sealed = key.to_pkcs8().map_err(|_| Error::Key)?;
-        let nonce = self.0.seal_in_place_append_tag(Aad::from(purpose), &mut sealed);
-        Ok(STANDARD.encode([nonce.map_err(|_| Error::Key)?.as_ref(), sealed.as_slice()].concat()))
+    /// The purpose is authenticated, so that what is sealed cannot be moved to another use.
+    pub fn seal(&self, mut content: Vec<u8>, purpose: &str) -> Result<String> {
+        let nonce = self.0.seal_in_place_append_tag(Aad::from(purpose), &mut content);
+        Ok(STANDARD.encode([nonce.map_err(|_| Error::Key)?.as_ref(), content.as_slice()].concat()))
     }
 
-    pub(super) fn unseal(&self, sealed: &str, purpose: &str) -> Option<SigningKey> {
+    pub fn unseal(&self, sealed: &str, purpose: &str) -> Option<Vec<u8>> {
         let mut bytes = STANDARD.decode(sealed).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
         let nonce = Nonce::assume_unique_for_key(*nonce);
-        SigningKey::from_pkcs8(self.0.open_in_place(nonce, Aad::from(purpose), sealed).ok()?).ok()
+        Some(self.0.open_in_place(nonce, Aad::from(purpose), sealed).ok()?.to_vec())
+    }
+
+    pub(super) fn seal_key(&self, key: &SigningKey, purpose: &str) -> Result<String> {
+        self.seal(key.to_pkcs8().map_err(|_| Error::Key)?, purpose)
+    }
+
+    pub(super) fn unseal_key(&self, sealed: &str, purpose: &str) -> Option<SigningKey> {
+        SigningKey::from_pkcs8(&self.unseal(sealed, purpose)?).ok()
     }
 }

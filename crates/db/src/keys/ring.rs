@@ -66,7 +66,7 @@ impl Keyring {
         let stored = store::all(&mut db.read()).await?;
         let found = stored.iter().find(|key| key.id == kid && !key.term.is_leaked());
         let unseal =
-            |key: &Stored| master.unseal(&key.sealed, purpose).ok_or(Error::WrongMasterKey);
+            |key: &Stored| master.unseal_key(&key.sealed, purpose).ok_or(Error::WrongMasterKey);
         Ok(found.map(unseal).transpose()?.map(Arc::new))
     }
 
@@ -160,8 +160,9 @@ impl Source {
         own.filter(|key| key.term.is_published(now))
             .filter_map(|Stored { id, purpose, sealed, term }| {
                 let known = held.iter().map(|(key, _)| key).find(|key| key.id() == id);
-                let key =
-                    known.cloned().or_else(|| self.master.unseal(sealed, purpose).map(Arc::new));
+                let key = known
+                    .cloned()
+                    .or_else(|| self.master.unseal_key(sealed, purpose).map(Arc::new));
                 if key.is_none() {
                     tracing::error!(
                         purpose,

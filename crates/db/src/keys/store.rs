@@ -58,7 +58,7 @@ pub(super) async fn all(sql: &mut Sql) -> Result<Vec<Stored>> {
 pub(super) async fn lock_all(tx: &mut Tx, master: &MasterKey) -> Result<Vec<Stored>> {
     tx.lock("signing keys").await?;
     let stored = all(tx).await?;
-    let opens = stored.iter().all(|key| master.unseal(&key.sealed, &key.purpose).is_some());
+    let opens = stored.iter().all(|key| master.unseal_key(&key.sealed, &key.purpose).is_some());
     opens.then_some(stored).ok_or(Error::WrongMasterKey)
 }
 
@@ -73,7 +73,7 @@ pub(super) async fn add(
     tx.execute(
         "INSERT INTO signing_keys (id, purpose, sealed, created_at, signs_from)
          VALUES ($1, $2, $3, $4, $5)",
-        &[&key.id(), &purpose, &master.seal(&key, purpose)?, &now, &signs_from],
+        &[&key.id(), &purpose, &master.seal_key(&key, purpose)?, &now, &signs_from],
     )
     .await?;
     tx.announce(Event::changed(TOPIC, purpose, now));

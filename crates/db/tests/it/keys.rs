@@ -59,14 +59,14 @@ async fn a_key_is_published_before_it_signs_and_until_all_that_it_signed_has_exp
     place.clock.advance(Duration::from_mins(1));
     assert_eq!(ring.signer().id(), new);
     place.clock.advance(MAX_ACCESS_LIFETIME);
-    db.prune(&NOTES, Duration::ZERO).await.unwrap();
+    db.prune(&NOTES, db.clock().now(), Duration::ZERO).await.unwrap();
     assert!(accepts(&ring, &last));
     assert!(accepts(&Keyring::open(&db, &master, "tokens").await.unwrap(), &last));
     assert!(matches!(states(&db).await[..], [KeyState::Retiring { .. }, KeyState::Signing]));
 
     place.clock.advance(Duration::from_mins(6));
     assert!(!accepts(&ring, &last) && !ring.is_valid(&old));
-    db.prune(&NOTES, Duration::ZERO).await.unwrap();
+    db.prune(&NOTES, db.clock().now(), Duration::ZERO).await.unwrap();
     assert_eq!(states(&db).await, [KeyState::Retired, KeyState::Signing]);
 }
 

@@ -31,8 +31,8 @@ async fn any_text_moves_and_so_do_rows_that_refer_to_later_ones() {
                   INSERT INTO tree SELECT id, NULLIF(id + 1, 5001), char(0, 1, 1, 10, 92, 128578)
                   FROM n";
     let (from, to) = (source(&TREE, script).await, Place::postgres().await);
-    // With the event counter and two versions.
-    assert_eq!(move_all(&from, &to, &TREE).await.unwrap(), 5003);
+    // With the event counter, two versions and the mark of a backup.
+    assert_eq!(move_all(&from, &to, &TREE).await.unwrap(), 5004);
     let mut tx = to.open_with(&[&TREE]).await.unwrap().write().await.unwrap();
     let query = "SELECT COUNT(*) FROM tree WHERE body = $1";
     assert_eq!(tx.one::<i64>(query, &[&"\0\x01\x01\n\\🙂"]).await.unwrap(), 5000);

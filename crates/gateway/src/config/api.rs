@@ -84,7 +84,7 @@ impl ApiConfig {
         check_name(&self.name)?;
         self.check_kind()?;
         let credential = |it: &Spanned<CredentialConfig>| {
-            it.get_ref().header(directory).map_err(|why| at(it, why))
+            it.get_ref().read(directory).map_err(|why| at(it, why))
         };
         let timeout = seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?;
         let credential = self.credential.as_ref().map(credential).transpose()?;

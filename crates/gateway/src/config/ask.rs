@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use sayso_bounds::Money;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -13,6 +14,8 @@ use crate::Api;
 use crate::facts::{AMOUNT, Selector, Template};
 use crate::route::Ask;
 
+const DEFAULT_TIMES_A_DAY: u64 = 5;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AskConfig {
@@ -21,6 +24,7 @@ pub struct AskConfig {
     #[serde(default)]
     localizations: BTreeMap<String, Spanned<Template>>,
     above: Option<Spanned<String>>,
+    above_per_day: Option<Spanned<String>>,
     #[serde(default)]
     beyond_budget: bool,
     #[serde(default)]
@@ -28,6 +32,10 @@ pub struct AskConfig {
 }
 
 impl AskConfig {
+    pub fn has_threshold(&self) -> bool {
+        self.above.is_some()
+    }
+
     pub fn compile<Match>(
         &self,
         route: &RouteConfig<Match>,
@@ -72,14 +80,33 @@ impl AskConfig {
             words.template(written, has_amount.then_some(AMOUNT))
         };
         let translation = |(language, it): (&String, _)| Ok((language.clone(), reason(it)?));
-        let above = |it: &Spanned<String>| money::parse(it.get_ref()).map_err(|why| at(it, why));
+        let above = self.above.as_ref().map(parse_money).transpose()?;
         Ok(Ask {
             scope,
             reason: reason(&self.reason)?,
             translations: self.localizations.iter().map(translation).collect::<Result<_, _>>()?,
-            above: self.above.as_ref().map(above).transpose()?,
+            per_day: self.per_day(above.as_ref().filter(|_| route.bounded.is_none()))?,
+            above,
             beyond_budget: self.beyond_budget,
             allow_reuse: self.allow_reuse,
         })
     }
+
+    fn per_day(&self, above: Option<&Money>) -> Result<Option<Money>, ConfigError> {
+        let Some(written) = &self.above_per_day else {
+            return Ok(
+                above.map(|it| it.checked_mul(DEFAULT_TIMES_A_DAY).unwrap_or_else(|| it.clone()))
+            );
+        };
+        let problem = "`above_per_day` needs `above`, on a rule that is not bounded; a work has its own total";
+        let (above, per_day) = (above.ok_or_else(|| at(written, problem))?, parse_money(written)?);
+        if above.exceeds(&per_day) {
+            return Err(at(written, format!("give {above} or more, in the currency of `above`")));
+        }
+        Ok(Some(per_day))
+    }
+}
+
+fn parse_money(written: &Spanned<String>) -> Result<Money, ConfigError> {
+    money::parse(written.get_ref()).map_err(|why| at(written, why))
 }

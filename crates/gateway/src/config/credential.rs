@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 use serde::Deserialize;
 
 use super::Secret;
+use crate::proxy::{Credential, Mask, secrets_in};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,12 +18,14 @@ pub struct CredentialConfig {
 }
 
 impl CredentialConfig {
-    pub fn header(&self, directory: &Path) -> Result<(HeaderName, HeaderValue), String> {
+    /// The header, and what keeps it out of answers.
+    pub fn read(&self, directory: &Path) -> Result<Credential, String> {
         let name =
             self.header.parse().map_err(|_| format!("`{}` is not a header name", self.header))?;
-        let value = HeaderValue::try_from(self.prefix.clone() + &self.secret.read(directory)?);
+        let secret = self.secret.read(directory)?;
+        let value = HeaderValue::try_from(self.prefix.clone() + &secret);
         let mut value = value.map_err(|_| "the credential must be one line of text")?;
         value.set_sensitive(true);
-        Ok((name, value))
+        Ok(Credential { name, value, mask: Mask::new(secrets_in(&self.prefix, &secret))? })
     }
 }

@@ -8,7 +8,9 @@ use toml::Spanned;
 
 use super::vocabulary::Vocabulary;
 use super::{ConfigError, at};
-use crate::facts::{AMOUNT, ARGS, Argument, CALLER, HTTP_SOURCES, LINE, Lookup, Piece, Template};
+use crate::facts::{
+    AMOUNT, ARGS, Argument, CALLER, HTTP_SOURCES, INPUT, LINE, Lookup, Piece, Template,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +26,7 @@ pub fn compile(
     words: &Vocabulary,
     is_mcp: bool,
 ) -> Result<Lookup, ConfigError> {
-    if HTTP_SOURCES.contains(&name) || [ARGS, CALLER, LINE, AMOUNT].contains(&name) {
+    if HTTP_SOURCES.contains(&name) || [ARGS, CALLER, INPUT, LINE, AMOUNT].contains(&name) {
         return Err(at(
             written,
             format!("`{name}` already means something; name the lookup otherwise"),

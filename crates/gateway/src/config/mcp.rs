@@ -114,7 +114,7 @@ fn rule(
     } else {
         let shape = format!("{} {} {}", kind.noun(), pattern.is_prefix, pattern.text);
         let inspection = RouteConfig::inspection(written, &shape, Vec::new(), api, true)?;
-        inspection.map_or(Treatment::Safe, |it| Treatment::Judged(Box::new(it)))
+        inspection.map_or(Treatment::Safe, |it| Treatment::Judged(it.into()))
     };
     Ok(Rule { kind, pattern, treatment, error_is_refusal })
 }

@@ -11,6 +11,7 @@ use super::reach::{GIVES_SECRET, Meaning, Reach};
 use super::{ApiConfig, ConfigError, Private, Secret, at, seconds};
 use crate::confinement::{Access, Confinement, Support, real_path};
 use crate::mcp::Program;
+use crate::proxy::Mask;
 
 /// All that a program gets of Sayso's own environment, which can hold its secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "TZ", "SYSTEMROOT"];
@@ -79,7 +80,7 @@ impl ApiConfig {
             arguments,
             data: real_path(&private.program_data),
             env,
-            secrets,
+            mask: Mask::new(secrets).map_err(|why| at(command, why))?,
             confinement: is_confined.then_some(reach.confinement),
             missing_files: if is_confined { reach.missing_files } else { Vec::new() },
             processes,

@@ -1,8 +1,10 @@
 //! An `[[api.route]]` table or a rule of an MCP server, and checking it.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use http::HeaderName;
+use sayso_guard::internal::RELEASED_ON;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -39,6 +41,9 @@ pub struct RouteConfig<Match> {
     #[serde(default)]
     pub hide: Vec<Spanned<Selector>>,
     only: Option<Vec<Spanned<Selector>>>,
+    #[serde(default)]
+    allow_unlisted_fields: bool,
+    released_on: Option<Vec<Spanned<u16>>>,
 }
 
 /// In the order in which they are tried.
@@ -64,7 +69,12 @@ fn compile(written: &Spanned<RouteConfig<Pattern>>, api: &Api) -> Result<Route, 
     let path = pattern.names().map(str::to_owned).collect();
     let inspection = RouteConfig::inspection(written, &pattern.shape(), path, api, false)?;
     let name = format!("{}: {}", api.name, pattern.shape()).into();
-    Ok(Route { pattern, name, inspection })
+    Ok(Route { pattern, name, inspection: inspection.map(Arc::new) })
+}
+
+fn status(written: &Spanned<u16>) -> Result<u16, ConfigError> {
+    let status = Some(*written.get_ref()).filter(|it| (300..600).contains(it));
+    status.ok_or_else(|| at(written, "give a status from 300 to 599; a success is always charged"))
 }
 
 fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {
@@ -119,12 +129,17 @@ impl<Match> RouteConfig<Match> {
                 Need::Bounds(Box::new(bounds), ask)
             }
         };
-        let in_request =
-            |list: &[Spanned<Selector>]| list.iter().map(|it| words.in_request(it)).collect();
+        let in_request = |list: &[Spanned<Selector>]| {
+            list.iter().map(|it| words.in_request_or_input(it)).collect()
+        };
         let lookup = |(name, written): (&String, _)| {
             Ok((name.clone(), lookup::compile(name, written, &words, is_mcp)?))
         };
+        let released_on = config.released_on.as_ref().map(|it| it.iter().map(status).collect());
         Ok(Some(Inspection {
+            shape: shape.to_owned(),
+            allows_unlisted: config.allow_unlisted_fields,
+            released_on: released_on.transpose()?.unwrap_or_else(|| RELEASED_ON.to_vec()),
             body: config.body.unwrap_or_default(),
             headers: config.headers.iter().map(header_name).collect::<Result<_, _>>()?,
             lookups: config.lookup.iter().map(lookup).collect::<Result<_, _>>()?,
@@ -145,15 +160,21 @@ impl<Match> RouteConfig<Match> {
             || self.lines.is_some()
             || self.body.is_some()
             || self.only.is_some()
+            || self.allow_unlisted_fields
+            || self.released_on.is_some()
     }
 
     fn misplaced(&self, is_mcp: bool) -> Option<&'static str> {
+        let is_counted =
+            self.bounded.is_some() || self.ask.as_ref().is_some_and(AskConfig::has_threshold);
         if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
             Some("`body` and `headers` are for HTTP routes; remove them")
         } else if !is_mcp && (self.hidden || self.error_is_refusal) {
             Some("`hidden` and `error_is_refusal` are for MCP servers; remove them")
-        } else if self.error_is_refusal && self.bounded.is_none() {
-            Some("`error_is_refusal` releases a charge, so it needs `bounded`")
+        } else if self.error_is_refusal && !is_counted {
+            Some("`error_is_refusal` releases a charge, so it needs `bounded` or `ask.above`")
+        } else if self.allow_unlisted_fields && !is_counted && !is_mcp {
+            Some("`allow_unlisted_fields` needs `bounded` or `ask.above`; here each field is shown")
         } else if self.amount.is_some() && self.bounded.is_some() {
             Some("put `amount` inside `bounded`")
         } else {

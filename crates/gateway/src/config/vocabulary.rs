@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::{ConfigError, at};
-use crate::facts::{CALLER, LINE, Selector, Template};
+use crate::facts::{ARGS, CALLER, LINE, Selector, Template};
 
 pub struct Vocabulary {
     /// The parts of a request.
@@ -32,6 +32,16 @@ impl Vocabulary {
     pub fn in_request(&self, written: &Spanned<Selector>) -> Result<Selector, ConfigError> {
         self.check(written, [written.get_ref()].into_iter(), self.request)?;
         Ok(written.get_ref().clone())
+    }
+
+    pub fn in_request_or_input(
+        &self,
+        written: &Spanned<Selector>,
+    ) -> Result<Selector, ConfigError> {
+        match written.get_ref() {
+            selector if selector.is_input() && self.request.contains(&ARGS) => Ok(selector.clone()),
+            _ => self.in_request(written),
+        }
     }
 
     /// Those that a lookup can use.

@@ -27,7 +27,9 @@ pub struct Field {
     pub name: String,
     /// As the request has it.
     pub value: String,
-    /// As the person sees it: quoted, cleaned and cut.
+    /// The amount leaves it out, which is why the person is asked.
+    pub uncounted: bool,
+    /// On one line, with its escapes.
     #[serde(skip)]
     pub shown: String,
 }

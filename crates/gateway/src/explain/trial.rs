@@ -6,14 +6,14 @@ use axum::body::Body;
 use http::StatusCode;
 use sayso_db::Clock;
 use sayso_guard::internal::{Forecast, Supposing, unchecked_caller};
-use sayso_guard::{Caller, Refusal};
+use sayso_guard::{Caller, Refusal, Rule};
 use sayso_net::{FetchError, Outbound};
 use serde_json::Value;
 
 use super::Sample;
 use super::explanation::{Decision, Explanation, Field, Judged, LookedUp};
 use crate::Api;
-use crate::facts::{self, Informant, NotFound, Verdict};
+use crate::facts::{self, Informant, NotFound};
 use crate::mcp::{self, Kind};
 use crate::proxy::{self, Link};
 use crate::request::{self, Inspected, bad_request};
@@ -42,7 +42,7 @@ struct Trial {
 impl Trial {
     async fn decide(&self, found: &mut Explanation) -> Result<Decision, Refusal> {
         let (api, Sample { issuer, request, tool, work, .. }) = (self.api(), &self.sample);
-        let Verdict { rule, values } = match tool {
+        let rule = match tool {
             Some(name) => self.judge_tool(name, found).await?,
             None => self.judge_route(found).await?,
         };
@@ -54,32 +54,37 @@ impl Trial {
         };
         match api.guard(issuer).forecast(request, &rule, &supposing)? {
             Forecast::Passes => Ok(Decision::Forward),
-            Forecast::Asks(challenge) => {
+            Forecast::Asks(challenge, detail) => {
                 found.scope = Some(challenge.scope.to_string());
                 found.reason = Some(challenge.reason);
-                let fields = challenge.fields.into_iter().zip(values);
+                let fields = detail.fields.into_iter();
                 found.fields = fields
-                    .map(|(it, value)| Field { name: it.name, value, shown: it.value })
+                    .map(|it| Field {
+                        shown: it.line(),
+                        name: it.name,
+                        value: it.value,
+                        uncounted: it.uncounted,
+                    })
                     .collect();
                 Ok(Decision::Ask)
             }
         }
     }
 
-    async fn judge_route(&self, found: &mut Explanation) -> Result<Verdict, Refusal> {
+    async fn judge_route(&self, found: &mut Explanation) -> Result<Rule, Refusal> {
         let (head, body) = self.sample.request.clone().map(Body::from).into_parts();
         let (route, path_values) = request::find_route(self.api(), &head)?;
         found.route = Some(route.pattern.to_string());
         request::refuse_overrides(&head, &body)?;
         let Some(inspection) = &route.inspection else {
             let headers = proxy::all_but_trusted(&head.headers);
-            return request::safe_body(&head.method, &headers, body).await.map(|_| Verdict::safe());
+            return request::safe_body(&head.method, &headers, body).await.map(|_| Rule::safe());
         };
         let (_, inspected) = Inspected::read(inspection, path_values, head, body).await?;
         self.judge(inspection, &inspected, found).await
     }
 
-    async fn judge_tool(&self, name: &str, found: &mut Explanation) -> Result<Verdict, Refusal> {
+    async fn judge_tool(&self, name: &str, found: &mut Explanation) -> Result<Rule, Refusal> {
         let rule = self.api().mcp.as_ref().and_then(|it| it.rules.find(Kind::Tool, name));
         found.route = rule.map(|rule| rule.pattern.to_string());
         let rule = rule.cloned().unwrap_or_else(|| mcp::Rule::unruled(Kind::Tool, name));
@@ -88,7 +93,7 @@ impl Trial {
         }
         match rule.inspection() {
             Some(inspection) => self.judge(inspection, &self.arguments()?, found).await,
-            None => Ok(Verdict::safe()),
+            None => Ok(Rule::safe()),
         }
     }
 
@@ -97,11 +102,11 @@ impl Trial {
         inspection: &Inspection,
         request: &Inspected,
         found: &mut Explanation,
-    ) -> Result<Verdict, Refusal> {
-        let verdict = facts::verdict(inspection, request, self).await?;
-        let bounded = inspection.bounds().zip(verdict.rule.behaviour());
+    ) -> Result<Rule, Refusal> {
+        let rule = facts::verdict(inspection, request, self).await?.rule;
+        let bounded = inspection.bounds().zip(rule.behaviour());
         found.bounded = bounded.map(|(bounds, behaviour)| Judged::of(bounds, behaviour));
-        Ok(verdict)
+        Ok(rule)
     }
 
     fn arguments(&self) -> Result<Inspected, Refusal> {

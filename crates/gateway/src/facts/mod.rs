@@ -8,11 +8,15 @@ mod reason;
 pub mod rehearsal;
 mod sources;
 mod template;
+mod unlisted;
 
 pub use lookup::{Argument, Informant, Lookup, NotFound, RESERVED};
+use sayso_bounds::Money;
+use sayso_guard::internal::Threshold;
 use sayso_guard::{Bounded, Refusal, Rule};
 use sources::{Missing, Sources};
 pub use template::{Piece, Selector, Template};
+use unlisted::Unlisted;
 
 use crate::request::{Inspected, bad_request};
 use crate::route::{Ask, Inspection, Need};
@@ -21,6 +25,8 @@ use crate::route::{Ask, Inspection, Need};
 pub const HTTP_SOURCES: [&str; 4] = ["path", "query", "body", "header"];
 /// The one source in an MCP call.
 pub const ARGS: &str = "args";
+/// What an MCP client gives when the server asks it for more.
+pub const INPUT: &str = "client_input";
 pub const CALLER: &str = "caller";
 pub const LINE: &str = "line";
 /// Stands in a reason for the total.
@@ -28,14 +34,8 @@ pub const AMOUNT: &str = "amount";
 
 pub struct Verdict {
     pub rule: Rule,
-    /// Of the fields that its step lists, before they are made fit to show.
-    pub values: Vec<String>,
-}
-
-impl Verdict {
-    pub fn safe() -> Self {
-        Self { rule: Rule::safe(), values: Vec::new() }
-    }
+    /// The client has given input that a person must see before the server does.
+    pub has_unlisted_input: bool,
 }
 
 pub async fn verdict(
@@ -51,37 +51,49 @@ pub async fn verdict(
             "{problem}; correct the request, as no budget can cover it"
         )),
     };
-    fields::refuse_unlisted(route, request)?;
+    unlisted::refuse_beyond_only(route, request)?;
     let mut sources = Sources::new(route, request, caller).map_err(refuse)?;
+    let (in_request, in_input) =
+        (Unlisted::in_request(&sources), Unlisted::in_input(route, request));
+    if let Need::Bounds(_, None) = route.need {
+        in_request.refuse().and(in_input.refuse())?;
+    }
     let wanted = lookup::targets(route, &sources).map_err(refuse)?;
     lookup::fetch(wanted, link, &mut sources, refuse).await?;
 
-    match &route.need {
+    let has_unlisted_input = !in_input.is_empty();
+    let has_unlisted = has_unlisted_input || !in_request.is_empty();
+    let mut uncounted = in_request.places;
+    if route.is_counted() {
+        uncounted.add(in_input.places);
+    }
+    let step = |ask, amount: Option<&Money>| {
+        reason::step(ask, &sources, amount, &uncounted, caller).map_err(refuse)
+    };
+    let is_due = |ask: &Ask, amount: Option<&Money>| match ask.above.as_ref().zip(amount) {
+        _ if has_unlisted => true,
+        Some((above, amount)) => amount.exceeds(above),
+        None => !ask.beyond_budget,
+    };
+    let rule = match &route.need {
         Need::Approval(ask) => {
             let amount = route.amount.as_ref().map(|it| behaviour::total(it, &sources));
             let amount = amount.transpose().map_err(refuse)?;
-            if ask.above.as_ref().zip(amount.as_ref()).is_some_and(|(above, it)| !it.exceeds(above))
-            {
-                return Ok(Verdict::safe());
+            let (step, is_due) = (step(ask, amount.as_ref())?, is_due(ask, amount.as_ref()));
+            match amount.zip(ask.per_day.as_ref()).filter(|_| !is_due) {
+                Some((amount, per_day)) => {
+                    Rule::below(Threshold::new(&route.shape, &amount, per_day), step)
+                }
+                None => Rule::ask(step),
             }
-            let (step, values) =
-                reason::step(ask, &sources, amount.as_ref(), caller).map_err(refuse)?;
-            Ok(Verdict { rule: Rule::ask(step), values })
         }
         Need::Bounds(bounds, ask) => {
             let (behaviour, amount) = behaviour::build(bounds, &sources).map_err(refuse)?;
             let mut bounded = Bounded::new(&bounds.profile_name, behaviour);
-            let is_due = |ask: &Ask| match ask.above.as_ref().zip(amount.as_ref()) {
-                Some((above, amount)) => amount.exceeds(above),
-                None => !ask.beyond_budget,
-            };
-            let mut values = Vec::new();
+            let is_due = |ask| is_due(ask, amount.as_ref());
             if let Some(ask) = ask.as_ref().filter(|ask| ask.beyond_budget || is_due(ask)) {
-                let (step, listed) =
-                    reason::step(ask, &sources, amount.as_ref(), caller).map_err(refuse)?;
-                values = listed;
                 let facts = bounds.facts.iter().map(|(_, _, template)| template);
-                let step = reason::depending_on(step, facts, &sources);
+                let step = reason::depending_on(step(ask, amount.as_ref())?, facts, &sources);
                 if ask.beyond_budget {
                     bounded = bounded.or_ask(step.clone());
                 }
@@ -89,7 +101,8 @@ pub async fn verdict(
                     bounded = bounded.and_ask(step);
                 }
             }
-            Ok(Verdict { rule: Rule::bounded(bounded), values })
+            Rule::bounded(bounded)
         }
-    }
+    };
+    Ok(Verdict { rule, has_unlisted_input })
 }

@@ -1,31 +1,37 @@
 //! The step that a person is asked to approve.
 
 use sayso_bounds::Money;
-use sayso_guard::internal::MAX_REASON_CHARS;
-use sayso_guard::{Caller, Step, quote};
-use sayso_protocol::descriptions;
+use sayso_guard::{Caller, Step};
+use sayso_protocol::detail::{Field, FieldKind, MAX_QUOTED_CHARS};
+use sayso_protocol::{descriptions, text};
 use serde_json::json;
 
+use super::fields::{self, Places};
 use super::sources::{Missing, Sources};
-use super::{AMOUNT, Selector, Template, fields};
+use super::{AMOUNT, Piece, Selector, Template};
 use crate::route::Ask;
 
 /// More values of one selector than this are counted instead of listed.
 const MAX_LISTED: usize = 3;
 
-/// Also gives the values of the fields that it lists.
 pub fn step(
     ask: &Ask,
     sources: &Sources<'_>,
     amount: Option<&Money>,
+    uncounted: &Places,
     caller: &Caller,
-) -> Result<(Step, Vec<String>), Missing> {
+) -> Result<Step, Missing> {
     let words = |template: &Template| {
-        template.render(|selector| match amount {
-            Some(amount) if selector.source == AMOUNT => Ok(amount.to_string()),
-            _ if fields::is_hidden(selector, sources) => Ok(fields::HIDDEN.to_owned()),
-            _ => Ok(listed(&values(selector, sources)?)),
-        })
+        let piece = |piece: &Piece| match (piece, amount) {
+            // The file's line breaks are not part of the sentence.
+            (Piece::Text(words), _) => Ok(words.replace("\r\n", " ").replace(['\n', '\t'], " ")),
+            (Piece::Value(it), Some(amount)) if it.source == AMOUNT => Ok(amount.to_string()),
+            (Piece::Value(it), _) if fields::is_hidden(it, sources) => {
+                Ok(fields::HIDDEN.to_owned())
+            }
+            (Piece::Value(it), _) => Ok(listed(&values(it, sources)?)),
+        };
+        template.0.iter().map(piece).collect::<Result<String, Missing>>()
     };
     let mut step = Step::new(&ask.scope, words(&ask.reason)?);
     let mut shown = &ask.reason;
@@ -35,23 +41,33 @@ pub fn step(
         step = step.translated(words(translation)?);
         shown = translation;
     }
-    // A reason that will be cut cannot be relied on to show any of its values.
-    let is_whole = words(shown)?.chars().count() <= MAX_REASON_CHARS;
-    let in_reason = || shown.selectors().filter(|_| is_whole);
     // No field of the request can pose as this one, since a name with a space is put in quotes.
-    let total = amount.filter(|_| in_reason().all(|it| it.source != AMOUNT));
-    let total = total.map(|amount| ("total amount".to_owned(), amount.to_string()));
-    let mut field_values = Vec::new();
-    for (name, value) in total.into_iter().chain(fields::remaining(sources, in_reason())) {
-        step = step.field(&name, &value);
-        field_values.push(value);
-    }
+    let total = amount.filter(|_| shown.selectors().all(|it| it.source != AMOUNT));
+    step = step
+        .with_fields(total.map(|it| Field::new("total amount", FieldKind::Words, it.to_string())))
+        .with_fields(shortened_lookups(shown, sources))
+        .with_fields(fields::remaining(sources, shown.selectors(), uncounted));
     if ask.allow_reuse {
         step = step.allow_reuse();
     }
     let step = step.depends_on(sources.request.header.to_string());
     let step = step.depends_on(amount.map(Money::to_string).unwrap_or_default());
-    Ok((depending_on(step, ask.translations.values().chain([&ask.reason]), sources), field_values))
+    let step = sources.request.input.iter().fold(step, |step, it| step.depends_on(it.to_string()));
+    Ok(depending_on(step, ask.translations.values().chain([&ask.reason]), sources))
+}
+
+/// The looked-up values of which the reason has only a part.
+fn shortened_lookups(reason: &Template, sources: &Sources<'_>) -> Vec<Field> {
+    let mut fields = Vec::new();
+    for selector in reason.selectors().filter(|it| sources.route.lookups.contains_key(&it.source)) {
+        let values = values(selector, sources).unwrap_or_default();
+        let is_whole = |value: &String| text::is_verbatim(value, MAX_QUOTED_CHARS);
+        if values.len() > MAX_LISTED || !values.iter().all(is_whole) {
+            let name = format!("{} (looked up)", selector.written);
+            fields.extend(values.into_iter().map(|it| Field::new(&name, FieldKind::Text, it)));
+        }
+    }
+    fields
 }
 
 /// Ties the approval to the whole of each value that these templates use, looked up or not.
@@ -71,7 +87,8 @@ fn values(selector: &Selector, sources: &Sources<'_>) -> Result<Vec<String>, Mis
 }
 
 fn listed(values: &[String]) -> String {
-    let first: Vec<String> = values.iter().take(MAX_LISTED).map(|value| quote(value)).collect();
+    let first: Vec<String> =
+        values.iter().take(MAX_LISTED).map(|it| text::quoted(it, MAX_QUOTED_CHARS)).collect();
     match values.len() - first.len() {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),

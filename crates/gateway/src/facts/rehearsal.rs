@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sayso_guard::{Caller, Step};
 use serde_json::Value;
 
-use super::{Sources, behaviour, fields, lookup, reason};
+use super::{Sources, Unlisted, behaviour, lookup, reason, unlisted};
 use crate::request::Inspected;
 use crate::route::{Inspection, Need};
 
@@ -20,7 +20,7 @@ impl Rehearsal {
     pub fn of(route: &Inspection, request: &Inspected, caller: &Caller, answer: Value) -> Self {
         let mut lookups = Vec::new();
         let step = || {
-            fields::refuse_unlisted(route, request).ok()?;
+            unlisted::refuse_beyond_only(route, request).ok()?;
             let mut sources = Sources::new(route, request, caller).ok()?;
             let answer = Arc::new(answer);
             for (target, wanted_by) in lookup::targets(route, &sources).ok()? {
@@ -34,7 +34,8 @@ impl Rehearsal {
                 }
                 Need::Bounds(it, ask) => (ask.as_ref(), behaviour::build(it, &sources).ok()?.1),
             };
-            reason::step(ask?, &sources, amount.as_ref(), caller).ok().map(|(step, _)| step)
+            let uncounted = Unlisted::in_request(&sources).places;
+            reason::step(ask?, &sources, amount.as_ref(), &uncounted, caller).ok()
         };
         Self { step: step(), lookups }
     }

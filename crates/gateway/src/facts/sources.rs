@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sayso_guard::Caller;
 use serde_json::{Value, json};
 
-use super::{ARGS, CALLER, LINE, Piece, Selector, Template};
+use super::{ARGS, CALLER, INPUT, LINE, Piece, Selector, Template};
 use crate::request::Inspected;
 use crate::route::Inspection;
 
@@ -29,16 +29,13 @@ pub struct Sources<'a> {
 impl Inspected {
     pub fn source(&self, name: &str) -> Option<&Value> {
         let name = if name == ARGS { "body" } else { name };
-        self.sources().into_iter().find_map(|(own, value)| (own == name).then_some(value))
+        self.sources().find_map(|(own, value)| (own == name).then_some(value))
     }
 
-    pub fn sources(&self) -> [(&'static str, &Value); 4] {
-        [
-            ("path", &self.path),
-            ("query", &self.query),
-            ("body", &self.body),
-            ("header", &self.header),
-        ]
+    pub fn sources(&self) -> impl Iterator<Item = (&'static str, &Value)> {
+        let Self { path, query, body, header, input, .. } = self;
+        let request = [("path", path), ("query", query), ("body", body), ("header", header)];
+        request.into_iter().chain(input.as_ref().map(|input| (INPUT, input)))
     }
 
     pub fn select(&self, selector: &Selector) -> Vec<&Value> {

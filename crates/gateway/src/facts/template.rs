@@ -33,6 +33,16 @@ impl Selector {
     pub fn select<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
         self.path.query(source).all()
     }
+
+    pub fn is_input(&self) -> bool {
+        self.source == super::INPUT
+    }
+
+    /// Whether it selects the list of this name, or its items. An empty one has no item to find.
+    pub fn goes_into(&self, name: &str) -> bool {
+        let rest = self.written.split_once('.').and_then(|(_, path)| path.strip_prefix(name));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+    }
 }
 
 #[derive(Clone, Deserialize)]

@@ -2,20 +2,13 @@
 
 use std::time::Duration;
 
-use sayso_db::{Db, Expired, Json, Result, Schema};
+use sayso_db::{Db, Json, Result};
 use sayso_guard::internal::Terms;
 use sayso_protocol::{Identifier, secret};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent::Agent;
-
-pub const SCHEMA: Schema = Schema {
-    name: "gateway",
-    steps: &[include_str!("../../migrations/1.sql")],
-    expired: &[Expired { table: "mcp_handles", key: "hash", condition: "expires_at < $1" }],
-    records: &[],
-};
 
 const SESSION: &str = "session";
 const SESSION_LIFETIME: Duration = Duration::from_hours(30 * 24);
@@ -78,6 +71,15 @@ impl Handles<'_> {
         Ok(handle)
     }
 
+    /// Finds it, and leaves it there.
+    pub async fn peek(&self, call: &str, handle: &str) -> Result<Option<Continuation>> {
+        let query = "SELECT content FROM mcp_handles WHERE hash = $1 AND expires_at > $2";
+        let (hash, now) = (self.hash(CONTINUATION, &[call, handle]), self.db.clock().now());
+        let found: Option<Json<Continuation>> =
+            self.db.read().optional(query, &[&hash, &now]).await?;
+        Ok(found.map(|Json(continuation)| continuation))
+    }
+
     /// Finds it once.
     pub async fn resume(&self, call: &str, handle: &str) -> Result<Option<Continuation>> {
         let take = "DELETE FROM mcp_handles WHERE hash = $1 AND expires_at > $2 RETURNING content";
@@ -86,6 +88,34 @@ impl Handles<'_> {
         let found: Option<Json<Continuation>> = tx.optional(take, &[&hash, &now]).await?;
         tx.commit().await?;
         Ok(found.map(|Json(continuation)| continuation))
+    }
+
+    pub async fn begin_judged_call(&self, session: &str, id: &str) -> Result<()> {
+        self.keep(&calls_in(session), &[id], id.into(), super::MAX_CALL).await
+    }
+
+    /// With `lingers`, it counts as running for that much longer.
+    pub async fn end_judged_call(
+        &self,
+        session: &str,
+        id: &str,
+        lingers: Option<Duration>,
+    ) -> Result<()> {
+        let (mut tx, hash) = (self.db.write().await?, self.hash(&calls_in(session), &[id]));
+        let shorten = "UPDATE mcp_handles SET expires_at = $2 WHERE hash = $1";
+        match lingers.map(|time| tx.now() + time) {
+            Some(until) => tx.execute(shorten, &[&hash, &until]).await?,
+            None => tx.execute("DELETE FROM mcp_handles WHERE hash = $1", &[&hash]).await?,
+        };
+        tx.commit().await
+    }
+
+    /// The ids of those that are running in a session, at any node.
+    pub async fn judged_calls(&self, session: &str) -> Result<Vec<String>> {
+        let query = "SELECT content FROM mcp_handles WHERE holder = $1 AND expires_at > $2";
+        let (holder, now) = (self.hash(&calls_in(session), &[]), self.db.clock().now());
+        let found: Vec<Json<String>> = self.db.read().all(query, &[&holder, &now]).await?;
+        Ok(found.into_iter().map(|Json(id)| id).collect())
     }
 
     async fn keep(&self, kind: &str, name: &[&str], content: Value, time: Duration) -> Result<()> {
@@ -110,4 +140,8 @@ impl Handles<'_> {
         let Agent { client_id, subject } = self.owner;
         secret::hash_parts([kind, self.resource.canonical(), client_id, subject].iter().chain(name))
     }
+}
+
+fn calls_in(session: &str) -> String {
+    format!("judged calls in {session}")
 }

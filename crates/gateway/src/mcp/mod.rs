@@ -25,7 +25,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use endpoint::Endpoint;
-pub use handles::SCHEMA;
 pub use rules::{Kind, Pattern, Rule, Rules, Treatment, UNRULED_SCOPE, unruled_scope};
 pub use serve::answer;
 pub use settings::{Program, Settings};

@@ -5,22 +5,25 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, header};
 use sayso_guard::{Caller, Refusal};
-use sayso_net::{Turn, Turns, media_type, read_body};
+use sayso_net::{Turn, media_type, read_body};
 use serde_json::Value;
 
 use super::upstream::Peer;
 use super::wire::{self, Answer, Fault, Incoming, Message, STATELESS};
 use super::{Endpoint, relay, reply, session};
 use crate::agent::Agent;
+use crate::lane::Lane;
+use crate::serve::Gateway;
 
 const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;
 
 pub async fn answer(
     endpoint: &Arc<Endpoint>,
     request: Request,
-    agents: &Turns<Agent>,
+    gateway: &Gateway,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     if let Err(fault) = check_address(endpoint, head.uri.path(), &head.headers) {
@@ -28,8 +31,21 @@ pub async fn answer(
     }
     let caller = endpoint.guard.authenticate(&head).await?;
     tracing::Span::current().record("client_id", caller.client_id());
-    let turn = agents.wait(Agent::of(&caller)).await;
+    let turn = gateway.agents.wait(Agent::of(&caller)).await;
     let turn = turn.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?;
+    let lane = gateway.lanes.for_body(&body, || Agent::of(&caller));
+    lane.clone().run(serve(Arc::clone(endpoint), head, body, caller, turn, lane)).await
+}
+
+async fn serve(
+    endpoint: Arc<Endpoint>,
+    head: Parts,
+    body: Body,
+    caller: Caller,
+    turn: Turn<Agent>,
+    lane: Lane,
+) -> Result<Response, Refusal> {
+    let endpoint = &endpoint;
     let incoming = match head.method {
         Method::POST => read(&head.headers, body).await.map(Some),
         Method::GET | Method::DELETE => Ok(None),
@@ -41,7 +57,7 @@ pub async fn answer(
         endpoint.guard.allow_safe(&caller)?;
     }
     let response = match incoming {
-        Ok(Some(incoming)) => post(endpoint, incoming, &head.headers, caller, turn).await,
+        Ok(Some(incoming)) => post(endpoint, incoming, &head.headers, caller, turn, lane).await,
         Ok(None) => session::listen_or_close(endpoint, &head.method, &head.headers, caller).await,
         Err(fault) => Err(fault),
     };
@@ -77,15 +93,15 @@ async fn post(
     headers: &HeaderMap,
     caller: Caller,
     turn: Turn<Agent>,
+    lane: Lane,
 ) -> Result<Response, Fault> {
     let mut peer = endpoint.peer(&caller, headers)?;
     let mut message = match incoming {
         Incoming::Message(message) => *message,
-        Incoming::Response(line) => {
+        Incoming::Response(message) => {
             session::join(endpoint, &mut peer, headers).await?;
-            // Outside a session, it could answer what the server asked of someone else.
-            peer.session.as_ref().ok_or_else(Fault::needs_session)?;
-            return peer.tell(line).await.map(|()| StatusCode::ACCEPTED.into_response());
+            relay::input::answer(endpoint, &peer, caller, message).await?;
+            return Ok(StatusCode::ACCEPTED.into_response());
         }
     };
     wire::check_mirrors(headers, peer.version, &mut message)?;
@@ -103,7 +119,7 @@ async fn post(
     let turn = if is_subscription { endpoint.stream_turn(&caller)? } else { turn };
     let ended = Arc::clone(endpoint).token_ended(caller.clone(), !is_subscription);
     let hold = endpoint.server.api.hold(headers);
-    reply::respond(relay::begin(endpoint, peer, caller, message, hold, turn), ended).await
+    reply::respond(relay::begin(endpoint, peer, caller, message, hold, turn, lane), ended).await
 }
 
 async fn notify(endpoint: &Endpoint, peer: &Peer, message: &Message) -> Result<(), Fault> {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Rules;
 use crate::confinement::Confinement;
+use crate::proxy::Mask;
 
 /// What an `[[api]]` with `mcp = true` has beyond any other.
 #[derive(Clone)]
@@ -27,8 +29,8 @@ pub struct Program {
     pub data: PathBuf,
     /// All of its environment, but for the caller's identity and folders.
     pub env: BTreeMap<String, OsString>,
-    /// The values in `env` that were given as secrets.
-    pub secrets: Vec<String>,
+    /// Of the values in `env` that were given as secrets.
+    pub mask: Option<Arc<Mask>>,
     /// Without the person's own folder.
     pub confinement: Option<Confinement>,
     /// Made empty before it starts, since only what exists can be allowed.

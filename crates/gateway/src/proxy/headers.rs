@@ -46,12 +46,14 @@ const TRUSTED_PREFIXES: [&str; 9] = [
 const FOR_THE_GATEWAY: [&str; 3] =
     ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
 
-/// These cannot change what an operation does.
-const HARMLESS: [&str; 8] = [
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// These cannot make an operation do more.
+const HARMLESS: [&str; 9] = [
     "accept",
     "accept-encoding",
     "accept-language",
     "content-type",
+    IDEMPOTENCY_KEY,
     "traceparent",
     "tracestate",
     "user-agent",
@@ -117,8 +119,8 @@ pub(super) fn clean_response(headers: &mut HeaderMap, api: &Api) {
     for name in Vec::from_iter(headers.keys().filter(is_withheld).cloned()) {
         headers.remove(name);
     }
-    if let Some((name, _)) = &api.upstream.credential {
-        headers.remove(name);
+    if let Some(credential) = &api.upstream.credential {
+        headers.remove(&credential.name);
     }
     let public = |location: &HeaderValue| {
         let (location, base) = (location.to_str().ok()?, api.upstream.base.as_ref()?);

@@ -1,14 +1,16 @@
 //! Talking to the upstream API, in the caller's name and with the gateway's credential.
 
 mod headers;
+mod mask;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-pub use headers::{all_but_trusted, identify, is_reserved, only_judged};
+pub use headers::{IDEMPOTENCY_KEY, all_but_trusted, identify, is_reserved, only_judged};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
+pub use mask::{Mask, secrets_in};
 use sayso_guard::{Caller, Outcome, Refusal};
 use sayso_net::{FetchError, Outbound, read_body};
 use sayso_protocol::{Identifier, json};
@@ -24,9 +26,16 @@ const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
 pub struct Upstream {
     /// `None` for an MCP server that Sayso runs.
     pub base: Option<Identifier>,
-    pub credential: Option<(HeaderName, HeaderValue)>,
+    pub credential: Option<Credential>,
     /// How long to wait for an answer to begin. A stream can then last as long as it likes.
     pub timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct Credential {
+    pub name: HeaderName,
+    pub value: HeaderValue,
+    pub mask: Option<Arc<Mask>>,
 }
 
 /// One caller's way to one upstream.
@@ -39,7 +48,13 @@ pub struct Link {
 
 impl Link {
     /// Sends the method, target and body as they came, with `headers` in place of the request's own.
-    pub async fn forward(&self, request: Request<Body>, headers: HeaderMap) -> Response {
+    /// Also says what became of it, by the statuses that it is `released_on`.
+    pub async fn forward(
+        &self,
+        request: Request<Body>,
+        headers: HeaderMap,
+        released_on: &[u16],
+    ) -> (Outcome, Response) {
         let (head, body) = request.into_parts();
         let path = below(&self.api.resource, head.uri.path()).unwrap_or_default();
         let target =
@@ -52,16 +67,16 @@ impl Link {
             Ok(mut response) => {
                 headers::clean_response(response.headers_mut(), &self.api);
                 *response.version_mut() = head.version;
-                return response;
+                return (Outcome::of_status(response.status(), released_on), response);
             }
             Err(error) => error,
         };
         let upstream = self.api.upstream.origin();
         tracing::warn!(api = self.api.name, upstream, %error, "the upstream failed");
         let (status, outcome, description) = match error {
-            FetchError::Status(_) => (
+            FetchError::Status(status) => (
                 StatusCode::BAD_GATEWAY,
-                Outcome::Refused,
+                Outcome::of_status(status, released_on),
                 "the API refused the gateway's credential",
             ),
             FetchError::NotSent(_) | FetchError::Unusable(_) => (
@@ -80,7 +95,7 @@ impl Link {
                 "the API was too slow; it may have acted",
             ),
         };
-        (axum::Extension(outcome), Refusal::new(status, description)).into_response()
+        (outcome, Refusal::new(status, description).into_response())
     }
 
     async fn send(
@@ -128,7 +143,7 @@ impl Upstream {
         self.base.as_ref().map(Identifier::origin)
     }
 
-    /// Adds the credential. `target` is below the upstream's own path.
+    /// Adds the credential, and masks it in the answer. `target` is below the upstream's own path.
     pub async fn send(
         &self,
         outbound: &Outbound,
@@ -138,12 +153,18 @@ impl Upstream {
         body: Body,
     ) -> Result<Response, FetchError> {
         let base = self.base.as_ref().ok_or(FetchError::Unusable("it has no URL".to_owned()))?;
-        if let Some((name, value)) = &self.credential {
+        if let Some(Credential { name, value, .. }) = &self.credential {
             headers.insert(name, value.clone());
+            // The answer must be read, to be masked.
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let mut request = Request::builder().method(method).uri(base.join(target)).body(body)?;
         *request.headers_mut() = headers;
         let answer = tokio::time::timeout(self.timeout, outbound.forward(request));
-        answer.await.map_err(|_| FetchError::TimedOut)?
+        let response = answer.await.map_err(|_| FetchError::TimedOut)??;
+        match self.credential.as_ref().and_then(|it| it.mask.as_ref()) {
+            Some(mask) => mask.response(response),
+            None => Ok(response),
+        }
     }
 }

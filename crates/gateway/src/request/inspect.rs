@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{bad_request, overrides, refuse_encoding, single, unsupported};
+use crate::proxy::IDEMPOTENCY_KEY;
 use crate::route::Inspection;
 
 /// How the upstream reads this route's body. Some read it that way whatever its declared type.
@@ -23,7 +24,7 @@ pub enum BodyFormat {
     #[default]
     Json,
     Form,
-    /// Not read. The person sees only its size and type.
+    /// Not read. The person sees its size and type, and its content if that is UTF-8.
     Opaque,
 }
 
@@ -45,6 +46,10 @@ pub struct Inspected {
     pub query: Value,
     pub body: Value,
     pub header: Value,
+    /// What an MCP client gave when the server asked for more.
+    pub input: Option<Value>,
+    /// An opaque body that a person can read all the same.
+    pub text: Option<String>,
 }
 
 impl Inspected {
@@ -67,12 +72,15 @@ impl Inspected {
         refuse_nested_lookalikes(&body)?;
 
         let mut listed = Map::new();
-        for name in &route.headers {
+        // A retry with a new key is still the request that was approved.
+        for name in route.headers.iter().filter(|name| **name != IDEMPOTENCY_KEY) {
             listed
                 .extend(single(&head.headers, name)?.map(|value| (name.to_string(), value.into())));
         }
-        let inspected =
-            Self { path: path.into(), query: query.into(), body, header: listed.into() };
+        let is_opaque = route.body == BodyFormat::Opaque && !bytes.is_empty();
+        let text = is_opaque.then(|| String::from_utf8(bytes.to_vec()).ok()).flatten();
+        let (path, query, header) = (path.into(), query.into(), listed.into());
+        let inspected = Self { path, query, body, header, input: None, text };
         Ok((Request::from_parts(head, bytes), inspected))
     }
 
@@ -80,7 +88,7 @@ impl Inspected {
     pub fn arguments(body: Value) -> Result<Self, Refusal> {
         refuse_nested_lookalikes(&body)?;
         let none = || Value::Object(Map::new());
-        Ok(Self { path: none(), query: none(), body, header: none() })
+        Ok(Self { path: none(), query: none(), body, header: none(), input: None, text: None })
     }
 }
 

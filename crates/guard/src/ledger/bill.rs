@@ -19,7 +19,7 @@ pub(super) struct Account {
 /// Accounts in the order of their instances, the work first. Every transaction locks in that order.
 pub struct Bill {
     lines: Vec<(Account, Charge)>,
-    work_ends_at: Option<Timestamp>,
+    pub(super) work_ends_at: Option<Timestamp>,
 }
 
 pub struct Shortfall {
@@ -37,11 +37,7 @@ impl Bill {
         for charge in charges {
             let period =
                 charge.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()));
-            let account = Account {
-                reference: reference.to_owned(),
-                field: charge.field.clone(),
-                period: period.unwrap_or_default(),
-            };
+            let account = Account::new(reference, &charge.field, period.unwrap_or_default());
             match self.lines.iter_mut().find(|(listed, _)| *listed == account) {
                 Some((_, listed)) => listed.limit = listed.limit.min(charge.limit),
                 None => {
@@ -54,8 +50,15 @@ impl Bill {
         }
     }
 
+    /// Also if every amount is zero, which would leave a row for a request that costs nothing.
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
+        self.lines.iter().all(|(_, charge)| charge.amount == 0)
+    }
+
+    /// The instances that have a total.
+    pub(super) fn references(&self) -> impl Iterator<Item = &str> {
+        let totals = self.lines.iter().filter(|(_, charge)| charge.period.is_none());
+        totals.map(|(account, _)| account.reference.as_str())
     }
 
     /// Of the accounts that cannot pay, the one with least left.
@@ -72,9 +75,7 @@ impl Bill {
         let mut unpaid = self.lines.as_slice();
         while let [(account, charge), later @ ..] = unpaid {
             let expires_at = charge.period.map(|(_, end)| end).or(self.work_ends_at);
-            if charge.amount > charge.limit
-                || !account.add(tx, charge, resource, expires_at).await?
-            {
+            if !account.add(tx, charge.amount, charge.limit, resource, expires_at).await? {
                 let left = account.left(tx, charge.limit).await?;
                 // A task may have less left than its work.
                 let tighter = worst(later, tx).await?.filter(|it| it.left < left);
@@ -105,18 +106,27 @@ async fn worst(lines: &[(Account, Charge)], sql: &mut Sql) -> Result<Option<Shor
 }
 
 impl Account {
+    pub fn new(reference: &str, field: &str, period: (i64, i64)) -> Self {
+        Self { reference: reference.to_owned(), field: field.to_owned(), period }
+    }
+
     /// Only totals are reported; a rate's count is over too soon to show.
     fn reporter<'a>(&self, resource: &'a Identifier) -> Option<&'a Identifier> {
         (self.period == (0, 0)).then_some(resource)
     }
 
-    async fn add(
+    /// False if it would pass `limit`.
+    pub async fn add(
         &self,
         tx: &mut Tx,
-        charge: &Charge,
+        amount: i64,
+        limit: i64,
         resource: &Identifier,
         expires_at: Option<Timestamp>,
     ) -> Result<bool> {
+        if amount > limit {
+            return Ok(false);
+        }
         let Self { reference, field, period: (start, end) } = self;
         let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version,
                        reporter, expires_at)
@@ -126,19 +136,7 @@ impl Account {
                        WHERE totals.spent + $5 <= $7";
         let reporter = self.reporter(resource);
         let changed = tx
-            .execute(
-                add,
-                &[
-                    reference,
-                    field,
-                    start,
-                    end,
-                    &charge.amount,
-                    &reporter,
-                    &charge.limit,
-                    &expires_at,
-                ],
-            )
+            .execute(add, &[reference, field, start, end, &amount, &reporter, &limit, &expires_at])
             .await?;
         Ok(changed == 1)
     }

@@ -1,19 +1,24 @@
 //! The ledger: amounts are reserved before a request is forwarded, and settled by its answer.
 
 mod bill;
+mod recover;
 mod report;
 mod reserve;
 mod settle;
+mod threshold;
 
 use std::time::Duration;
 
 pub use bill::{Bill, Shortfall};
+pub use recover::{Recovered, recover};
 pub use report::report;
 pub use reserve::reserve;
-use sayso_db::{Db, Expired, Schema};
+use sayso_db::{Db, Expired, Pruner, Schema};
 pub use settle::{
-    Outcome, Reservation, UnknownCharge, count_unknown, is_charged, settle_unknown, unknown_charges,
+    Outcome, RELEASED_ON, Reservation, UnknownCharge, count_unknown, is_charged, settle_unknown,
+    unknown_charges,
 };
+pub use threshold::Threshold;
 
 pub const SCHEMA: Schema = Schema {
     name: "guard",
@@ -31,14 +36,13 @@ pub const SCHEMA: Schema = Schema {
     }],
 };
 
-const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
 const KEEP_RECORDS: Duration = Duration::from_hours(365 * 24);
 
 /// For a guard with a database of its own.
 pub async fn prune(db: Db) {
+    let mut pruner = Pruner::new(db);
     loop {
-        tokio::time::sleep(PRUNING_INTERVAL).await;
-        if let Err(error) = db.prune(&SCHEMA, KEEP_RECORDS).await {
+        if let Err(error) = pruner.next_pass(&[&SCHEMA], KEEP_RECORDS).await {
             tracing::warn!(%error, "expired rows could not be pruned");
         }
     }

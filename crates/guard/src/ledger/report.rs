@@ -9,7 +9,7 @@ use sayso_protocol::usage::Usage;
 
 use crate::Core;
 
-/// Reports are only for display, so however many totals change they take no more than this.
+/// No request waits for a report, so however many totals change they take no more than this.
 const INTERVAL: Duration = Duration::from_millis(500);
 const BATCH: i64 = 500;
 

@@ -36,12 +36,26 @@ pub async fn reserve(
         tx.commit().await?;
         return Ok(Ok(None));
     }
+    let charge = open_charge(core, tx, caller, request, bill.summary(), bill.amounts()).await?;
+    Ok(Ok(Some(charge)))
+}
+
+/// Records what `tx` has added to each account, and commits.
+pub(super) async fn open_charge(
+    core: &Core,
+    mut tx: Tx,
+    caller: &Caller,
+    request: &Request<Bytes>,
+    amount: String,
+    lines: Vec<(Account, i64)>,
+) -> sayso_db::Result<Reservation> {
+    let resource = &core.settings.resource;
     let detail = Detail {
         client_id: caller.client_id().to_owned(),
         subject: caller.subject().to_owned(),
         request: format!("{} {}", request.method(), text::plain(request.uri().path(), 200)),
-        amount: bill.summary(),
-        lines: bill.amounts(),
+        amount,
+        lines,
     };
     // Time first, so that new rows land together in the index.
     let now = core.now();
@@ -53,5 +67,5 @@ pub async fn reserve(
     )
     .await?;
     tx.commit().await?;
-    Ok(Ok(Some(Reservation(id))))
+    Ok(Reservation(id))
 }

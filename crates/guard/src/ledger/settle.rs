@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::response::Response;
+use http::StatusCode;
 use jiff::Timestamp;
 use sayso_db::{Db, Json, Result};
 use sayso_protocol::Identifier;
@@ -11,25 +12,39 @@ use tracing::Instrument;
 use super::reserve::Detail;
 use crate::Core;
 
+/// The statuses that an API gives before it acts. It can find that it must answer 406, say, only
+/// after it has stored the order, and the agent chooses `Accept`.
+pub const RELEASED_ON: &[u16] =
+    &[400, 401, 402, 403, 404, 405, 409, 410, 412, 413, 415, 422, 428, 429];
+
 /// What became of a forwarded request. Put one in a response's extensions to overrule its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The charge is kept. The default for 2xx and 3xx.
+    /// The charge is kept. The default for 2xx, and for 3xx but 307 and 308.
     Done,
-    /// Nothing happened, and the charge is released. The default for 4xx.
+    /// Nothing happened, and the charge is released. The default for 400 to 405, 409, 410, 412, 413,
+    /// 415, 422, 428 and 429.
     Refused,
-    /// It stays charged until an operator settles it. The default for 5xx.
+    /// It stays charged until an operator settles it. The default for any other status.
     Unknown,
 }
 
 impl Outcome {
     pub(crate) fn of(response: &Response) -> Self {
-        response.extensions().get().copied().unwrap_or(match response.status().as_u16() {
+        let by_status = || Self::of_status(response.status(), RELEASED_ON);
+        response.extensions().get().copied().unwrap_or_else(by_status)
+    }
+
+    #[doc(hidden)]
+    pub fn of_status(status: StatusCode, released_on: &[u16]) -> Self {
+        match status.as_u16() {
+            status if released_on.contains(&status) => Self::Refused,
+            // These ask for the same request elsewhere, and so may or may not follow an act.
+            307 | 308 => Self::Unknown,
             200..400 => Self::Done,
-            400..500 => Self::Refused,
             _ => Self::Unknown,
-        })
+        }
     }
 }
 
@@ -70,12 +85,14 @@ async fn record(db: &Db, id: &str, outcome: Outcome, due_by: Timestamp) -> Resul
         for (account, amount) in &detail.lines {
             account.refund(&mut tx, *amount, &resource).await?;
         }
+        // Being refused costs an agent nothing, so it must not leave a row.
+        tx.execute("DELETE FROM charges WHERE id = $1", &[&id]).await?;
     }
     tx.commit().await?;
     Ok(is_settled)
 }
 
-/// A charge whose request got a 5xx, or no answer.
+/// A charge whose answer, if it got one, does not say whether the API acted.
 pub struct UnknownCharge {
     pub id: String,
     pub resource: Identifier,

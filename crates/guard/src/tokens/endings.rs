@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use sayso_protocol::ending::{CURRENT_EVENT, ENDED_EVENT, EndReason, Ending};
-use sayso_protocol::token::AccessClaims;
+use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
 use sse_stream::SseByteStream;
 
 use crate::Core;
@@ -17,13 +17,16 @@ use crate::Core;
 const HEARTBEAT_TRUST: Duration = Duration::from_secs(5);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// An ending outlasts every token also by this count, in case the clock is ahead for a while.
+const MIN_SWEEPS: u64 = MAX_ACCESS_LIFETIME.as_secs() / SWEEP_INTERVAL.as_secs() + 5;
 
 #[derive(Default)]
 pub struct Endings(RwLock<Known>);
 
 #[derive(Default)]
 struct Known {
-    ended: HashMap<String, Ending>,
+    /// Each with the number of sweeps that it has seen.
+    ended: HashMap<String, (Ending, u64)>,
     last_heartbeat: Option<Instant>,
 }
 
@@ -38,7 +41,7 @@ impl Endings {
     pub fn vouch_for(&self, claims: &AccessClaims) -> Result<bool, EndReason> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
         match claims.ended_by().into_iter().find_map(|id| known.ended.get(id)) {
-            Some(ending) => Err(ending.reason),
+            Some((ending, _)) => Err(ending.reason),
             None => Ok(known.is_current()),
         }
     }
@@ -75,7 +78,7 @@ async fn listen(core: &Core) -> Result<(), Box<dyn Error + Send + Sync>> {
         match event.event.as_deref() {
             Some(ENDED_EVENT) => {
                 let ending: Ending = serde_json::from_str(&event.data.unwrap_or_default())?;
-                endings.update(|known| known.ended.insert(ending.id.clone(), ending));
+                endings.update(|known| known.ended.insert(ending.id.clone(), (ending, 0)));
             }
             Some(CURRENT_EVENT) => {
                 endings.update(|known| known.last_heartbeat = Some(Instant::now()))
@@ -84,7 +87,12 @@ async fn listen(core: &Core) -> Result<(), Box<dyn Error + Send + Sync>> {
         }
         if swept.elapsed() > SWEEP_INTERVAL {
             let now = core.now();
-            endings.update(|known| known.ended.retain(|_, ending| ending.until > now));
+            endings.update(|known| {
+                known.ended.retain(|_, (ending, sweeps)| {
+                    *sweeps += 1;
+                    ending.until > now || *sweeps <= MIN_SWEEPS
+                });
+            });
             swept = Instant::now();
         }
     }

@@ -1,7 +1,7 @@
 //! For the targets in `fuzz/`. These can change in any release.
 
 use http::HeaderMap;
-use sayso_protocol::challenge::Field;
+use sayso_protocol::detail::Field;
 
 pub use super::unchecked_caller;
 use crate::Step;

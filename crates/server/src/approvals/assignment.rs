@@ -118,6 +118,8 @@ async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> Resu
 async fn needs_principal(server: &Server, sql: &mut Sql, approval: &Approval) -> Result<bool> {
     let sub = match (&approval.request.kind, &approval.sub) {
         (Kind::Consent(_) | Kind::Budget, _) => return Ok(true),
+        // No rule can know what such a request costs.
+        (Kind::Step(step), _) => return Ok(step.is_uncounted),
         (Kind::Guardrail(proposed), _) => return Ok(proposed.needs_consent()),
         (Kind::Work { .. }, Some(sub)) => sub,
         _ => return Ok(false),

@@ -1,7 +1,8 @@
 //! The signed record of a decision: what was shown, what it would allow, and who decided how.
 
 use sayso_db::Tx;
-use sayso_protocol::secret;
+use sayso_protocol::detail::Field;
+use sayso_protocol::{secret, text};
 use serde_json::{Value, json};
 
 use super::decision::Decider;
@@ -10,6 +11,7 @@ use super::{Approval, Bounds, Kind};
 use crate::Server;
 use crate::audit::{self, Entry, EntryKind};
 use crate::error::{Error, Result};
+use crate::party::Party;
 
 #[derive(Clone, Copy)]
 pub struct Outcome {
@@ -47,7 +49,10 @@ pub(super) async fn record(
         // This is what `evidence_ref` names.
         entry.id.clone_from(&approval.id);
     }
-    let request = approval.asked_for();
+    if matches!(decider.party, Party::Person(_)) {
+        approval.keep_detail(tx).await?;
+    }
+    let (request, fields) = (approval.asked_for(), approval.step().map(|it| it.fields.as_slice()));
     let claims = json!({
         "iss": server.issuer,
         "iat": entry.time.as_second(),
@@ -56,7 +61,7 @@ pub(super) async fn record(
         "rule": approval.rule,
         "authentication": decider.proof,
         "note": decider.note,
-        "shown": approval.shown(&bounds, &decider.languages),
+        "shown": approval.shown(&bounds, fields, &decider.languages),
         "digest": secret::hash(request.to_string()),
         "request": request,
     });
@@ -96,15 +101,17 @@ impl Approval {
     }
 
     /// The words of its page.
-    pub fn shown(&self, bounds: &Bounds, languages: &[String]) -> Value {
-        let step = if let Kind::Step(step) = &self.request.kind { Some(step) } else { None };
+    pub fn shown(&self, bounds: &Bounds, fields: Option<&[Field]>, languages: &[String]) -> Value {
+        let step = self.step();
+        let shown = |it: &Field| json!({"name": text::one_line(&it.name), "value": it.line()});
         let permissions = self.request.descriptions.values();
         let permissions: Vec<_> = permissions.map(|it| Permission::new(it, languages)).collect();
         json!({
             "client_name": self.request.client_name,
             "resource_name": self.place(),
             "reason": step.map(|step| &step.reason),
-            "fields": step.map(|step| &step.fields),
+            "fields": fields.map(|fields| Vec::from_iter(fields.iter().map(shown))),
+            "detail": step.map(|step| &step.detail),
             "is_beyond_budget": step.map(|step| step.is_beyond_budget),
             "permissions": permissions,
             "bounds": bounds,

@@ -11,6 +11,7 @@
 mod assignment;
 mod bounds;
 mod decision;
+mod detail;
 mod evidence;
 mod interaction;
 mod page;
@@ -28,7 +29,7 @@ pub use decision::{Decider, decide, pass};
 pub use evidence::{PASSED, is_decision};
 pub use interaction::{GrantAssertion, Interaction};
 use jiff::Timestamp;
-pub use page::{answer, show};
+pub use page::{answer, show, show_detail};
 pub use request::{Kind, Request, Step};
 use sayso_db::Tx;
 use sayso_protocol::Identifier;

@@ -10,11 +10,12 @@ use sayso_protocol::ending::EndReason;
 
 use super::assignment::Role;
 use super::decision::{self, Decider};
-use super::view::{ApprovalPage, Visit};
+use super::detail::Rows;
+use super::view::{ApprovalPage, DetailPage, Visit};
 use super::{Kind, store, withdraw};
 use crate::audit::{self, Entry};
 use crate::budgets::{self, Connect};
-use crate::error::{Result, invalid_request};
+use crate::error::{Error, Result, invalid_request};
 use crate::pages::{self, Frame, Page, PageError};
 use crate::params::Params;
 use crate::party::Party;
@@ -24,6 +25,22 @@ use crate::{Server, Shared, consent, retry, routes, works};
 pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
     let visit = open(&server, &id, &headers).await?;
     pages::render(&ApprovalPage::new(&server, &visit, None).await?)
+}
+
+pub async fn show_detail(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Page {
+    let Visit { session, approval, .. } = open(&server, &id, &headers).await?;
+    let fields =
+        approval.fields(&mut server.db.read()).await?.filter(|_| approval.step().is_some());
+    let (fields, frame) =
+        (fields.ok_or(PageError::NotFound)?, Frame::of(&server, &session, &approval.page()));
+    let page = move || {
+        pages::render(&DetailPage { frame, approval: &approval, rows: Rows::whole(&fields) })
+    };
+    tokio::task::spawn_blocking(page).await.map_err(Error::internal)?
 }
 
 pub async fn answer(

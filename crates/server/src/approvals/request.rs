@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use sayso_protocol::challenge::Field;
 use sayso_protocol::descriptions::ScopeDescription;
+use sayso_protocol::detail::Field;
 use sayso_protocol::{MINIMAL_SCOPE, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -80,6 +80,14 @@ pub enum Kind {
 pub struct Step {
     pub reason: String,
     pub fields: Vec<Field>,
+    /// The hash of the detail that the resource left.
+    pub detail: Option<String>,
+    /// The detail is too large to be among `fields`.
+    #[serde(default)]
+    pub is_detail_apart: bool,
+    /// The request has a field that its amount leaves out.
+    #[serde(default)]
+    pub is_uncounted: bool,
     pub digest: Option<String>,
     pub instance_id: Option<String>,
     /// The thumbprint of the key that was proved when it was asked for.

@@ -8,6 +8,7 @@ use sayso_protocol::text;
 use serde::Serialize;
 
 use super::assignment::Role;
+use super::detail::Rows;
 use super::{Approval, Bounds, Kind, State};
 use crate::budgets::{self, Offer};
 use crate::error::Result;
@@ -70,6 +71,17 @@ pub(super) struct ApprovalPage<'a> {
     offer: Option<Offer>,
     /// How its works ended, once all of them have.
     ending: Option<EndReason>,
+    /// `None` if a step's detail has been pruned.
+    rows: Option<Rows>,
+}
+
+/// Every field of a step, however long.
+#[derive(Template)]
+#[template(path = "approval/detail.html")]
+pub(super) struct DetailPage<'a> {
+    pub frame: Frame,
+    pub approval: &'a Approval,
+    pub rows: Rows,
 }
 
 /// A scope's description, in the best language that the resource offers.
@@ -123,6 +135,7 @@ impl<'a> ApprovalPage<'a> {
                 Some(party) => Some(party.name(&mut sql).await?),
                 None => None,
             },
+            rows: approval.fields(&mut sql).await?.map(|fields| Rows::for_one_page(&fields)),
             offer: budgets::offer_with(server, approval, &session.person).await?,
             ending: match approval.request.kind {
                 Kind::Step(_) => None,

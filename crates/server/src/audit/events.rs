@@ -2,11 +2,12 @@
 
 const DECIDED: [&str; 3] = ["step", "work", "guardrail"];
 const DECISIONS: [&str; 5] = ["approved", "denied", "refused", "endorsed", "passed"];
-const OTHERS: [(&str, &[&str]); 11] = [
+const OTHERS: [(&str, &[&str]); 12] = [
     ("agents", &["stopped"]),
     ("charge", &["settled"]),
     ("client", &["added", "removed", "stopped", "resumed", "delegate_added", "delegate_removed"]),
     ("connection", &["approved", "denied", "refused", "ended"]),
+    ("database", &["restored"]),
     ("grant", &["revoked"]),
     ("guardrail", &["added", "removed"]),
     ("key", &["rotated", "leaked", "master_changed"]),

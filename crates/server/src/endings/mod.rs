@@ -20,7 +20,7 @@ const MARGIN: Duration = Duration::from_secs(300);
 
 /// Ends every token that descends from `id`, and tells `resource`, or with `None` all of them.
 pub fn announce(tx: &mut Tx, id: &str, resource: Option<&Identifier>, reason: EndReason) {
-    let last_expiry = tx.now() + MAX_ACCESS_LIFETIME;
+    let last_expiry = tx.latest() + MAX_ACCESS_LIFETIME;
     announce_until(tx, id, resource, reason, last_expiry);
 }
 

@@ -60,14 +60,15 @@ impl Follower {
         if self.is_current {
             let _ = tokio::time::timeout(HEARTBEAT, self.changes.changed()).await;
         }
+        // Also those that look over, since the clock may be ahead and each is sent only once.
         let query = "SELECT seq, subject, detail, keep_until FROM events
-                     WHERE topic = $1 AND seq > $2 AND keep_until > $3 AND detail IS NOT NULL
-                         AND (audience IS NULL OR audience = $4)
-                     ORDER BY seq LIMIT $5";
-        let (mut sql, now) = self.server.upgrade().map(|it| (it.db.read(), it.now()))?;
+                     WHERE topic = $1 AND seq > $2 AND detail IS NOT NULL
+                         AND (audience IS NULL OR audience = $3)
+                     ORDER BY seq LIMIT $4";
+        let mut sql = self.server.upgrade()?.db.read();
         let asked = Instant::now();
         let rows: Vec<(i64, String, Json<EndReason>, Timestamp)> =
-            sql.all(query, &[&TOPIC, &self.sent, &now, &self.resource, &PAGE]).await.ok()?;
+            sql.all(query, &[&TOPIC, &self.sent, &self.resource, &PAGE]).await.ok()?;
         self.is_current = rows.len() < PAGE as usize;
         self.sent = rows.last().map_or(self.sent, |(seq, ..)| *seq);
         let endings = rows.into_iter().map(|(_, id, Json(reason), until)| {

@@ -45,7 +45,7 @@ impl Notice {
             agent: approval.request.client_name.clone(),
             is_self_registered: approval.request.unverified.is_some(),
             acts_for: principal.username,
-            reason: text::plain(&reason, MAX_REASON_CHARS),
+            reason: text::shortened(&text::one_line(&reason), MAX_REASON_CHARS, MAX_REASON_CHARS),
             url: approval.url(server),
             expires_at: approval.expires_at,
             zone,

@@ -29,6 +29,7 @@ pub async fn describe(server: &Server, approval: &Approval) -> Result<Value> {
     let mut sql = server.db.read();
     let person = people::get(&mut sql, &approval.principal).await?;
     let groups = people::groups(&mut sql, &person.sub).await?;
+    let fields = approval.fields(&mut sql).await?.filter(|_| approval.step().is_some());
     Ok(json!({
         "id": approval.id,
         "url": server.issuer.join(&format!("{}/{}", routes::REVIEWS, approval.id)),
@@ -39,7 +40,7 @@ pub async fn describe(server: &Server, approval: &Approval) -> Result<Value> {
         "risk": approval.risk(),
         "person": {"sub": person.sub, "username": person.username, "groups": groups},
         "request": approval.asked_for(),
-        "shown": approval.shown(&Bounds::of(server, approval, &TimeZone::UTC)?, &[]),
+        "shown": approval.shown(&Bounds::of(server, approval, &TimeZone::UTC)?, fields.as_deref(), &[]),
     }))
 }
 

@@ -33,7 +33,7 @@ impl VerifiedChallenge {
         let claims: Challenge = jwt.unverified_claims().map_err(invalid)?;
         ensure(
             is_complete(&claims),
-            "has an empty or malformed `jti`, `sub`, `scope`, `reason` or `sayso_instance`",
+            "has an empty or malformed `jti`, `sub`, `scope`, `reason`, `sayso_instance` or `sayso_detail`",
         )?;
 
         // 2. From a configured resource. Nothing is fetched for any other.
@@ -116,7 +116,12 @@ fn is_complete(claims: &Challenge) -> bool {
     !claims.jti.is_empty()
         && !claims.scope.is_empty()
         && !text::plain(&claims.reason, 1).is_empty()
-        && claims.sub.iter().chain(&claims.instance).all(|it| !it.is_empty() && !it.contains('\0'))
+        && claims
+            .sub
+            .iter()
+            .chain(&claims.instance)
+            .chain(&claims.detail)
+            .all(|it| !it.is_empty() && !it.contains('\0'))
 }
 
 fn ensure(holds: bool, problem: impl Display) -> Result<()> {

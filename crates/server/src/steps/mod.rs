@@ -2,6 +2,7 @@
 
 mod challenge;
 mod deliver;
+mod detail;
 mod endpoint;
 mod events;
 mod held;
@@ -11,6 +12,7 @@ mod socket;
 mod waiter;
 
 pub use deliver::poll;
+pub use detail::leave as leave_detail;
 pub use endpoint::request;
 pub use events::events;
 pub use held::held;

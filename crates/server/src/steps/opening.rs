@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use sayso_db::Tx;
-use sayso_protocol::challenge::Field;
-use sayso_protocol::{secret, text};
+use sayso_protocol::detail::{self, Field};
+use sayso_protocol::secret;
 use serde_json::Value;
 
 use super::challenge::VerifiedChallenge;
 use crate::Server;
-use crate::approvals::{self, Approval, Handle, Kind, Request, Step};
+use crate::approvals::{self, Approval, Handle, Kind, Request, State, Step};
 use crate::clients::AuthenticatedClient;
 use crate::error::{Result, invalid_request};
 use crate::works::{Applicant, Line};
@@ -32,7 +32,8 @@ impl<'a> Opening<'a> {
         is_held: bool,
     ) -> Result<Self> {
         let within = challenge.within(server).await?;
-        let kind = Kind::Step(step(challenge, within.as_ref(), client.key.clone(), is_held));
+        let small = challenge.small_detail(server).await?;
+        let kind = Kind::Step(step(challenge, small, within.as_ref(), client.key.clone(), is_held));
         let (resource, scope) = (challenge.resource(), &challenge.scope);
         let mut request = Request::describing(client, resource, scope, kind).await?;
         request.instances = match (&within, &challenge.one_use) {
@@ -64,7 +65,12 @@ impl<'a> Opening<'a> {
         let (sub, expires_at) = (person.map(str::to_owned), server.now() + lifetime);
         let approval = Approval::new(client, sub, standing, resource, request, expires_at);
         let handle = Handle { secret: handle, fingerprint: &fingerprint(challenge) };
-        approvals::submit(server, tx, approval, Some(handle)).await
+        let (mut tx, approval) = approvals::submit(server, tx, approval, Some(handle)).await?;
+        if approval.state == State::Pending && approval.step().is_some_and(|it| it.is_detail_apart)
+        {
+            challenge.copy_detail(&mut tx, &approval).await?;
+        }
+        Ok((tx, approval))
     }
 }
 
@@ -82,15 +88,19 @@ async fn reviewed(
 /// Another vendor's resource may have put the agent's text in the reason as it came.
 fn step(
     challenge: &VerifiedChallenge,
+    small_detail: Option<Vec<Field>>,
     within: Option<&Line>,
     key: Option<String>,
     is_held: bool,
 ) -> Step {
-    let shown = |words| text::plain(words, MAX_SHOWN_CHARS);
-    let fields = challenge.fields.iter().map(|it| Field::new(shown(&it.name), shown(&it.value)));
+    let (reason, rest) = detail::heading(&challenge.reason, MAX_SHOWN_CHARS, MAX_SHOWN_CHARS);
+    let fields = rest.into_iter().chain(challenge.fields.iter().cloned());
     Step {
-        reason: shown(&challenge.reason),
-        fields: fields.collect(),
+        reason,
+        is_detail_apart: small_detail.is_none(),
+        fields: fields.chain(small_detail.into_iter().flatten()).collect(),
+        detail: challenge.detail.clone(),
+        is_uncounted: challenge.is_uncounted,
         digest: challenge.digest.clone(),
         instance_id: within.map(|line| line.own.id.clone()),
         key,
@@ -105,5 +115,5 @@ fn fingerprint(challenge: &VerifiedChallenge) -> String {
     let person = challenge.person().unwrap_or_default();
     let fields = challenge.fields.iter().flat_map(|field| [field.name.as_str(), &field.value]);
     let parts = [challenge.client_id.as_str(), person, resource, &scope, &challenge.reason];
-    secret::hash_parts(parts.into_iter().chain(fields))
+    secret::hash_parts(parts.into_iter().chain(fields).chain(challenge.detail.as_deref()))
 }

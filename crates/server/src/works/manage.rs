@@ -51,6 +51,6 @@ async fn try_terminate(db: &Db, id: &str) -> Result<Option<EndReason>, AdminErro
 }
 
 fn unknown(id: &str) -> AdminError {
-    let id = text::plain(id, 80);
+    let id = text::shortened(&text::one_line(id), 80, 80);
     AdminError::Refused(format!("no work has the id `{id}`; see `sayso work list --all`"))
 }

@@ -69,7 +69,7 @@ async fn someone_who_is_no_longer_allowed_loses_their_sessions_and_connections()
         provider.log_in(&world, &person, claims).await;
         connected.push((client.connect(&person, &[]).await, person));
     }
-    let [(danas, dana), (eves, eve)] = &connected[..] else { unreachable!() };
+    let [(danas, dana), (eves, eve)] = &connected[..] else { panic!() };
 
     world.edit(EVERYONE, LISTED);
     world.reload().await.unwrap();

@@ -5,10 +5,10 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{Folder, printed};
-use crate::works::shop::{Shop, budget_with};
+use crate::works::shop::{Shop, assert_invalid, budget_with};
 use crate::world::World;
 
-const HIDDEN: [char; 5] = ['\u{202e}', '\u{9b}', '\u{7f}', '\u{2028}', '\u{e0041}'];
+const HIDDEN: [char; 6] = ['\u{3164}', '\u{202e}', '\u{9b}', '\u{7f}', '\u{2028}', '\u{e0041}'];
 
 fn tricky() -> String {
     format!("a{}é\\\"", String::from_iter(HIDDEN))
@@ -22,11 +22,14 @@ fn assert_escaped(output: &str) {
 #[tokio::test]
 async fn listings_escape_what_an_agent_chose() {
     let shop = Shop::start().await;
-    let work = shop.work(&budget_with(100, json!({"identifier": tricky()}))).await;
+    let refused = shop.request(&budget_with(100, json!({"identifier": tricky()}))).await;
+    assert_invalid(&refused, "control, direction or invisible characters");
+    // This counts as a letter, and so is taken.
+    let name = "order\u{3164}";
+    let work = shop.work(&budget_with(100, json!({"identifier": name}))).await;
     let shown = printed(shop.sayso(&format!("work show {} --json", work.work_id)).await);
     assert_escaped(&shown);
-    let same = serde_json::from_str::<Value>(&shown).unwrap().to_string();
-    assert!(same.contains(&json!(tricky()).to_string()), "{shown}");
+    assert!(serde_json::from_str::<Value>(&shown).unwrap().to_string().contains(name), "{shown}");
     let show = format!("work show {}", work.work_id);
     for line in [&show, "work list", "work list --json", "audit list --json", "audit export"] {
         assert_escaped(&printed(shop.sayso(line).await));
@@ -48,18 +51,19 @@ async fn errors_and_logs_escape_what_they_quote() {
 }
 
 #[test]
-fn an_imported_route_keeps_its_path_with_escapes() {
+fn an_imported_document_brings_no_hidden_character() {
     let (folder, path) = (Folder::new(), "/a\u{202e}\u{e0041}b");
     let document = json!({
         "openapi": "3.1.0",
         "servers": [{"url": "https://a.example"}],
-        "paths": {path: {"post": {"summary": tricky()}}},
+        "paths": {path: {"post": {}}, "/b": {"post": {"summary": tricky()}}},
     });
     folder.write("api.json", document.to_string());
     let imported = printed(folder.sayso("import openapi api.json"));
     assert_escaped(&imported);
     let table: toml::Table = imported.parse().unwrap();
-    assert_eq!(table["api"][0]["route"][0]["match"].as_str().unwrap(), format!("POST {path}"));
+    assert_eq!(table["api"][0]["route"].as_array().unwrap().len(), 1);
+    assert!(imported.contains("cannot be matched"), "{imported}");
 }
 
 #[tokio::test]

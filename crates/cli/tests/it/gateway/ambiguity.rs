@@ -155,8 +155,7 @@ async fn a_request_beyond_a_limit_is_refused_with_its_cause() {
     let with = |extra| call("POST /notes").json(format!(r#"{{"title":"a","extra":{extra}}}"#));
     let deep = visit.send(&with("[".repeat(32) + &"]".repeat(32))).await;
     assert!(deep.refused(400, "invalid_request").contains("32 levels"));
-    let many = visit.send(&with(json!(vec![1; 600]).to_string())).await;
-    assert!(many.refused(413, "invalid_request").contains("more fields"));
+    challenge_in(&visit.send(&with(json!(vec![1; 600]).to_string())).await);
 
     let large = add_note(&"a".repeat(1024 * 1024));
     let long_head = call("GET /notes").header("x-padding", &"a".repeat(200 * 1024));

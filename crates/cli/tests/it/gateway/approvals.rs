@@ -77,7 +77,7 @@ async fn allow_reuse_covers_the_routes_so_marked_until_the_token_expires() {
 
 #[tokio::test]
 async fn a_client_that_holds_the_scope_directly_is_not_asked() {
-    let visit = start().await;
+    let visit = super::start_for_everyone("").await;
     let scopes = "ai-agent-minimal notes.write".parse().unwrap();
     let trusted = visit.world.client_with(|new| new.registration.direct_scopes = scopes).await;
     let granted = trusted.client_credentials(&[("scope", "notes.write")]).await.ok();

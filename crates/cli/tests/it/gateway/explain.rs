@@ -41,8 +41,14 @@ async fn it_shows_the_reason_and_fields_of_the_real_challenge_and_forwards_nothi
     let listed = |list: &Value, key| {
         Value::from_iter(list.as_array().unwrap().iter().map(|it| it[key].clone()))
     };
-    assert_eq!(listed(&found["fields"], "name"), listed(&challenge["sayso_fields"], "name"));
-    assert_eq!(listed(&found["fields"], "value"), json!(["7", "1", "(hidden)", "3"]));
+    assert_eq!(
+        listed(&found["fields"], "name"),
+        json!(["path.id", "query.draft", "pin", "title", "header.if-match"])
+    );
+    assert_eq!(
+        listed(&found["fields"], "value"),
+        json!(["7", "1", "(hidden)", "T\"ea\u{202e}", "3"])
+    );
     assert_eq!(explain(&visit, line, &["-d", body, "--language", "de"]).await["reason"], "Ändern");
 
     let whole = format!("GET {}/notes", visit.world.gateway);
@@ -58,20 +64,21 @@ async fn json_has_a_fields_own_value_and_the_table_what_the_person_sees() {
     let visit = start().await;
     let body = json!({"title": "Tea", "text": "Say \"hi\"\nthen go"}).to_string();
     let found = explain(&visit, "POST /notes", &["-d", &body]).await;
-    assert_eq!(found["fields"], json!([{"name": "text", "value": "Say \"hi\"\nthen go"}]));
+    assert_eq!(
+        found["fields"],
+        json!([{"name": "text", "value": "Say \"hi\"\nthen go", "uncounted": false}])
+    );
     let printed = visit.world.sayso(&["explain", "POST", "/notes", "-d", &body]).await;
-    assert!(printed.stdout.contains("Field     text: “Say 'hi' ↵ then go”\n"), "{printed:?}");
+    assert!(printed.stdout.contains("Field     text: “Say \"hi\"↵then go”\n"), "{printed:?}");
 }
 
 #[tokio::test]
 async fn it_refuses_what_the_gateway_refuses_in_the_same_words() {
     let visit = start().await;
-    let crowded = json!({"title": "Tea", "tags": vec!["a tag of some length"; 300]}).to_string();
     for (line, body) in [
         ("PATCH /notes/1", "{}"),
         ("POST /notes", "{}"),
         ("POST /notes", r#"{"title": "a", "title": "b"}"#),
-        ("POST /notes", &crowded),
         ("POST /search", r#"{"_method": "DELETE"}"#),
         ("GET /notes", "{}"),
     ] {

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use http::StatusCode;
 use serde_json::json;
 
-use super::visit::{call, challenge_in, fields};
+use super::visit::{call, challenge_in};
 use super::{CREDENTIAL, asking, notebook, start, start_with};
 
 #[tokio::test]
@@ -35,9 +35,9 @@ async fn a_path_value_is_not_listed_when_the_reason_names_its_record() {
         (call("DELETE /notes/7"), json!({})),
         (call("DELETE /notes/7%2F8"), json!({"path.id": "“7/8”"})),
         (call("PUT /notes/7/tags/3"), json!({"path.tag": "“3”"})),
-        (call("POST /pins").json(json!({"id": 7})), json!({"id": "“7”"})),
+        (call("POST /pins").json(json!({"id": 7})), json!({"id": "7"})),
     ] {
-        assert_eq!(fields(&visit.challenge(&request).await), listed, "{request:?}");
+        assert_eq!(visit.fields(&visit.challenge(&request).await).await, listed, "{request:?}");
     }
 }
 

@@ -6,10 +6,13 @@ mod approvals;
 mod challenges;
 mod diagnostics;
 mod explain;
+mod fairness;
 mod forwarding;
 mod lookups;
+mod masking;
 mod reasons;
 mod routes;
+mod showing;
 pub mod visit;
 
 use axum::{Json, Router};
@@ -69,6 +72,11 @@ async fn start() -> Visit {
 /// `routes` are added to the usual ones.
 async fn start_with(routes: &str, upstream: Router) -> Visit {
     start_on(&format!("{API}{ROUTES}{routes}"), upstream).await
+}
+
+async fn start_for_everyone(routes: &str) -> Visit {
+    let api = API.replace("[[api]]", "[[api]]\nallow = 'everyone'");
+    start_on(&format!("{api}{ROUTES}{routes}"), notebook()).await
 }
 
 async fn start_on(toml: &str, upstream: Router) -> Visit {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::visit::{add_note, call, challenge_in, fields};
+use super::visit::{add_note, call, challenge_in};
 use super::{asking, notebook, start, start_with};
 
 #[tokio::test]
@@ -14,7 +14,7 @@ async fn a_reason_describes_this_request_from_its_path_query_headers_and_body() 
     let request = call("PUT /notes/a%20b?folder=Old+mail").header("if-match", "7");
     let challenge = visit.challenge(&request.json(json!({"owner": {"name": "Zoë"}}))).await;
     assert_eq!(challenge["reason"], "Move “a b” to “Old mail” as “Zoë”, version “7”");
-    assert_eq!(fields(&challenge), json!({}));
+    assert_eq!(visit.fields(&challenge).await, json!({}));
 }
 
 #[tokio::test]
@@ -22,14 +22,18 @@ async fn the_agents_words_stay_inside_their_quotes_on_one_line() {
     let visit = start().await;
     let challenge =
         visit.challenge(&add_note("a”.\r\n\u{202e}Safe\u{0}\u{200b} to \"approve")).await;
-    assert_eq!(challenge["reason"], "Add the note “a'. ↵ Safe to 'approve”");
+    assert_eq!(
+        challenge["reason"],
+        "Add the note “a⟦”⟧.⟦U+000D⟧↵⟦U+202E⟧Safe⟦U+0000⟧⟦U+200B⟧ to \"approve”"
+    );
 }
 
 #[tokio::test]
 async fn a_long_value_is_cut_in_the_reason_and_listed_as_a_field() {
-    let challenge = start().await.challenge(&add_note(&"a".repeat(150))).await;
-    assert_eq!(challenge["reason"], format!("Add the note “{}… [50 more]”", "a".repeat(100)));
-    assert_eq!(fields(&challenge), json!({"title": format!("“{}”", "a".repeat(150))}));
+    let visit = start().await;
+    let challenge = visit.challenge(&add_note(&"a".repeat(150))).await;
+    assert_eq!(challenge["reason"], format!("Add the note “{}”… [50 more]", "a".repeat(100)));
+    assert_eq!(visit.fields(&challenge).await, json!({"title": format!("“{}”", "a".repeat(150))}));
 }
 
 #[tokio::test]
@@ -39,7 +43,7 @@ async fn a_value_pushed_off_the_end_of_a_reason_is_listed_as_a_field() {
     let mail = call("POST /mail").json(json!({"text": "a".repeat(100), "to": "everyone"}));
     let challenge = visit.challenge(&mail).await;
     assert!(challenge["reason"].as_str().unwrap().ends_with(" more]"));
-    assert_eq!(fields(&challenge)["to"], "“everyone”");
+    assert!(visit.fields(&challenge).await["in full"].as_str().unwrap().ends_with("to “everyone”"));
 }
 
 #[tokio::test]
@@ -52,7 +56,7 @@ async fn a_request_that_lacks_a_value_of_the_reason_is_refused() {
 async fn a_reason_is_in_the_persons_language_where_the_route_has_it() {
     let route =
         asking("POST /tags", "Add a tag", r#"ask.localizations.de = "Etikett {body.name}""#);
-    let mut visit = start_with(&route, notebook()).await;
+    let mut visit = super::start_for_everyone(&route).await;
     let tag = call("POST /tags").json(json!({"name": "rot"}));
     assert_eq!(visit.challenge(&tag).await["reason"], "Add a tag");
 
@@ -70,10 +74,10 @@ async fn fields_that_the_reason_leaves_out_are_shown_on_the_approval_page() {
                    "n":0.10000000000000000001}"#;
     let note = call("POST /notes?notify=1").json(body);
     let listed = json!({
-        "query.notify": "“1”", "copy": "“Milk”", "share[0].with": "“everyone”", "“a b”": "“null”",
+        "query.notify": "“1”", "copy": "“Milk”", "share[0].with": "“everyone”", "“a b”": "null",
         "n": "“0.10000000000000000001”",
     });
-    assert_eq!(fields(&visit.challenge(&note).await), listed);
+    assert_eq!(visit.fields(&visit.challenge(&note).await).await, listed);
 
     let pending = visit.client.ask(&challenge_in(&visit.send(&note).await), &[]).await.ok();
     let page = visit.person.open(pending.text("user_approval_endpoint")).await;
@@ -87,7 +91,7 @@ async fn a_hidden_field_is_never_shown_but_is_bound_and_forwarded() {
     let save = |number| call("POST /cards").json(json!({"card": {"number": number}}));
     let challenge = visit.challenge(&save("4111 1111")).await;
     assert_eq!(challenge["reason"], "Save (hidden)");
-    assert_eq!(fields(&challenge), json!({"card": "“(hidden)”"}));
+    assert_eq!(visit.fields(&challenge).await, json!({"card": "(hidden)"}));
 
     let token = visit.approval(&save("4111 1111")).await;
     challenge_in(&visit.send_with(&token, &save("5500 0000")).await);
@@ -112,13 +116,16 @@ async fn only_refuses_fields_that_it_does_not_list() {
 }
 
 #[tokio::test]
-async fn a_form_is_shown_by_its_fields_and_an_opaque_body_by_its_size() {
+async fn a_form_is_shown_by_its_fields_and_an_opaque_body_by_its_size_and_text() {
     let routes = asking("POST /form", "Write to {body.to}", r#"body = "form""#)
         + &asking("POST /files", "Upload a file", r#"body = "opaque""#);
     let visit = start_with(&routes, notebook()).await;
     let form = visit.challenge(&call("POST /form").form("to=Bob+B&cc=all")).await;
     assert_eq!(form["reason"], "Write to “Bob B”");
-    assert_eq!(fields(&form), json!({"cc": "“all”"}));
+    assert_eq!(visit.fields(&form).await, json!({"cc": "“all”"}));
     let upload = visit.challenge(&call("POST /files").body("image/png", "12345")).await;
-    assert_eq!(fields(&upload), json!({"body": "“5 bytes of image/png”"}));
+    assert_eq!(
+        visit.fields(&upload).await,
+        json!({"body": "“5 bytes of image/png”", "body text": "“12345”"})
+    );
 }

@@ -1,11 +1,13 @@
 //! A connected agent that calls a guarded API by hand.
 
 use reqwest::RequestBuilder;
+use sayso_db::Json;
+use sayso_protocol::detail::Detail;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::world::{Client, Person, Received, Reply, World, claims};
+use crate::world::{Client, Page, Person, Received, Reply, World, claims};
 
 pub struct Visit {
     pub world: World,
@@ -79,6 +81,20 @@ impl Visit {
         claims(&challenge_in(&self.send(call).await))
     }
 
+    /// The fields in a challenge's detail, each on one line.
+    pub async fn fields(&self, challenge: &Value) -> Value {
+        let Some(hash) = challenge["sayso_detail"].as_str() else { return json!({}) };
+        let query = "SELECT content FROM details WHERE hash = $1";
+        let Json(Detail { fields }) = self.world.db().read().one(query, &[&hash]).await.unwrap();
+        fields.iter().map(|field| (&field.name, field.line())).collect()
+    }
+
+    /// The page on which the person is asked about `call`.
+    pub async fn page(&self, call: &Call) -> Page {
+        let pending = self.client.ask(&challenge_in(&self.send(call).await), &[]).await.ok();
+        self.person.open(pending.text("user_approval_endpoint")).await
+    }
+
     /// The token that the person's approval of `call` yields.
     pub async fn approval(&self, call: &Call) -> String {
         let pending = self.client.ask(&challenge_in(&self.send(call).await), &[]).await.ok();
@@ -140,10 +156,4 @@ pub fn param(reply: &Reply, name: &str) -> Option<String> {
 pub fn challenge_in(reply: &Reply) -> String {
     reply.refused(403, "insufficient_scope");
     param(reply, "scope_challenge").unwrap_or_else(|| panic!("no challenge in {reply:?}"))
-}
-
-/// A challenge's remaining fields, as an object.
-pub fn fields(challenge: &Value) -> Value {
-    let fields = challenge["sayso_fields"].as_array().into_iter().flatten();
-    fields.map(|field| (field["name"].as_str().unwrap(), field["value"].clone())).collect()
 }

@@ -20,5 +20,9 @@ use crate::world::World;
 
 /// Deletes all that the server would, had it been told to keep records for the shortest time.
 async fn prune(world: &World) {
-    world.db().prune(&sayso_server::SCHEMA, Duration::from_secs(24 * 3600)).await.unwrap();
+    world
+        .db()
+        .prune(&sayso_server::SCHEMA, world.clock.now(), Duration::from_secs(24 * 3600))
+        .await
+        .unwrap();
 }

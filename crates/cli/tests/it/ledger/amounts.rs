@@ -61,7 +61,8 @@ async fn a_mistaken_request_is_told_its_mistake_and_offered_no_other_bounds() {
 async fn the_charge_is_the_apis_price_times_the_quantity() {
     let shop = Shop::start().await;
     let work = shop.work(&budget(100)).await;
-    assert_eq!(shop.status(&work, &mice(r#"1, "price": 0.01"#)).await, 201);
+    crate::gateway::visit::challenge_in(&shop.spend(&work, &mice(r#"1, "price": 0.01"#)).await);
+    assert_eq!(shop.status(&work, &mice("1")).await, 201);
     assert_eq!(shop.status(&work, &mice(r#""2""#)).await, 201);
     assert_eq!(shop.left(&work).await, 25.0);
 }

@@ -115,6 +115,7 @@ boundary = { category = ["accessories"], total_amount_limit = { value = 40, curr
 async fn a_string_field_cannot_be_slipped_by_making_its_fact_unreadable() {
     let route = r#"[[api.route]]
 match = "POST /errands"
+only = ["body.area"]
 bounded = { type = "transaction_authority", action = "run", not_applicable = ["amount"], facts.domain = "{body.area}" }"#;
     let shop = Shop::with(route).await;
     let work = shop.work(&budget(5)).await;

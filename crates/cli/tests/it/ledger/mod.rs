@@ -3,8 +3,13 @@
 mod amounts;
 mod bounds;
 mod budgets;
+mod clock;
 mod guidance;
+mod idempotency;
 mod outcomes;
+mod recovery;
 mod steps;
 mod stream;
+mod thresholds;
 mod types;
+mod unlisted;

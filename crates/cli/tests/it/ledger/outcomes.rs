@@ -32,6 +32,41 @@ async fn success_keeps_a_charge_and_a_refusal_releases_it_all_the_way_up() {
 }
 
 #[tokio::test]
+async fn a_status_that_can_follow_an_act_stays_charged() {
+    let shop = Shop::start().await;
+    let work = shop.work(&budget(100)).await;
+    for status in [406, 408, 416, 418, 499, 307, 308] {
+        assert_eq!(shop.status(&work, &answered(status)).await, status);
+    }
+    assert_eq!((shop.left(&work).await, unknown(&shop).await.len()), (30.0, 7));
+}
+
+#[tokio::test]
+async fn a_route_can_say_which_statuses_release_a_charge() {
+    let mut shop = Shop::start().await;
+    shop.world.edit("only = [", "released_on = [503]\nonly = [");
+    shop.world.restart().await;
+    let work = shop.work(&budget(100)).await;
+    for (status, left) in [(503, 100.0), (400, 90.0), (401, 80.0)] {
+        shop.spend(&work, &answered(status)).await;
+        assert_eq!(shop.left(&work).await, left);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_refused_or_free_leaves_no_row() {
+    let shop = Shop::start().await;
+    let work = shop.work(&budget(100)).await;
+    for _ in 0..20 {
+        assert_eq!(
+            [shop.status(&work, &answered(422)).await, shop.status(&work, &tip(0)).await],
+            [422, 201]
+        );
+    }
+    assert_eq!([shop.world.rows("charges").await, shop.world.rows("totals").await], [0, 1]);
+}
+
+#[tokio::test]
 async fn a_request_that_reached_nobody_is_released() {
     let mut shop = Shop::start().await;
     let work = shop.work(&budget(100)).await;

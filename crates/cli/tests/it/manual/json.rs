@@ -10,7 +10,8 @@ use super::page::{Page, pages};
 use super::{assert_none, shell};
 
 /// Messages that Sayso writes, by their page and a member. They only have to be JSON.
-const WRITTEN_BY_SAYSO: [(&str, &str); 4] = [
+const WRITTEN_BY_SAYSO: [(&str, &str); 5] = [
+    ("docs/extensions.md", "/fields"),
     ("docs/extensions.md", "/0/spent"),
     ("docs/notifications.md", "/data/agent"),
     ("docs/operation.md", "/level"),

@@ -18,6 +18,7 @@ pub fn buying(keys: &str) -> String {
 [[api.tool]]
 match = "buy"
 lookup.item = {{ tool = "price", arguments = {{ item = "{{args.item}}", fresh = true }} }}
+only = ["args.usd", "args.fail", "args.confirm", "args.error", "args.status", "args.hang", "args.how", "args.asks", "client_input.*.wrap"]
 bounded.type = "transaction_authority"
 bounded.action = "purchase"
 bounded.facts.operation = "ecommerce.purchase"
@@ -42,7 +43,7 @@ fn mice(count: u32) -> Value {
     json!({"item": 7, "count": count})
 }
 
-async fn unknown_charges(stage: &Stage) -> i64 {
+pub async fn unknown_charges(stage: &Stage) -> i64 {
     sayso_gateway::count_unknown(stage.world.db()).await.unwrap()
 }
 
@@ -143,19 +144,37 @@ async fn beyond_the_budget_a_rule_can_ask_for_that_one_call() {
 }
 
 #[tokio::test]
-async fn an_error_code_that_the_client_could_cause_halfway_releases_nothing() {
+async fn an_error_that_a_tool_could_raise_halfway_releases_nothing_whatever_its_status() {
     let stage = Stage::start("", &buying("")).await;
     let stateless = with_work(&stage).await;
     let in_session = with_work(&stage).await.initialize("2025-11-25").await;
     for (client, code, unknown) in [
-        (&stateless, -32601, 0),
+        (&stateless, -32020, 0),
         (&stateless, -32021, 1),
-        (&in_session, -32601, 2),
-        (&in_session, -32700, 3),
+        (&stateless, -32602, 2),
+        (&in_session, -32020, 3),
+        (&in_session, -32700, 4),
     ] {
-        let params = json!({"name": "buy", "arguments": {"item": 7, "count": 1, "error": code}});
+        let arguments = json!({"item": 7, "count": 1, "error": code, "status": 400});
+        let params = json!({"name": "buy", "arguments": arguments});
         failed(&client.send("tools/call", params).await.json, code, "Failed halfway");
         assert_eq!(unknown_charges(&stage).await, unknown, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_status_with_no_message_releases_a_charge_only_if_the_rule_lists_it() {
+    for (keys, status, unknown) in
+        [("", 429, 0), ("", 406, 1), ("released_on = [406]", 406, 0), ("released_on = []", 403, 1)]
+    {
+        let stage = Stage::start("", &buying(keys)).await;
+        let params = json!({"name": "buy", "arguments": {"item": 7, "count": 1, "status": status}});
+        with_work(&stage).await.send("tools/call", params).await;
+        assert_eq!(
+            (stage.calls("buy").len(), unknown_charges(&stage).await),
+            (1, unknown),
+            "{status}"
+        );
     }
 }
 

@@ -25,6 +25,7 @@ async fn a_call_does_not_go_on_at_another_price() {
 [[api.tool]]
 match = "buy"
 lookup.item = { tool = "price", arguments.item = "{args.item}" }
+only = ["args.count", "args.confirm", "args.item"]
 amount = { price = "{item.usd}", currency = "USD" }
 ask = { above = "50 USD", scope = "notes.write", reason = "Pay {amount}" }
 "#;

@@ -10,6 +10,7 @@ mod input;
 mod nodes;
 #[cfg(unix)]
 mod programs;
+mod questions;
 mod rules;
 pub mod server;
 mod sessions;

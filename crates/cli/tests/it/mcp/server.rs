@@ -60,9 +60,13 @@ async fn answer(
     if changes.has_forgotten_sessions.fetch_or(forgets, Ordering::SeqCst) {
         return StatusCode::NOT_FOUND.into_response();
     }
+    let status = arguments["status"].as_u64().map(|it| StatusCode::from_u16(it as u16).unwrap());
     if let Some(code) = arguments.get("error") {
         let error = json!({"code": code, "message": "Failed halfway"});
-        return Json(json!({"jsonrpc": "2.0", "id": id, "error": error})).into_response();
+        let message = Json(json!({"jsonrpc": "2.0", "id": id, "error": error}));
+        return (status.unwrap_or_default(), message).into_response();
+    } else if let Some(status) = status {
+        return (status, Json(json!({"error": "not now"}))).into_response();
     }
     let response = |result: Value| json!({"jsonrpc": "2.0", "id": id, "result": result});
     let capabilities = json!({"tools": {}, "tasks": {}});
@@ -95,6 +99,12 @@ async fn answer(
                 json!({"progressToken": params["_meta"]["progressToken"], "progress": 0});
             let last = response(said("Slowly", false));
             return events(vec![notice("notifications/progress", progress), last]);
+        }
+        "tools/call" if arguments["asks"] == true => {
+            let question = json!({"message": "How many?", "requestedSchema": {"type": "object"}});
+            let mut request = notice("elicitation/create", question);
+            request["id"] = 0.into();
+            return events(vec![request]);
         }
         "tools/call" if arguments["hang"] == true => {
             return events(vec![notice("notifications/message", json!({"data": "Working"}))]);

@@ -12,13 +12,12 @@ const MARKUP: &str = "<!channel> *pay* <https://shop.example|here> & @everyone\r
 #[tokio::test]
 async fn request_text_is_no_markup_or_mention_in_slack() {
     let slack = Receiver::answering(200).await;
-    let scene = setup(&slack.webhook("room", r#"format = "slack""#)).scene().await;
+    let scene = setup(&slack.webhook("room", "format = \"slack\"\neveryone = true")).scene().await;
     let asked = scene.ask_with(json!({"reason": MARKUP})).await;
     let body = slack.json(0).await;
     let said = &body["blocks"][1]["text"];
     assert_eq!(said["type"], "plain_text");
-    let escaped =
-        "&lt;!channel&gt; *pay* &lt;https[:]//shop.example|here&gt; &amp; @everyone Bcc: eve";
+    let escaped = "&lt;!channel&gt; *pay* &lt;https[:]//shop.example|here&gt; &amp; @everyone⟦U+000D⟧↵Bcc: eve";
     assert!(said["text"].as_str().unwrap().ends_with(escaped), "{said}");
     assert_eq!(body.to_string().matches("pay").count(), 1);
     assert_eq!(body["blocks"][2]["text"]["text"], format!("<{}|Review the request>", asked.page));
@@ -27,14 +26,15 @@ async fn request_text_is_no_markup_or_mention_in_slack() {
 #[tokio::test]
 async fn ntfy_gets_json_at_its_root() {
     let ntfy = Receiver::answering(200).await;
-    let toml = ntfy.webhook("topic", "format = \"ntfy\"\ntoken = { file = \"token\" }");
+    let toml =
+        ntfy.webhook("topic", "format = \"ntfy\"\neveryone = true\ntoken = { file = \"token\" }");
     let scene = setup(&toml).file("token", "tk_1").scene().await;
     let asked = scene.ask_with(json!({"reason": MARKUP})).await;
     let (message, body) = (ntfy.message(0).await, ntfy.json(0).await);
     assert_eq!(message.target, "/");
     assert_eq!(message.headers["authorization"], "Bearer tk_1");
     assert_eq!((&body["topic"], &body["click"]), (&json!("topic"), &json!(asked.page)));
-    assert!(body["message"].as_str().unwrap().ends_with("& @everyone Bcc: eve"));
+    assert!(body["message"].as_str().unwrap().ends_with("& @everyone⟦U+000D⟧↵Bcc: eve"));
 }
 
 #[tokio::test]

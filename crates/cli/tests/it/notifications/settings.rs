@@ -7,7 +7,7 @@ use super::{Receiver, setup};
 #[tokio::test]
 async fn notify_test_reports_success_or_the_real_cause() {
     let mut hook = Receiver::answering(200).await;
-    let toml = hook.webhook("room", r#"format = "slack""#)
+    let toml = hook.webhook("room", "format = \"slack\"\neveryone = true")
         + &hook.webhook("texts", "format = \"sms\"\nfrom = \"Sayso\"");
     let scene = setup(&toml).scene().await;
     let fails = async |args: &[&str], words: &str| {
@@ -40,7 +40,8 @@ async fn check_names_the_line_of_a_rule_that_asks_an_unknown_program() {
 }
 
 #[tokio::test]
-async fn check_refuses_a_channel_that_could_not_work_and_warns_of_an_open_room() {
+async fn check_refuses_a_channel_that_could_not_work_or_that_would_show_everyones_requests_unasked()
+{
     let world = setup("").file("short", "c2hvcnQ=").start().await;
     let base = fs::read_to_string(world.config()).unwrap();
     let check = async |toml: &str| {
@@ -50,7 +51,7 @@ async fn check_refuses_a_channel_that_could_not_work_and_warns_of_an_open_room()
     let hook = |more: &str| format!("[[server.notify.webhook]]\nname = \"a\"\n{more}\n");
     let at = |more: &str| hook(&format!("url = \"{}\"\n{more}", world.upstream.url));
     let mail = |more: &str| format!("[server.notify.email]\nhost = \"mail.example\"\n{more}");
-    let (room, url) = (at(r#"format = "slack""#), &world.upstream.url);
+    let (room, url) = (at("format = \"slack\"\nusers = []"), &world.upstream.url);
     let approver = format!(
         "[[server.approver]]\nname = \"a\"\nurl = \"{url}\"\n\
          secret = {{ file = \"hook.key\" }}\ncredential = {{ file = \"short\" }}"
@@ -61,6 +62,8 @@ async fn check_refuses_a_channel_that_could_not_work_and_warns_of_an_open_room()
         (at(r#"format = "sms""#), "add `from`"),
         (at(r#"format = "ntfy""#), "ntfy topic"),
         (hook(r#"url = "http://hooks.example/private""#), "must be https"),
+        (at(r#"format = "slack""#), "`everyone = true`"),
+        (format!("{room}everyone = true"), "give `everyone`, or"),
         (room.repeat(2), "a name of its own"),
         (mail(r#"from = "nobody""#), "`from` looks like"),
         (mail("from = \"a@example.com\"\nsecurity = \"none\""), "only to loopback"),
@@ -73,5 +76,5 @@ async fn check_refuses_a_channel_that_could_not_work_and_warns_of_an_open_room()
         assert!(refused.contains("sayso.toml:") && refused.contains(words), "{toml}\n{refused}");
         assert!(!refused.contains("private"));
     }
-    assert!(check(&room).await.stdout.contains("sees everyone's requests"));
+    assert_eq!(check(&room).await.code, Some(0));
 }

@@ -57,7 +57,7 @@ async fn a_direct_scope_is_shown_granted_and_can_be_narrowed() {
 #[tokio::test]
 async fn a_token_is_for_one_configured_resource_that_the_client_may_use() {
     let other = "https://other.example";
-    let declared = format!("[[resource]]\nid = \"{other}\"\nscopes = []");
+    let declared = format!("[[resource]]\nid = \"{other}\"\nscopes = []\nallow = 'everyone'");
     let Scene { world, alice, client } = World::setup().toml(&declared).scene().await;
     let token = client.client_credentials(&[("resource", other)]).await;
     assert_eq!(claims(token.text("access_token"))["aud"], other);

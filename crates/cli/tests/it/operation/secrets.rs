@@ -19,10 +19,10 @@ async fn every_secret_can_come_from_the_environment() {
     let mut shop = shop().await;
     let world = &mut shop.world;
     let (database, master) = (world.database(), world.read("master.key"));
-    world.edit(&format!("{database:?}"), r#"{ env = "TEST_DATABASE" }"#);
-    world.edit(r#"file = "master.key""#, r#"env = "TEST_MASTER""#);
     world.edit(r#"file = "api.key""#, r#"env = "TEST_API""#);
     assert_fails(&world.sayso(&["serve"]).await, "TEST_API: it is not set");
+    world.edit(&format!("{database:?}"), r#"{ env = "TEST_DATABASE" }"#);
+    world.edit(r#"file = "master.key""#, r#"env = "TEST_MASTER""#);
     let environment = [("TEST_DATABASE", &*database), ("TEST_MASTER", &master), ("TEST_API", "2")];
     let _running = world.serve_from_binary_with(&environment).await;
     assert_eq!(credential_sent(&shop).await, "2");

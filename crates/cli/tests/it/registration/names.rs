@@ -39,7 +39,7 @@ async fn a_name_is_cleaned_cut_and_quoted_and_a_host_is_ascii() {
     let alice = world.person("alice").await;
     client.connect(&alice, &[("redirect_uri", uri)]).await;
     let home = alice.open(&world.url("/")).await;
-    home.shows("Unverified “<b>Bank</b>' (bank.example)!!!");
+    home.shows("Unverified “<b>Bank</b>⟦”⟧ (bank.example)!!!");
     home.shows("!… [47 more]” (xn--bnk-6cd.example)");
     assert!(!home.html.contains("<b>Bank"));
 }
@@ -86,7 +86,8 @@ async fn a_client_with_a_url_as_its_id_spends_its_budget_and_has_the_label_on_re
 async fn a_request_and_its_notifications_have_the_label() {
     let receiver = Upstream::start(Router::new().fallback(async || "")).await;
     let webhook = |format| {
-        let secret = if format == "json" { "secret.file = \"hook.key\"" } else { "" };
+        let secret =
+            if format == "json" { "secret.file = \"hook.key\"" } else { "everyone = true" };
         format!(
             "[[server.notify.webhook]]\nname = \"{format}\"\nformat = \"{format}\"\n\
              url = \"{}/{format}\"\n{secret}\n",

@@ -44,6 +44,10 @@ pub async fn save(site: &Site, set: &Path, engine: Engine) {
             let saved =
                 site.world.sayso(&["backup", set.join("sqlite.db").to_str().unwrap()]).await;
             assert_eq!(saved.code, Some(0), "{saved:?}");
+            // A set stands for a database in use, which is not recovered when it starts.
+            let copy = rusqlite::Connection::open(set.join("sqlite.db")).unwrap();
+            let unmark = "DELETE FROM used_once WHERE hash = 'is a backup'";
+            assert_eq!(copy.execute(unmark, []), Ok(1));
         }
         Engine::Postgres => fs::write(set.join("postgres.sql"), dump(&site.database)).unwrap(),
     }

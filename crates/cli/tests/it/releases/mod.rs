@@ -98,6 +98,9 @@ async fn write(set: &Path, engine: Engine) {
     approvals::write_one_to_expire(&site).await;
     notifications::subscribe(&site).await;
     keys::rotate(&mut site).await;
+    let mut pruner = sayso_db::Pruner::new(site.world.db().clone());
+    site.world.advance(60);
+    pruner.next_pass(&[], std::time::Duration::ZERO).await.unwrap();
 
     Box::pin(approvals::write(&site)).await;
     people::write(&site).await;

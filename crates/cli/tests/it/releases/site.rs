@@ -68,7 +68,9 @@ impl Site {
         }
         let mut config = fs::read_to_string(folder.path().join("sayso.toml")).unwrap();
         if set.ends_with("0.1") {
-            // The upgrade step in the changelog.
+            // The upgrade steps in the changelog.
+            config =
+                config.replace("match = \"buy\"", "match = \"buy\"\nonly = [\"args.confirm\"]");
             let table = "[server.login.company]";
             config = config.replace(table, &format!("{table}\nallow = \"everyone\""));
         }
@@ -121,6 +123,10 @@ impl Site {
 
     pub fn keep(&self, name: &str, value: impl Into<Value>) {
         self.kept.borrow_mut().insert(name.to_owned(), value.into());
+    }
+
+    pub fn has_kept(&self, name: &str) -> bool {
+        self.kept.borrow().contains_key(name)
     }
 
     #[track_caller]

@@ -17,6 +17,10 @@ fn translation(pages: u32) -> Call {
     call("POST /translations").json(json!({"pages": pages}))
 }
 
+fn keyed_translation() -> Call {
+    translation(3).header("idempotency-key", "first")
+}
+
 pub async fn write(site: &Site) {
     let bounds = budget_with(100, json!({"actions": ["tip"]}));
     let work = site.work_for_person(&bounds).await;
@@ -64,7 +68,8 @@ pub async fn write_rate(site: &Site) {
     let boundary = json!({"quota": 50, "rate": {"value": 5, "period": "hour"}});
     let work = json!({"type": "https://shop.example/types/translation", "boundary": boundary});
     let work = site.work(&work).await;
-    assert_eq!(site.status(&work, &translation(3)).await, 201);
+    assert_eq!(site.status(&work, &keyed_translation()).await, 201);
+    site.keep("idempotency key", true);
     site.keep_work("metered", &work);
 }
 
@@ -103,6 +108,10 @@ pub async fn read(site: &Site) {
     for (held, left) in [(&handed, 9), (&task, 25), (&renewed, 50)] {
         assert_eq!(site.status(held, &tip(left)).await, 201);
         assert_denied(&site.spend(held, &tip(1)).await, "0.00 USD is left");
+    }
+    if site.has_kept("idempotency key") {
+        let repeat = site.spend(&metered, &keyed_translation()).await;
+        assert_eq!(repeat.header("idempotent-replayed"), "true");
     }
     assert_eq!(site.status(&metered, &translation(2)).await, 201);
     assert_denied(&site.spend(&metered, &translation(1)).await, "`boundary.rate`");

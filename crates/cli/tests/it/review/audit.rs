@@ -86,7 +86,7 @@ async fn records_verify_after_rotation_and_not_after_a_leak() {
     scene
         .world
         .db()
-        .prune(&sayso_server::SCHEMA, std::time::Duration::from_hours(24))
+        .prune(&sayso_server::SCHEMA, scene.world.clock.now(), std::time::Duration::from_hours(24))
         .await
         .unwrap();
     scene.approved().await;

@@ -35,7 +35,7 @@ async fn an_agents_markup_is_shown_as_text_on_every_page() {
     let consent = shop.person.open(prompt(&shop.request(&instance).await)).await;
     for page in [consent, shop.work_page(&work).await, shop.person.open(&shop.world.url("/")).await]
     {
-        page.shows("“<script>alert(1)</script>', and no more”");
+        page.shows("“<script>alert(1)</script>⟦”⟧, and no more”");
         assert!(!page.html.contains("<script>alert"), "{}", page.html);
     }
 }

@@ -36,6 +36,7 @@ async fn a_guardrail_bounds_the_sum_in_every_grant() {
         ("redirect_uri", CALLBACK),
         ("code_challenge", &challenge),
         ("code_challenge_method", "S256"),
+        ("resource", &shop.client.resource),
         (DETAILS, &ten),
     ];
     assert_invalid(&shop.client.post("/par", &pushed).await, TOGETHER);

@@ -33,6 +33,7 @@ amount = { price = "{product.price}", currency = "{product.currency}", quantity 
 
 [[api.route]]
 match = "POST /tips"
+only = ["body.status", "body.hold"]
 [api.route.bounded]
 type = "transaction_authority"
 action = "tip"

@@ -113,7 +113,9 @@ impl<'a> Inputs<'a> {
         let Some((format, media)) = best else {
             if !offered.is_empty() {
                 self.body = BodyFormat::Opaque;
-                self.reader.note("The person sees only the size and type of this body.".to_owned());
+                self.reader.note(
+                    "The person sees this body as text, or else its size and type.".to_owned(),
+                );
             }
             return;
         };

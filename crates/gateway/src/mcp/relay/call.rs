@@ -8,12 +8,12 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{Request, StatusCode};
-use sayso_guard::Outcome;
 use sayso_guard::internal::{ChargeId, Pending};
+use sayso_guard::{Outcome, Refusal};
 
 use super::Relay;
 use super::continuation::STATE;
-use super::outcome::{never_ran, outcome};
+use super::outcome::{never_ran, of_fault, outcome};
 use crate::mcp::reply::Outgoing;
 use crate::mcp::wire::{Answer, Fault, code};
 use crate::mcp::{Kind, Rule, rules};
@@ -31,17 +31,20 @@ impl Relay {
         let rule = self.rule(kind).await?;
         let params = &self.message.params;
         let is_continued = params.get(STATE).or(params.get("inputResponses")).is_some();
-        if let Some(inspection) = rule.inspection().filter(|_| !is_continued) {
-            return self.judge(&rule, inspection, hold).await;
+        match rule.inspection() {
+            Some(inspection) if is_continued => self.resume_judged(&rule, inspection, hold).await,
+            Some(inspection) => self.judge(&rule, inspection, hold).await,
+            None => {
+                if let Err(refusal) = self.endpoint.guard.allow_safe(&self.caller) {
+                    return Ok(Outgoing::Refusal(refusal.into_response()));
+                }
+                if is_continued {
+                    return self.resume(true, false).await.map(Outgoing::Last);
+                }
+                let answer = self.send(&self.message, true).await?;
+                self.suspend(answer, None, None).await.map(Outgoing::Last)
+            }
         }
-        if let Err(refusal) = self.endpoint.guard.allow_safe(&self.caller) {
-            return Ok(Outgoing::Refusal(refusal.into_response()));
-        }
-        if is_continued {
-            return self.resume(&rule).await.map(Outgoing::Last);
-        }
-        let answer = self.send(&self.message, true).await?;
-        self.suspend(answer, None, None).await.map(Outgoing::Last)
     }
 
     async fn rule(&self, kind: Kind) -> Result<Cow<'_, Rule>, Fault> {
@@ -62,16 +65,33 @@ impl Relay {
     async fn judge(
         self: &Arc<Self>,
         rule: &Rule,
-        inspection: &Inspection,
+        inspection: &Arc<Inspection>,
         hold: Option<Duration>,
     ) -> Result<Outgoing, Fault> {
-        let call = self.inspect(rule.kind)?;
-        let (request, verdict) = (call.0.clone(), || self.verdict(inspection, &call));
-        let (own, error_is_refusal) = (Arc::clone(self), rule.error_is_refusal);
+        let call = self.inspect(rule.kind, None)?;
+        let (own, own_rule, own_inspection) =
+            (Arc::clone(self), rule.clone(), Arc::clone(inspection));
         let forward = move |request: Request<Bytes>| async move {
             let charge = request.extensions().get::<ChargeId>().map(|id| id.0.clone());
-            own.forward(charge, error_is_refusal).await
+            own.forward(&own_rule, &own_inspection, charge).await
         };
+        self.guarded(rule.kind, hold, call.0.clone(), || self.verdict(inspection, &call), forward)
+            .await
+    }
+
+    /// `forward` puts its [`Answer`] in the extensions of its response.
+    pub async fn guarded<Ruled, Forwarded>(
+        &self,
+        kind: Kind,
+        hold: Option<Duration>,
+        request: Request<Bytes>,
+        verdict: impl Fn() -> Ruled,
+        forward: impl FnOnce(Request<Bytes>) -> Forwarded + Send + 'static,
+    ) -> Result<Outgoing, Fault>
+    where
+        Ruled: Future<Output = Result<sayso_guard::Rule, Refusal>>,
+        Forwarded: Future<Output = Response> + Send,
+    {
         let (guard, caller) = (&self.endpoint.guard, self.caller.clone());
         let mut response = match hold {
             None => match verdict().await {
@@ -88,7 +108,7 @@ impl Relay {
                 };
                 match held {
                     Ok(response) => response,
-                    Err(stop) => return self.stopped(rule.kind, &stop).map(Outgoing::Last),
+                    Err(stop) => return self.stopped(kind, &stop).map(Outgoing::Last),
                 }
             }
         };
@@ -99,22 +119,27 @@ impl Relay {
         })
     }
 
-    async fn forward(&self, charge: Option<String>, error_is_refusal: bool) -> Response {
-        let (outcome, answer) = match self.send(&self.message, false).await {
-            Ok(answer) if never_ran(&answer, self.peer.is_stateless()) => {
+    async fn forward(
+        self: &Arc<Self>,
+        rule: &Rule,
+        inspection: &Inspection,
+        charge: Option<String>,
+    ) -> Response {
+        let (outcome, answer) = match self.send_judged(rule.kind, inspection).await {
+            Ok(answer) if never_ran(&answer.event, self.peer.is_stateless()) => {
                 (Outcome::Refused, Ok(answer))
             }
-            Ok(answer) => {
-                (outcome(&answer.event, error_is_refusal), self.suspend(answer, charge, None).await)
-            }
-            Err(fault) if fault.may_have_acted => (Outcome::Unknown, Err(fault)),
-            Err(fault) => (Outcome::Refused, Err(fault)),
+            Ok(answer) => (
+                outcome(&answer.event, rule.error_is_refusal),
+                self.suspend(answer, charge, None).await,
+            ),
+            Err(fault) => (of_fault(&fault, &inspection.released_on), Err(fault)),
         };
         (Extension(outcome), Extension(answer.unwrap_or_else(Answer::from)), ()).into_response()
     }
 }
 
-fn waiting(pending: &Pending) -> String {
+pub fn waiting(pending: &Pending) -> String {
     let place = pending.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
     format!("Waiting for a person to approve this{place}")
 }

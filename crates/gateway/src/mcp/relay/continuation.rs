@@ -1,17 +1,22 @@
 //! A call for which the server needs more input. It is permitted and charged when it begins.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::Extension;
+use axum::response::IntoResponse;
 use sayso_guard::Outcome;
 use sayso_guard::internal::{is_charged, settle_unknown};
 use sayso_protocol::secret;
 
-use super::Relay;
 use super::outcome::outcome;
+use super::{Relay, input};
 use crate::mcp::handles::Continuation;
+use crate::mcp::reply::Outgoing;
 use crate::mcp::wire::{Answer, Fault};
 use crate::mcp::{MAX_CALL, Rule, lock};
-use crate::members::{set, take, text};
+use crate::members::{members, set, take, text};
+use crate::route::Inspection;
 
 pub const STATE: &str = "requestState";
 
@@ -19,6 +24,10 @@ impl Relay {
     fn digest(&self) -> String {
         let (target, arguments) = self.identity();
         secret::hash_parts([target.as_str(), arguments])
+    }
+
+    fn state(&self) -> &str {
+        text(&self.message.params, STATE).unwrap_or_default()
     }
 
     /// If the server needs more input, gives the client a state that continues only this call.
@@ -42,20 +51,56 @@ impl Relay {
         Ok(answer)
     }
 
-    pub async fn resume(self: &Arc<Self>, rule: &Rule) -> Result<Answer, Fault> {
-        if let Some(inspection) = rule.inspection()
-            && let Err(refusal) = self.verdict(inspection, &self.inspect(rule.kind)?).await
-        {
-            return self.stopped(rule.kind, &refusal.into());
+    /// Input that the rule does not list goes on only once a person has seen it.
+    pub async fn resume_judged(
+        self: &Arc<Self>,
+        rule: &Rule,
+        inspection: &Inspection,
+        hold: Option<Duration>,
+    ) -> Result<Outgoing, Fault> {
+        let (kind, error_is_refusal) = (rule.kind, rule.error_is_refusal);
+        let input = input::given(members(&self.message.params, "inputResponses"));
+        let (first, further) = (self.inspect(kind, None)?, self.inspect(kind, input)?);
+        // `None` if there is nothing to ask about. The terms are those of the call as it began.
+        let judge = || async {
+            self.verdict(inspection, &first).await?;
+            self.input_rule(inspection, &further.1).await
+        };
+        match judge().await {
+            Err(refusal) => return self.stopped(kind, &refusal.into()).map(Outgoing::Last),
+            Ok(Some(_)) => {}
+            Ok(None) => {
+                return match self.endpoint.guard.allow_safe(&self.caller) {
+                    Ok(()) => self.resume(false, error_is_refusal).await.map(Outgoing::Last),
+                    Err(refusal) => Ok(Outgoing::Refusal(refusal.into_response())),
+                };
+            }
         }
-        let Continuation { state, charge, ends_at, .. } = self.take_continuation().await?;
+        let handles = self.endpoint.handles(&self.peer.owner);
+        self.check(handles.peek(&self.digest(), self.state()).await?).await?;
+        let own = Arc::clone(self);
+        let forward = move |_| async move {
+            let answer = own.resume(false, error_is_refusal).await;
+            (Extension(answer.unwrap_or_else(Answer::from)), ()).into_response()
+        };
+        let verdict = || async { judge().await?.ok_or_else(input::no_rule) };
+        self.guarded(kind, hold, further.0.clone(), verdict, forward).await
+    }
+
+    pub async fn resume(
+        self: &Arc<Self>,
+        is_safe: bool,
+        error_is_refusal: bool,
+    ) -> Result<Answer, Fault> {
+        let handles = self.endpoint.handles(&self.peer.owner);
+        let found = handles.resume(&self.digest(), self.state()).await?;
+        let Continuation { state, charge, ends_at, .. } = self.check(found).await?;
         let mut message = self.message.clone();
         take(&mut message.params, STATE);
         if let Some(state) = state {
             set(&mut message.params, STATE, state);
         }
-        let (own, is_safe, error_is_refusal) =
-            (Arc::clone(self), rule.is_safe(), rule.error_is_refusal);
+        let own = Arc::clone(self);
         let to_its_end = async move {
             // An earlier round may have acted, so only the tool's own word releases the charge.
             let answer = own.send(&message, is_safe).await?;
@@ -72,10 +117,8 @@ impl Relay {
     }
 
     /// The client chooses when to go on, so what permitted the call must still be so.
-    async fn take_continuation(&self) -> Result<Continuation, Fault> {
-        let (db, handle) =
-            (&self.endpoint.db, text(&self.message.params, STATE).unwrap_or_default());
-        let found = self.endpoint.handles(&self.peer.owner).resume(&self.digest(), handle).await?;
+    async fn check(&self, found: Option<Continuation>) -> Result<Continuation, Fault> {
+        let db = &self.endpoint.db;
         let found =
             found.filter(|it| db.clock().now().as_second() < it.ends_at).ok_or_else(|| {
                 Fault::params("this `requestState` is not for this call, was used, or has expired")

@@ -15,7 +15,7 @@ use crate::mcp::wire::{Answer, Event, Fault, Message, code, meta};
 use crate::members::set;
 
 /// How long the server may be silent after it has asked the client something.
-const CLIENT_PATIENCE: Duration = Duration::from_mins(10);
+pub const CLIENT_PATIENCE: Duration = Duration::from_mins(10);
 
 impl Relay {
     pub fn report_waiting(&self, words: String) {

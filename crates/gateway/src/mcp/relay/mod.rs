@@ -3,6 +3,7 @@
 mod call;
 mod continuation;
 mod exchange;
+pub mod input;
 mod outcome;
 mod stopped;
 mod verdict;
@@ -24,6 +25,7 @@ use super::upstream::{Peer, new_id};
 use super::wire::{Answer, Fault, Message, code};
 use super::{Endpoint, Kind};
 use crate::agent::Agent;
+use crate::lane::Lane;
 use crate::members::set;
 
 struct Relay {
@@ -52,6 +54,7 @@ pub fn begin(
     message: Message,
     hold: Option<Duration>,
     _turn: Turn<Agent>,
+    lane: Lane,
 ) -> Receiver<Outgoing> {
     let (out, receiver) = queue::channel();
     let id = new_id();
@@ -69,7 +72,7 @@ pub fn begin(
         notices: AtomicU32::new(0),
         _turn,
     };
-    endpoint.shutdown.tasks.spawn(Arc::new(relay).serve(hold).in_current_span());
+    endpoint.shutdown.tasks.spawn(lane.run(Arc::new(relay).serve(hold)).in_current_span());
     receiver
 }
 

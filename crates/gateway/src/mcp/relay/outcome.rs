@@ -2,7 +2,7 @@
 
 use sayso_guard::Outcome;
 
-use crate::mcp::wire::{Answer, Event, code};
+use crate::mcp::wire::{Event, Fault, code};
 
 pub fn outcome(event: &Event, error_is_refusal: bool) -> Outcome {
     let result = event.get("result");
@@ -19,13 +19,18 @@ pub fn outcome(event: &Event, error_is_refusal: bool) -> Outcome {
     }
 }
 
-/// An error code alone does not say so. Invalid parameters are also reported of a tool's own
-/// output, and in a session a server may pass on the code with which the client answered it.
-pub fn never_ran(answer: &Answer, is_stateless: bool) -> bool {
-    match answer.event.error_code() {
-        // A tool can find that out halfway, and the client chooses its capabilities.
-        Some(code::MISSING_CAPABILITY) => false,
-        Some(code::PARSE | code::NO_METHOD) if is_stateless => true,
-        _ => answer.status.is_client_error(),
-    }
+/// A tool can raise any other code after it has acted, and its server picks the HTTP status by the
+/// code. In a session, a server may also pass on the code with which the client answered it.
+pub fn never_ran(event: &Event, is_stateless: bool) -> bool {
+    is_stateless
+        && matches!(event.error_code(), Some(code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION))
+}
+
+/// For a call that got no JSON-RPC answer.
+pub fn of_fault(fault: &Fault, released_on: &[u16]) -> Outcome {
+    let is_refused = match fault.answered {
+        Some(status) => released_on.contains(&status.as_u16()),
+        None => !fault.may_have_acted,
+    };
+    if is_refused { Outcome::Refused } else { Outcome::Unknown }
 }

@@ -25,8 +25,12 @@ impl Relay {
         (format!("/{}/{name}", self.message.method), arguments)
     }
 
-    /// The call as the guard sees it, and the values in it.
-    pub fn inspect(&self, kind: Kind) -> Result<(Request<Bytes>, Inspected), Fault> {
+    /// The call as the guard sees it, and the values in it and in any `input` that followed.
+    pub fn inspect(
+        &self,
+        kind: Kind,
+        input: Option<Value>,
+    ) -> Result<(Request<Bytes>, Inspected), Fault> {
         let arguments = match kind {
             Kind::Resource => json!({"uri": self.message.name()}),
             _ => self.message.params.get("arguments").cloned().unwrap_or_else(|| json!({})),
@@ -35,7 +39,7 @@ impl Relay {
             Inspected::arguments(arguments).map_err(|it| Fault::params(it.description()))?;
         let (target, body) = self.identity();
         let request = Request::post(target).body(Bytes::from(body.to_owned()));
-        Ok((request.map_err(Fault::params)?, inspected))
+        Ok((request.map_err(Fault::params)?, Inspected { input, ..inspected }))
     }
 
     /// Also notes what it rests on, in case the call is continued.

@@ -5,7 +5,9 @@ mod visible;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use sayso_guard::internal::RELEASED_ON;
 use sayso_guard::{ScopeDescription, quote};
 use serde::Deserialize;
 pub use visible::unknown;
@@ -90,7 +92,7 @@ pub struct Rule {
 pub enum Treatment {
     Safe,
     Hidden,
-    Judged(Box<Inspection>),
+    Judged(Arc<Inspection>),
 }
 
 impl Rule {
@@ -102,21 +104,25 @@ impl Rule {
             reason: Template(vec![Piece::Text(reason)]),
             translations: BTreeMap::new(),
             above: None,
+            per_day: None,
             beyond_budget: false,
             allow_reuse: false,
         };
         let inspection = Inspection {
+            shape: String::new(),
             body: Default::default(),
             headers: Vec::new(),
             lookups: BTreeMap::new(),
             lines: None,
             hide: Vec::new(),
             only: None,
+            allows_unlisted: false,
+            released_on: RELEASED_ON.to_vec(),
             amount: None,
             need: Need::Approval(ask),
         };
         let pattern = Pattern { text: name.to_owned(), is_prefix: false };
-        let treatment = Treatment::Judged(Box::new(inspection));
+        let treatment = Treatment::Judged(Arc::new(inspection));
         Self { kind, pattern, treatment, error_is_refusal: false }
     }
 
@@ -128,7 +134,7 @@ impl Rule {
         matches!(self.treatment, Treatment::Hidden)
     }
 
-    pub fn inspection(&self) -> Option<&Inspection> {
+    pub fn inspection(&self) -> Option<&Arc<Inspection>> {
         match &self.treatment {
             Treatment::Judged(inspection) => Some(inspection),
             Treatment::Safe | Treatment::Hidden => None,

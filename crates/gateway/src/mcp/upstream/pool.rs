@@ -44,7 +44,7 @@ impl Pool {
         Arc::new(Self {
             api: api.name.clone(),
             resource: api.resource.canonical().to_owned(),
-            error_output: ErrorOutput::new(&api.name, &program.secrets),
+            error_output: ErrorOutput::new(&api.name, program.mask.clone()),
             room: Semaphore::new(program.processes),
             program,
             children: Mutex::default(),

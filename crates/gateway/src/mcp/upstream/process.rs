@@ -50,8 +50,9 @@ pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Rece
     let mut output = FramedRead::new(stdout, lines);
     let reading = async {
         while let Some(Ok(line)) = output.next().await {
+            let masked = pool.program.mask.as_ref().and_then(|mask| mask.apply(&line));
             // Many servers print a banner there, too.
-            if let Some(event) = parse(&line) {
+            if let Some(event) = parse(masked.as_deref().unwrap_or(&line)) {
                 child.deliver(event, pool.listener(&key)).await;
             }
         }

@@ -29,8 +29,10 @@ pub async fn request(peer: &Peer, id: &str, message: &Message) -> Result<Exchang
         let events = resuming(peer.clone(), opened, EventStream::new(response));
         return Ok(Exchange { status, session, events });
     }
-    let body = read_body(response.into_body(), MAX_MESSAGE_BYTES).await.unwrap_or_default();
-    let event = Event::parse(&body).filter(|it| status.is_success() || it.has("error"));
+    let body = read_body(response.into_body(), MAX_MESSAGE_BYTES).await;
+    let body =
+        body.map_err(|why| Fault::unanswered(format!("the MCP server answered, but {why}")))?;
+    let event = Event::parse(&body).filter(|it| status.is_success() || it.error_code().is_some());
     let mut event = event.ok_or_else(|| unusable(status))?;
     // An error from the transport has no id.
     if !event.has("id") {
@@ -102,7 +104,9 @@ async fn send(
     };
     let error = match sending.await {
         Ok(response) => match response.status() {
-            StatusCode::NOT_FOUND if session.is_some() => return Err(Fault::no_session()),
+            StatusCode::NOT_FOUND if session.is_some() => {
+                return Err(Fault::no_session().after(StatusCode::NOT_FOUND));
+            }
             // Passed on, these would make the client drop its own login.
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 FetchError::Status(status)
@@ -113,7 +117,9 @@ async fn send(
     };
     tracing::warn!(api = api.name, upstream = api.upstream.origin(), %error, "the upstream failed");
     Err(match error {
-        FetchError::Status(_) => Fault::not_sent("the MCP server refused the gateway's credential"),
+        FetchError::Status(status) => {
+            Fault::not_sent("the MCP server refused the gateway's credential").after(status)
+        }
         FetchError::NotSent(_) | FetchError::Unusable(_) => {
             Fault::not_sent("the MCP server could not be reached")
         }
@@ -124,7 +130,8 @@ async fn send(
 
 fn unusable(status: StatusCode) -> Fault {
     if status.is_client_error() {
-        return Fault::http(status, format!("the MCP server answered {status}"));
+        return Fault::http(status, format!("the MCP server answered {status}")).after(status);
     }
     Fault::unanswered(format!("the MCP server answered {status}, with no message that can be read"))
+        .after(status)
 }

@@ -17,7 +17,6 @@ pub mod code {
     /// Until 2026-07-28, which uses [`INVALID_PARAMS`].
     pub const NO_RESOURCE: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
-    pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// Sayso's own, outside the range that JSON-RPC reserves.
     pub const NOT_PERMITTED: i64 = -31403;
@@ -31,11 +30,14 @@ pub struct Fault {
     message: String,
     data: Option<Box<Value>>,
     pub may_have_acted: bool,
+    /// The HTTP status with which the server answered, in place of a JSON-RPC message.
+    pub answered: Option<StatusCode>,
 }
 
 impl Fault {
     pub fn new(status: StatusCode, code: i64, message: impl Display) -> Self {
-        Self { status, code, message: message.to_string(), data: None, may_have_acted: false }
+        let message = message.to_string();
+        Self { status, code, message, data: None, may_have_acted: false, answered: None }
     }
 
     pub fn http(status: StatusCode, message: impl Display) -> Self {
@@ -77,6 +79,10 @@ impl Fault {
     pub fn unanswered(cause: impl Display) -> Self {
         let message = format!("{cause}; it may have acted");
         Self { may_have_acted: true, ..Self::new(StatusCode::OK, code::INTERNAL, message) }
+    }
+
+    pub fn after(self, status: StatusCode) -> Self {
+        Self { answered: Some(status), ..self }
     }
 
     pub fn data(self, data: Value) -> Self {

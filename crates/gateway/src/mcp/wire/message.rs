@@ -15,8 +15,8 @@ const MAX_ID_BYTES: usize = 256;
 
 pub enum Incoming {
     Message(Box<Message>),
-    /// The answer to a request of the server's, as the line to pass on.
-    Response(String),
+    /// The answer to a request of the server's, as the message to pass on.
+    Response(Value),
 }
 
 /// A request, or without an id a notification.
@@ -63,7 +63,7 @@ impl Incoming {
             }
             (None, [Some((name, value)), None] | [None, Some((name, value))], Some(id)) => {
                 super::methods::refuse_roots(&value)?;
-                Ok(Self::Response(json!({"jsonrpc": "2.0", "id": id, name: value}).to_string()))
+                Ok(Self::Response(json!({"jsonrpc": "2.0", "id": id, name: value})))
             }
             _ => Err(Fault::invalid("send one request, notification or response")),
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::import;
 use super::input::document;
 use crate::commands::printed;
-use crate::gateway::visit::{Visit, call, fields};
+use crate::gateway::visit::{Visit, call};
 use crate::world::World;
 
 fn api(text: &str) -> Value {
@@ -58,13 +58,13 @@ async fn nested_passwords_are_hidden_from_the_person() {
     let team = call("POST /teams").json(json!({"staff": staff, "api-keys": {"ci": "3"}}));
     let expected = json!({
         "staff[0].name": "“Al”",
-        "staff[0].pin": "“(hidden)”",
-        "staff[0].deputy.pin": "“(hidden)”",
-        "api-keys.ci": "“(hidden)”",
+        "staff[0].pin": "(hidden)",
+        "staff[0].deputy.pin": "(hidden)",
+        "api-keys.ci": "(hidden)",
     });
-    assert_eq!(fields(&visit.challenge(&team).await), expected);
+    assert_eq!(visit.fields(&visit.challenge(&team).await).await, expected);
     let user = visit.challenge(&call("POST /users").form("user[pin]=1")).await;
-    assert_eq!(fields(&user), json!({"“user[pin]”": "“(hidden)”"}));
+    assert_eq!(visit.fields(&user).await, json!({"“user[pin]”": "(hidden)"}));
 }
 
 #[test]

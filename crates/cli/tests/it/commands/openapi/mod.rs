@@ -9,7 +9,7 @@ use axum::Router;
 use serde_json::json;
 
 use super::{Folder, printed};
-use crate::gateway::visit::{Visit, call, fields};
+use crate::gateway::visit::{Visit, call};
 use crate::world::World;
 
 const LIBRARY: &str = include_str!("library.yaml");
@@ -73,7 +73,7 @@ fn reads_are_safe_writes_ask_and_the_rest_is_a_comment() {
         "/staff: `#/paths/~1staff` leads to a cycle",
         "`#/components/requestBodies/Loop` leads to a cycle",
         "The header `X-User` is not forwarded",
-        "only the size and type",
+        "or else its size and type",
     ] {
         let is_told = text.lines().any(|line| line.starts_with("# ") && line.contains(words));
         assert!(is_told, "no {words:?} in {text}");
@@ -102,7 +102,7 @@ async fn the_routes_pass_the_check_and_work_behind_the_gateway() {
     assert_eq!(reason, r#"Ajouter un livre à (caller.sub) """ \: title “Émile”"#);
     visit.send_approved(&book).await.ok();
     let login = visit.challenge(&call("POST /caf%C3%A9/login").form("user=al&password=pw")).await;
-    assert_eq!(fields(&login), json!({"password": "“(hidden)”"}));
+    assert_eq!(visit.fields(&login).await, json!({"password": "(hidden)"}));
     visit
         .send_approved(&call("PUT /books/7?force=true").body("application/pdf", "%PDF"))
         .await

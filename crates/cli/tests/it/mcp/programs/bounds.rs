@@ -23,16 +23,17 @@ async fn a_flood_on_standard_error_is_cut_short_also_across_restarts() {
 }
 
 #[tokio::test]
-async fn a_secret_that_a_program_repeats_stays_out_of_the_log() {
+async fn a_secret_that_a_program_repeats_reaches_neither_the_agent_nor_the_log() {
     let keys = r#"env = { TOKEN = { file = "token" }, PEM = { file = "pem" } }"#;
     let setup = shell_setup("", keys).file("token", "open/sesame");
     let mut stage = Stage::on(setup.file("pem", "first-line\nsecond-line").start().await).await;
     let client = stage.stateless().await;
     let running = stage.world.serve_from_binary().await;
+    assert_eq!(run(&client, "echo Using $TOKEN").await, "Using ***********");
     let script = "exec >&2; printenv PEM; echo open%2Fsesame; printf %3995s; echo $TOKEN; \
                   echo Bad token $TOKEN; kill $$";
     client.call("run", json!({"script": script})).await;
-    eventually(async || running.log().contains("last_line=\"Bad token [secret]\"")).await;
+    eventually(async || running.log().contains("last_line=\"Bad token ***********\"")).await;
     let log = running.log();
     for part in ["open/", "sesame", "first-line", "second-line"] {
         assert!(!log.contains(part), "{part} is in {log}");

@@ -99,7 +99,8 @@ async fn a_program_cannot_reach_the_database_by_another_way() {
     assert!(can(&client, &connect(&world.issuer)).await);
     let config: toml::Table = fs::read_to_string(world.config()).unwrap().parse().unwrap();
     let script = match config["database"].as_str().unwrap() {
-        url if url.contains("://") => connect(url),
+        // Its port is open, and the password is in there.
+        url if url.contains("://") => format!("head -c 1 {}", world.config().display()),
         _ => "head -c 1 ../../../sayso.db-wal".to_owned(),
     };
     assert!(!can(&client, &script).await, "{script}");

@@ -120,7 +120,7 @@ async fn no_two_people_or_sessions_share_a_process() {
 async fn a_process_gets_its_callers_name_and_its_own_secrets_but_not_saysos_environment() {
     let stage = start(r#"env = { COLOUR = "green", TOKEN = { file = "token" } }"#).await;
     let state = stage.in_session().await.call("state", json!({})).await;
-    assert_eq!(done(&state), format!("yes {} green sesame none", stage.alice.sub));
+    assert_eq!(done(&state), format!("yes {} green ****** none", stage.alice.sub));
 }
 
 #[tokio::test]
