@@ -3,7 +3,8 @@
 /** The 5 seconds for which a guard trusts a heartbeat, and 1 for that heartbeat's own age. */
 export const ENDING_BOUND_MS = 6000;
 
-const PAGE_TITLES = { approve: "Approved", deny: "Denied" };
+// The page of an approved work says how that ended, once it has.
+const PAGE_TITLES = { approve: /^(Approved|Withdrawn|Completed)/, deny: /^Denied/ };
 
 /** Each property yields what breaks it. */
 export const PROPERTIES = {
@@ -56,7 +57,7 @@ export const PROPERTIES = {
       }
       for (const call of readings.filter((it) => it.status === 200)) {
         const [, title] = call.text.match(/<title>(.*?)<\/title>/s);
-        if (!title.trim().startsWith(PAGE_TITLES[decision])) {
+        if (!PAGE_TITLES[decision].test(title.trim())) {
           yield `the page says "${title}" after "${decision}": ${call}`;
         }
       }
