@@ -86,6 +86,15 @@ impl Db {
         postgres::url::parse(url).map(drop)
     }
 
+    /// The ports at which a PostgreSQL URL gets in with no password, and whether by a Unix socket.
+    pub fn open_ways_in(url: &str) -> Option<(Vec<u16>, bool)> {
+        let config = postgres::url::parse(url).ok()?.config;
+        let is_tcp = |host| matches!(host, &tokio_postgres::config::Host::Tcp(_));
+        let ports = if config.get_ports().is_empty() { &[5432] } else { config.get_ports() };
+        let is_open = config.get_password().is_none();
+        is_open.then(|| (ports.to_vec(), !config.get_hosts().iter().all(is_tcp)))
+    }
+
     /// Call this before [`Db::open`], which would turn a mistyped path into an empty database, where
     /// nothing is spent or ended.
     pub fn check_path(location: &str) -> Result<()> {

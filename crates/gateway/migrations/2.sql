@@ -8,6 +8,9 @@ CREATE TABLE idempotency_keys (
     -- A hash of the request.
     request TEXT NOT NULL,
     attempts BIGINT NOT NULL,
+    -- A hash of the resource and the key alone. Null if another holder had that key, and the API
+    -- was sent `hash` in its place.
+    sent_as TEXT,
     -- The last attempt is in progress until then, and its outcome unknown afterwards. Null once the
     -- API has said that it is done.
     answer_by BIGINT,
@@ -18,4 +21,5 @@ CREATE TABLE idempotency_keys (
     expires_at BIGINT NOT NULL
 );
 CREATE INDEX kept_answers ON idempotency_keys (holder, seq) WHERE answer IS NOT NULL;
+CREATE INDEX idempotency_keys_as_sent ON idempotency_keys (sent_as);
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at);

@@ -13,7 +13,7 @@ use sayso_net::Turn;
 
 use crate::agent::Agent;
 use crate::facts;
-use crate::idempotency::{self, Earlier, Keyed, Permitted};
+use crate::idempotency::{Earlier, Keyed, Permitted};
 use crate::proxy::{self, Link};
 use crate::request::Inspected;
 use crate::route::Inspection;
@@ -128,12 +128,13 @@ impl Attempt {
         let mut headers = proxy::only_judged(request.headers(), &inspection.headers);
         let mut claimed = None;
         if let Some(Claim { keyed, terms, first }) = key {
-            if let Err(refusal) = keyed.claim(terms.map(|terms| Permitted { charge, terms })).await
+            if let Err(refusal) =
+                keyed.claim(terms.map(|terms| Permitted { charge, terms }), &mut headers).await
             {
                 return (Outcome::Refused, refusal.into_response());
             }
             drop(first);
-            idempotency::ask_for_plain_answer(&mut headers);
+
             claimed = Some(keyed);
         }
         let (outcome, mut response) =

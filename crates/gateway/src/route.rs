@@ -97,13 +97,13 @@ impl Inspection {
         }
     }
 
-    /// The values that go into that. A bounded rule's reason shows a value, and does not bound it.
+    /// The values that go into that. A reason shows a value, and does not bound it.
     pub fn counted_selectors(&self) -> Vec<&Selector> {
         let (amount, others) = match &self.need {
             Need::Bounds(bounds, _) => {
                 (&bounds.amount, bounds.facts.iter().map(|it| &it.2).collect())
             }
-            Need::Approval(ask) => (&self.amount, vec![&ask.reason]),
+            Need::Approval(_) => (&self.amount, Vec::new()),
         };
         let of_amount =
             amount.iter().flat_map(|it| [&it.price, &it.currency].into_iter().chain(&it.quantity));

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use sayso_gateway::Private;
 use toml::{Table, Value};
-use url::Url;
 
 use super::source::Source;
 use super::{Database, File};
 
 const BESIDE_SQLITE: [&str; 6] = ["", "-wal", "-shm", "-journal", "-reserve", ".moved"];
-const POSTGRES_PORT: u16 = 5432;
 
 pub fn gather(source: &Source, file: &File, database: &Database) -> Result<Private> {
     let directory = source.directory();
@@ -64,11 +62,9 @@ fn secret_files(table: &Table, found: &mut impl FnMut(&str)) {
 }
 
 fn add_postgres(private: &mut Private, location: &str) {
-    let Ok(url) = Url::parse(location) else { return };
-    let parameter = |name| url.query_pairs().find(|it| it.0 == name).map(|it| it.1.into_owned());
-    private.certificates.extend(parameter("sslrootcert").map(PathBuf::from));
-    if url.password().is_none() && parameter("password").is_none() {
-        let port = url.port().or_else(|| parameter("port")?.parse().ok());
-        private.open_ports.push(port.unwrap_or(POSTGRES_PORT));
-    }
+    let query = location.split_once('?').unwrap_or_default().1;
+    let roots = url::form_urlencoded::parse(query.as_bytes()).filter(|it| it.0 == "sslrootcert");
+    private.certificates.extend(roots.map(|(_, path)| PathBuf::from(&*path)));
+    (private.open_ports, private.has_open_socket) =
+        sayso_db::Db::open_ways_in(location).unwrap_or_default();
 }

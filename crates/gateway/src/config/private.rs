@@ -18,6 +18,7 @@ pub struct Private {
     pub values: Vec<String>,
     /// Where PostgreSQL lets Sayso in without a password.
     pub open_ports: Vec<u16>,
+    pub has_open_socket: bool,
     /// Holds a folder for each person at each program.
     pub program_data: PathBuf,
 }

@@ -129,7 +129,10 @@ impl ApiConfig {
                  replace the file with a copy",
                 file.display()
             )),
-            (_, None) => Ok(true),
+            (_, None) if !Confinement::can_close(&private.open_ports, private.has_open_socket) => Err(
+"PostgreSQL lets Sayso in without a password, and this system cannot keep a program \
+                 from doing the same; require a password, and put it in `database`".to_owned()),
+(_, None) => Ok(true),
         }
     }
 }

@@ -31,6 +31,12 @@ pub fn support() -> Support {
     }
 }
 
+pub fn can_close(ports: &[u16], has_socket: bool) -> bool {
+    let by_port = || required()?.handle_access(AccessNet::ConnectTcp)?.create();
+    let by_socket = || required()?.handle_access(AccessFs::ResolveUnix)?.create();
+    (ports.is_empty() || by_port().is_ok()) && (!has_socket || by_socket().is_ok())
+}
+
 pub fn confine_thread(confinement: &Confinement) -> io::Result<()> {
     // For as long as this thread lives, Landlock lets its children read its memory, which is ours.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;

@@ -69,6 +69,10 @@ impl Confinement {
         Support::OtherSystem
     }
 
+    pub fn can_close(_: &[u16], _: bool) -> bool {
+        false
+    }
+
     pub fn run<T: Send>(&self, _: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux can confine a process"))
     }
@@ -78,6 +82,11 @@ impl Confinement {
 impl Confinement {
     pub fn support() -> Support {
         linux::support()
+    }
+
+    /// Whether these TCP ports, and with `has_socket` Unix sockets, can be kept from a process.
+    pub fn can_close(ports: &[u16], has_socket: bool) -> bool {
+        linux::can_close(ports, has_socket)
     }
 
     /// Runs `spawn` on a confined thread, whose children stay confined. Blocks.

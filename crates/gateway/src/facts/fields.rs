@@ -132,8 +132,8 @@ pub fn remaining<'a>(
     let hidden = Places::of(request, &route.hide);
     let mut walk = Walk { shown: shown.collect(), hidden, uncounted, found: Vec::new() };
     parts(request).for_each(|(name, value)| walk.visit(name.to_owned(), value));
-    if let Some(text) = request.text.as_ref().filter(|_| !walk.hidden.has(&request.body)) {
-        walk.found.push(Field::new("body text", FieldKind::Text, text));
+    if let Some((name, text)) = request.text.as_ref().filter(|_| !walk.hidden.has(&request.body)) {
+        walk.found.push(Field::new(*name, FieldKind::Text, text));
     }
     walk.found
 }
@@ -148,10 +148,12 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn visit(&mut self, name: String, value: &Value) {
         let count = items(value).take(MAX_ITEMS + 1).count();
+        // What is not counted must stand out, however much is around it.
+        let is_listed = count > 0 && (count <= MAX_ITEMS || self.uncounted.touches(value));
         let (kind, shown) = match value {
             _ if self.hidden.has(value) => (FieldKind::Words, HIDDEN.to_owned()),
             _ if self.shown.has(value) => return,
-            _ if (1..=MAX_ITEMS).contains(&count) && name.len() <= MAX_PARENT_BYTES => {
+            _ if is_listed && name.len() <= MAX_PARENT_BYTES => {
                 return children(&name, value).for_each(|(name, it)| self.visit(name, it));
             }
             Value::String(text) => (FieldKind::Text, text.clone()),

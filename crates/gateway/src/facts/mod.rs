@@ -55,7 +55,8 @@ pub async fn verdict(
     let mut sources = Sources::new(route, request, caller).map_err(refuse)?;
     let (in_request, in_input) =
         (Unlisted::in_request(&sources), Unlisted::in_input(route, request));
-    if let Need::Bounds(_, None) = route.need {
+    let is_too_many = route.is_counted() && (in_request.is_too_many() || in_input.is_too_many());
+    if is_too_many || matches!(route.need, Need::Bounds(_, None)) {
         in_request.refuse().and(in_input.refuse())?;
     }
     let wanted = lookup::targets(route, &sources).map_err(refuse)?;

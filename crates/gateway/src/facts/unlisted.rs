@@ -8,15 +8,18 @@ use super::Selector;
 use super::fields::{Places, children, parts};
 use super::sources::Sources;
 use crate::request::{Inspected, bad_request};
-use crate::route::Inspection;
+use crate::route::{Inspection, Need};
 
 const MAX_NAME_BYTES: usize = 200;
+/// Among more, a person would miss the one that costs something.
+const MAX_UNLISTED: usize = 50;
 
 /// The values that are left over, and the name of the first.
 #[derive(Default)]
 pub struct Unlisted {
     pub places: Places,
     first: Option<String>,
+    count: usize,
 }
 
 impl Unlisted {
@@ -32,6 +35,16 @@ impl Unlisted {
             let found = sources.all_lines().into_iter().flat_map(|it| sources.found(selector, it));
             // A rule reads nothing out of an object that it selects whole.
             known.extend(found.filter(|it| !it.is_object() && !it.is_array()));
+        }
+        // Below a threshold nobody reads the reason. A name in it says whom an amount is for, but a
+        // number may multiply that amount.
+        if let Need::Approval(ask) = &route.need {
+            let named = ask.reason.selectors().flat_map(|selector| {
+                sources.all_lines().into_iter().flat_map(move |it| sources.found(selector, it))
+            });
+            let is_name =
+                |it: &str| !it.trim_start_matches([' ', '+', '.']).starts_with(char::is_numeric);
+            known.extend(named.filter(|it| it.as_str().is_some_and(is_name)));
         }
         known.extend(&request.input);
         Self::outside(request, &known, &read)
@@ -65,8 +78,13 @@ impl Unlisted {
             inside.for_each(|(name, it)| self.visit(&name, it, known, read));
         } else if !is_read_list() {
             self.places.extend([value]);
+            self.count += 1;
             self.first.get_or_insert_with(|| text::plain(name, 60));
         }
+    }
+
+    pub fn is_too_many(&self) -> bool {
+        self.count > MAX_UNLISTED
     }
 
     pub fn is_empty(&self) -> bool {

@@ -32,6 +32,8 @@ pub struct Keyed {
     master: MasterKey,
     holder: String,
     pub hash: String,
+    /// Equal for all who use this key at an API with one account, which cannot tell them apart.
+    sent_as: String,
     request: String,
     /// For the head of an answer, and again for its body.
     timeout: Duration,
@@ -75,9 +77,12 @@ impl Keyed {
             request.body(),
         ]);
         let (db, master, timeout) = (parts.db.clone(), parts.master.clone(), api.upstream.timeout);
+        let account = if api.has_shared_account() { api.resource.canonical() } else { &holder };
+        let sent_as = secret::hash_parts([account, key]);
         Ok(Some(Self {
             db,
             master,
+            sent_as,
             hash: secret::hash_parts([&holder, key]),
             holder,
             request,
@@ -122,27 +127,41 @@ impl Keyed {
     }
 
     /// Takes the key for one attempt, or refuses if another request has it.
-    pub async fn claim(&self, permit: Option<Permitted>) -> Result<(), Refusal> {
+    ///
+    /// Replaces the key in `headers` if another holder has used it, whose answer the API would repeat.
+    pub async fn claim(
+        &self,
+        permit: Option<Permitted>,
+        headers: &mut HeaderMap,
+    ) -> Result<(), Refusal> {
         let claimed = async {
             let mut tx = self.db.write().await?;
             let now = tx.now();
             let forget = "DELETE FROM idempotency_keys WHERE hash = $1 AND expires_at <= $2";
             tx.execute(forget, &[&self.hash, &now]).await?;
+            tx.lock(&self.sent_as).await?;
             let claim = "INSERT INTO idempotency_keys
-                             (hash, holder, seq, request, attempts, answer_by, permit, expires_at)
-                         VALUES ($1, $2, 0, $3, 1, $4, $5, $6)
-                         ON CONFLICT (hash) DO UPDATE
-                             SET attempts = idempotency_keys.attempts + 1, answer_by = $4, permit = $5
-                             WHERE idempotency_keys.request = $3 AND idempotency_keys.answer_by <= $7";
-            let Self { hash, holder, request, timeout, .. } = self;
+                    (hash, holder, seq, request, attempts, answer_by, permit, expires_at, sent_as)
+                VALUES ($1, $2, 0, $3, 1, $4, $5, $6,
+                    (SELECT CAST($8 AS TEXT) WHERE NOT EXISTS (SELECT 1 FROM idempotency_keys WHERE sent_as = $8)))
+                ON CONFLICT (hash) DO UPDATE
+                    SET attempts = idempotency_keys.attempts + 1, answer_by = $4, permit = $5
+                    WHERE idempotency_keys.request = $3 AND idempotency_keys.answer_by <= $7
+                RETURNING sent_as";
+            let Self { hash, holder, request, timeout, sent_as, .. } = self;
             let (answer_by, expires_at, permit) =
                 (now + *timeout * 2, now + LIFETIME, permit.map(Json));
-            let changed = tx
-                .execute(claim, &[hash, holder, request, &answer_by, &permit, &expires_at, &now])
-                .await?;
-            tx.commit().await.map(|()| changed == 1)
+            let params: [&dyn sayso_db::ToValue; 8] =
+                [hash, holder, request, &answer_by, &permit, &expires_at, &now, sent_as];
+            let claimed: Option<Option<String>> = tx.optional(claim, &params).await?;
+            tx.commit().await.map(|()| claimed)
         };
-        claimed.await.map_err(Refusal::unavailable)?.then_some(()).ok_or_else(in_progress)
+        if claimed.await.map_err(Refusal::unavailable)?.ok_or_else(in_progress)?.is_none() {
+            headers.insert(IDEMPOTENCY_KEY, self.hash.parse().map_err(Refusal::unavailable)?);
+        }
+        // The kept answer must suit any repeat.
+        headers.insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
+        Ok(())
     }
 
     /// Ends the attempt that was [claimed](Self::claim), and gives its response back.
@@ -182,11 +201,6 @@ impl Keyed {
         tx.execute(unknown, &[&self.hash]).await?;
         tx.commit().await
     }
-}
-
-/// The kept answer must suit any repeat.
-pub fn ask_for_plain_answer(headers: &mut HeaderMap) {
-    headers.insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
 }
 
 fn in_progress() -> Refusal {

@@ -144,6 +144,9 @@ fn spellings(secret: &str) -> Vec<String> {
     // Other ways to escape leave these parts as they are.
     let parts = secret.split(|it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it));
     let mut parts = Vec::from_iter(parts.map(str::to_owned));
+    // With a digit in it, a shorter part is no ordinary word either.
+    let is_random = |it: &&String| it.len() >= 8 && it.contains(|it: char| it.is_ascii_digit());
+    all.extend(parts.iter().filter(is_random).cloned());
     // Inside longer base64, it can start at any of three places in a group.
     for skipped in 0..3 {
         let rest = secret.as_bytes().get(skipped..).unwrap_or_default();

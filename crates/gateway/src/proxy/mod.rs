@@ -155,7 +155,9 @@ impl Upstream {
         let base = self.base.as_ref().ok_or(FetchError::Unusable("it has no URL".to_owned()))?;
         if let Some(Credential { name, value, .. }) = &self.credential {
             headers.insert(name, value.clone());
-            // The answer must be read, to be masked.
+            // The answer must be read whole, to be masked. A secret could be fetched in ranges.
+            headers.remove(header::RANGE);
+            headers.remove(header::IF_RANGE);
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let mut request = Request::builder().method(method).uri(base.join(target)).body(body)?;

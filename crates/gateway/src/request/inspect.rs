@@ -24,7 +24,7 @@ pub enum BodyFormat {
     #[default]
     Json,
     Form,
-    /// Not read. The person sees its size and type, and its content if that is UTF-8.
+    /// Not read. The person sees its size and type, and its content as text or as escaped bytes.
     Opaque,
 }
 
@@ -48,8 +48,8 @@ pub struct Inspected {
     pub header: Value,
     /// What an MCP client gave when the server asked for more.
     pub input: Option<Value>,
-    /// An opaque body that a person can read all the same.
-    pub text: Option<String>,
+    /// An opaque body as a person reads it, and the name of that field.
+    pub text: Option<(&'static str, String)>,
 }
 
 impl Inspected {
@@ -78,7 +78,10 @@ impl Inspected {
                 .extend(single(&head.headers, name)?.map(|value| (name.to_string(), value.into())));
         }
         let is_opaque = route.body == BodyFormat::Opaque && !bytes.is_empty();
-        let text = is_opaque.then(|| String::from_utf8(bytes.to_vec()).ok()).flatten();
+        let text = is_opaque.then(|| match str::from_utf8(&bytes) {
+            Ok(text) => ("body text", text.to_owned()),
+            Err(_) => ("body bytes", bytes.escape_ascii().to_string()),
+        });
         let (path, query, header) = (path.into(), query.into(), listed.into());
         let inspected = Self { path, query, body, header, input: None, text };
         Ok((Request::from_parts(head, bytes), inspected))

@@ -20,9 +20,11 @@ pub fn quoted(value: &str, max_chars: usize) -> String {
     quote(&inline(value), max_chars)
 }
 
-/// Whether [`quoted`] shows all of `value`, with no character replaced.
+/// Whether [`quoted`] shows all of `value`, with no character replaced or easily misread.
 pub fn is_verbatim(value: &str, max_chars: usize) -> bool {
-    value.chars().nth(max_chars).is_none() && inline(value) == value
+    // Outside a fixed-width font, these read as one another.
+    let has_quotes = value.contains(['"', '`']) || value.contains("''");
+    !has_quotes && value.chars().nth(max_chars).is_none() && inline(value) == value
 }
 
 /// A sentence from a party that may not have quoted its values, with nothing in it left unseen.

@@ -86,3 +86,20 @@ async fn it_is_masked_when_it_is_escaped_or_encoded() {
         "{reply:?}"
     );
 }
+
+#[tokio::test]
+async fn it_cannot_be_fetched_in_ranges() {
+    let visit = start_with("", Router::new().fallback(async || CREDENTIAL)).await;
+    visit.send(&call("GET /notes").header("range", "bytes=0-4").header("if-range", "\"a\"")).await;
+    let headers = visit.last_received().headers;
+    assert!(!headers.contains_key("range") && !headers.contains_key("if-range"));
+}
+
+#[tokio::test]
+async fn its_parts_are_masked_when_it_is_escaped_for_html() {
+    let (key, api) = ("sk_9fA3kLm2/Qp+7Zx81BvC", format!("{API}{ROUTES}"));
+    let echo = Router::new().fallback(async move || key.replace('/', "&#x2F;"));
+    let world = World::setup().toml(&api).file("api.key", key).upstream(echo).start().await;
+    let reply = Visit::begin(world).await.send(&call("GET /notes")).await;
+    assert_eq!(reply.body, "***********&#x2F;Qp+********");
+}

@@ -128,4 +128,9 @@ async fn a_form_is_shown_by_its_fields_and_an_opaque_body_by_its_size_and_text()
         visit.fields(&upload).await,
         json!({"body": "“5 bytes of image/png”", "body text": "“12345”"})
     );
+    let file = visit.world.folder.path().join("script");
+    std::fs::write(&file, b"DROP TABLE x; -- \xff").unwrap();
+    let data = format!("@{}", file.display());
+    let shown = visit.world.sayso(&["explain", "POST", "/files", "-d", &data]).await;
+    assert!(shown.stdout.contains(r"body bytes: “DROP TABLE x; -- \xff”"), "{shown:?}");
 }

@@ -194,3 +194,12 @@ async fn only_a_resource_can_leave_a_detail() {
     let nonsense = post().header("sayso-client-assertion", assertion()).body("[1]");
     Reply::to(nonsense).await.refused(400, "invalid_request");
 }
+
+#[tokio::test]
+async fn a_value_with_quotes_is_also_in_a_fixed_width_block() {
+    let visit = super::start().await;
+    for title in [r#"echo "$(x)""#, "echo ''$(x)''"] {
+        let page = visit.page(&call("POST /notes").json(json!({"title": title}))).await;
+        assert!(page.html.contains("<pre"), "{}", page.html);
+    }
+}

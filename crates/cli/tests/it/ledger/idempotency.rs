@@ -133,3 +133,15 @@ async fn an_answer_that_is_too_large_to_keep_arrives_whole_and_is_not_got_twice(
     assert_refused(&shop.send(&letter).await, 409, "invalid_request", "was carried out");
     assert_eq!(shop.received().len(), 1);
 }
+
+#[tokio::test]
+async fn a_shared_account_is_never_sent_one_key_for_two_callers() {
+    let credential = r#"credential = { header = "X-Key", secret = { file = "api.key" } }"#;
+    let shop = Shop::on(setup(credential).file("api.key", "the-key")).await;
+    let mut sent = Vec::new();
+    for work in [shop.work(&budget(50)).await, shop.work_for_person(&budget(50)).await] {
+        assert_eq!(shop.status(&work, &keyed(tip(10))).await, 201);
+        sent.push(shop.last_received().headers["idempotency-key"].clone());
+    }
+    assert!(sent[0] == "k1" && sent[1] != "k1", "{sent:?}");
+}

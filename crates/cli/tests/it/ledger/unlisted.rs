@@ -87,3 +87,26 @@ async fn a_route_can_list_a_field_or_allow_all() {
         assert_eq!(shop.status(&work, &mouse_with("note", json!({"to": "Ana"}))).await, 201);
     }
 }
+
+#[tokio::test]
+async fn one_cannot_be_buried_among_many() {
+    let shop = Shop::start().await;
+    let work = shop.work(&budget(100)).await;
+    let padded = mouse_with("notes", json!(vec!["gift wrap"; 51]));
+    assert_invalid(&shop.spend(&work, &padded).await, "`notes[0]`");
+    page_for(&shop, &work, &mouse_with("notes", json!(vec!["gift wrap"; 50]))).await;
+}
+
+#[tokio::test]
+async fn below_a_threshold_a_number_that_only_the_reason_has_is_asked_about() {
+    let route = r#"[[api.route]]
+match = "POST /gifts"
+amount = { price = "25", currency = "USD" }
+ask = { scope = "orders.write", above = "50 USD", reason = "Give {body.what}" }"#;
+    let shop = Shop::with(route).await;
+    let gift = |what| call("POST /gifts").json(json!({"what": what}));
+    assert_eq!(shop.send(&gift(json!("tea"))).await.status, 201);
+    for quantity in [json!(400), json!("400")] {
+        challenge_in(&shop.send(&gift(quantity)).await);
+    }
+}

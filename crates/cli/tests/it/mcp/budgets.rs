@@ -160,6 +160,12 @@ async fn an_error_that_a_tool_could_raise_halfway_releases_nothing_whatever_its_
         failed(&client.send("tools/call", params).await.json, code, "Failed halfway");
         assert_eq!(unknown_charges(&stage).await, unknown, "{code}");
     }
+    for (status, unknown) in [(401, 5), (403, 6), (404, 7)] {
+        let arguments = json!({"item": 7, "count": 1, "error": -32603, "status": status});
+        let client = with_work(&stage).await.initialize("2025-11-25").await;
+        client.send("tools/call", json!({"name": "buy", "arguments": arguments})).await;
+        assert_eq!(unknown_charges(&stage).await, unknown, "{status}");
+    }
 }
 
 #[tokio::test]

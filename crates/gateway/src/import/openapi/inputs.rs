@@ -114,7 +114,7 @@ impl<'a> Inputs<'a> {
             if !offered.is_empty() {
                 self.body = BodyFormat::Opaque;
                 self.reader.note(
-                    "The person sees this body as text, or else its size and type.".to_owned(),
+                    "The person sees this body as text, or else as escaped bytes.".to_owned(),
                 );
             }
             return;

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use super::ID_PREFIX;
 use axum::body::Body;
 use axum::response::Response;
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use sayso_net::{FetchError, read_body};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::event_stream::{EventStream, is_stream};
 use super::{Events, Exchange, MAX_MESSAGE_BYTES, Peer};
@@ -33,7 +35,7 @@ pub async fn request(peer: &Peer, id: &str, message: &Message) -> Result<Exchang
     let body =
         body.map_err(|why| Fault::unanswered(format!("the MCP server answered, but {why}")))?;
     let event = Event::parse(&body).filter(|it| status.is_success() || it.error_code().is_some());
-    let mut event = event.ok_or_else(|| unusable(status))?;
+    let mut event = event.ok_or_else(|| unless_answered(unusable(status), &body))?;
     // An error from the transport has no id.
     if !event.has("id") {
         event.set("id", &json!(id));
@@ -102,23 +104,30 @@ async fn send(
         let target = if has_slash { "/" } else { "" };
         api.upstream.send(&peer.server.outbound, method, target, headers, Body::from(body)).await
     };
+    let mut body = Bytes::new();
     let error = match sending.await {
-        Ok(response) => match response.status() {
-            StatusCode::NOT_FOUND if session.is_some() => {
-                return Err(Fault::no_session().after(StatusCode::NOT_FOUND));
+        Ok(response) => {
+            let status = response.status();
+            // Passed on, a 401 or 403 would make the client drop its own login.
+            let is_lost = status == StatusCode::NOT_FOUND && session.is_some();
+            if !is_lost && ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
+                return Ok(response);
             }
-            // Passed on, these would make the client drop its own login.
-            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                FetchError::Status(status)
+            let read =
+                timeout(api.upstream.timeout, read_body(response.into_body(), MAX_MESSAGE_BYTES));
+            body = read.await.ok().and_then(Result::ok).unwrap_or(ID_PREFIX.into());
+            if is_lost {
+                return Err(unless_answered(Fault::no_session().after(status), &body));
             }
-            _ => return Ok(response),
-        },
+            FetchError::Status(status)
+        }
         Err(error) => error,
     };
     tracing::warn!(api = api.name, upstream = api.upstream.origin(), %error, "the upstream failed");
     Err(match error {
         FetchError::Status(status) => {
-            Fault::not_sent("the MCP server refused the gateway's credential").after(status)
+            let fault = Fault::not_sent("the MCP server refused the gateway's credential");
+            unless_answered(fault.after(status), &body)
         }
         FetchError::NotSent(_) | FetchError::Unusable(_) => {
             Fault::not_sent("the MCP server could not be reached")
@@ -126,6 +135,15 @@ async fn send(
         FetchError::Broken(_) => Fault::unanswered("the MCP server stopped without an answer"),
         FetchError::TimedOut => Fault::unanswered("the MCP server did not answer in time"),
     })
+}
+
+/// A body that names the request is a JSON-RPC answer, whatever its status and however it is framed.
+/// A tool can give one after it has acted.
+fn unless_answered(fault: Fault, body: &[u8]) -> Fault {
+    match body.windows(ID_PREFIX.len()).any(|it| it == ID_PREFIX.as_bytes()) {
+        true => Fault::unanswered("the MCP server answered with an error that cannot be passed on"),
+        false => fault,
+    }
 }
 
 fn unusable(status: StatusCode) -> Fault {

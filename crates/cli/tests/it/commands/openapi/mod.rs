@@ -73,7 +73,7 @@ fn reads_are_safe_writes_ask_and_the_rest_is_a_comment() {
         "/staff: `#/paths/~1staff` leads to a cycle",
         "`#/components/requestBodies/Loop` leads to a cycle",
         "The header `X-User` is not forwarded",
-        "or else its size and type",
+        "or else as escaped bytes",
     ] {
         let is_told = text.lines().any(|line| line.starts_with("# ") && line.contains(words));
         assert!(is_told, "no {words:?} in {text}");
