@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# Compares the libraries' public items with the lists in promises/.
-# With --record it adds the new ones. It never takes one out.
+# Checks that the libraries still have the items that promises/ lists.
+# With --list it prints all their public items, from which to copy those that the manual shows.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export LC_ALL=C
 
 target=${CARGO_TARGET_DIR:-target}
-record=${1:-}
 failed=0
 
 rust_items() {
@@ -30,11 +29,9 @@ python_items() {
 for language in rust python; do
     list=promises/$language.txt
     present=$("${language}_items" | sort -u)
-    [[ $record != --record ]] || sort -u -o "$list" "$list" - <<<"$present"
+    [[ ${1:-} != --list ]] || echo "$present"
     gone=$(comm -23 <(sort "$list") - <<<"$present")
-    new=$(comm -13 <(sort "$list") - <<<"$present")
     [[ -z $gone ]] || printf '%s has these, so they must keep working:\n%s\n\n' "$list" "$gone"
-    [[ -z $new ]] || printf 'To promise these for good, run .ci/promises.sh --record:\n%s\n\n' "$new"
-    [[ -z $gone$new ]] || failed=1
+    [[ -z $gone ]] || failed=1
 done
 exit "$failed"

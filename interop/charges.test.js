@@ -58,7 +58,7 @@ async function expressShop(t, page) {
 }
 
 test("an order that Express stores and then answers with 406 is counted", async (t) => {
-  const { orders, order } = await expressShop(t, "docs/bounded-routes.md");
+  const { orders, order } = await expressShop(t, "docs/guides/budgets.md");
   const statuses = [];
   for (let sent = 0; sent < 3; sent++) {
     statuses.push((await order({ quantity: 4 }, { accept: "text/csv" })).status);
@@ -66,7 +66,7 @@ test("an order that Express stores and then answers with 406 is counted", async 
   assert.deepEqual([statuses, orders.length], [[406, 406, 403], 2]);
 });
 
-for (const page of ["docs/bounded-routes.md", "docs/held-calls.md"]) {
+for (const page of ["docs/guides/budgets.md", "docs/guides/budgets.md#Beyond the budget"]) {
   test(`the example in ${page} passes no large quantity and no tip`, async (t) => {
     const { orders, order } = await expressShop(t, page);
     for (const body of [{ quantity: 400 }, { quantity: 1, tip: 5000 }]) {
@@ -77,7 +77,7 @@ for (const page of ["docs/bounded-routes.md", "docs/held-calls.md"]) {
 }
 
 test("one order that is sent three times with one key is stored once", async (t) => {
-  const { orders, order } = await expressShop(t, "docs/bounded-routes.md");
+  const { orders, order } = await expressShop(t, "docs/guides/budgets.md");
   const repeats = [1, 2, 3].map(() => order({ quantity: 8 }, { "idempotency-key": "order-1" }));
   const answers = (await Promise.all(repeats)).map(({ status, json }) => [status, json]);
   assert.deepEqual([answers, orders.length], [Array(3).fill([201, { id: 1 }]), 1]);
@@ -107,7 +107,7 @@ bounded.type = "transaction_authority"
 bounded.action = "purchase"
 bounded.amount = { price = "{args.usd}", currency = "USD" }
 `;
-  await deploy("docs/mcp.md", { ...places, edit });
+  await deploy("docs/guides/mcp.md", { ...places, edit });
   const { connect } = CLIENTS.find(({ name }) => name === "TypeScript 2");
   const client = await connect(`${places.resource}/mcp`, await Person.at(USER));
   t.after(client.close);

@@ -80,7 +80,7 @@ before(async () => {
   // Each thread has a heap, so their number must not depend on the machine.
   const under = ["env", "TOKIO_WORKER_THREADS=2"];
   const setup = { issuer, resource, upstream, user: USER, more: configuration(upstream), under };
-  const deployed = await deploy("docs/bounded-routes.md", setup);
+  const deployed = await deploy("docs/guides/budgets.md", setup);
   server = deployed.server;
   agent = new PlainAgent(setup, await deployed.addAgent("Shopper", "--redirect-uri", CALLBACK));
   person = new PlainPerson(issuer, USER);

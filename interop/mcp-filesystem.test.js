@@ -41,7 +41,7 @@ before(async () => {
   writeFileSync(join(launcher, "package.json"), JSON.stringify(manifest));
   const start = `#!/usr/bin/env node\nawait import(${JSON.stringify(SERVER)});\n`;
   writeFileSync(join(launcher, "start.mjs"), start, { mode: 0o755 });
-  ({ directory, server } = await deploy("docs/mcp.md", { issuer, resource, user: USER, edit }));
+  ({ directory, server } = await deploy("docs/guides/mcp.md", { issuer, resource, user: USER, edit }));
   mkdirSync(join(directory, "shared"));
   writeFileSync(join(directory, "shared/menu.txt"), "Salad");
   server.child.kill("SIGHUP");

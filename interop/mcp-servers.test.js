@@ -26,7 +26,7 @@ before(async () => {
     api("stdio", `command = ${JSON.stringify([process.execPath, SERVER])}`) +
     api("stateless", `upstream = "${upstream}"`) +
     api("sessions", `upstream = "${upstream}/sessions"`);
-  await deploy("docs/mcp.md", { issuer, resource, user: USER, edit });
+  await deploy("docs/guides/mcp.md", { issuer, resource, user: USER, edit });
   person = await Person.at(USER);
 });
 after(stopAll);

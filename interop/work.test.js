@@ -42,7 +42,7 @@ test("one approval lets the agent buy, until the person withdraws the work", asy
 });
 
 test("the manual's commands spend a default budget, and hear that it was withdrawn", async () => {
-  const manual = readFileSync(join(ROOT, "docs/bounded-routes.md"), "utf8");
+  const manual = readFileSync(join(ROOT, "docs/guides/budgets.md"), "utf8");
   const [, more, script] = manual.match(/```toml(\n\[api\.default_work\].*?)```.*?```sh\n(.*?)\n```/s);
   const shop = await startShop(USER, { more });
   const env = { HOME: temporaryDirectory(), SAYSO_NO_BROWSER: "1", SAYSO };

@@ -1,4 +1,5 @@
-//! Runs Sayso beside its peers on loopback, and prints the tables of `docs/performance.md`.
+//! Runs Sayso beside its peers on loopback, and prints the figures of
+//! `docs/internals/performance.md`.
 
 mod contest;
 mod cpu;

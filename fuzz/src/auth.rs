@@ -7,7 +7,7 @@ use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sayso_guard::Refusal;
-use sayso_guard::fuzzing::bearer;
+use sayso_guard::internal::presented;
 use sayso_protocol::challenge::Challenge;
 use sayso_protocol::jose::{ALGORITHMS, Assertion, Jwt};
 use sayso_protocol::json::JsonError;
@@ -60,12 +60,12 @@ fn authorization(text: &str) {
     let Ok(value) = HeaderValue::try_from(text) else { return };
     assert!(basic::parse(text).is_none() || text.to_lowercase().starts_with("basic "));
     let mut headers = HeaderMap::from_iter([(AUTHORIZATION, value.clone())]);
-    if let Some(token) = bearer(&headers) {
+    if let Ok((_, token)) = presented(&headers) {
         let scheme = text.strip_suffix(token).expect("the token ends the header");
         assert!(["bearer", "dpop"].contains(&scheme.trim_end().to_lowercase().as_str()));
     }
     headers.append(AUTHORIZATION, value);
-    assert_eq!(bearer(&headers), None, "two headers are refused");
+    assert!(presented(&headers).is_err(), "two headers are refused");
 }
 
 /// Takes a compact JWT, or its parts before encoding, which mutation can get inside.

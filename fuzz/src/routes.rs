@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use http::Method;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use sayso_gateway::fuzzing::{BodyFormat, Inspected, safe_body};
+use sayso_gateway::fuzzing::{BodyFormat, call, safe_body};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -27,8 +27,10 @@ pub fn check(input: &str) {
         let passed = RUNTIME.block_on(safe_body(&head.method, &head.headers, body));
         return assert!(passed.is_err() || !has_override);
     };
-    let read = RUNTIME.block_on(Inspected::read(inspection, values, head, body));
-    let Ok((forwarded, inspected)) = read else { return };
+    let read = RUNTIME.block_on(call(inspection.clone(), values, head, body));
+    let Ok((forwarded, inspected)) = read.map(|(request, call)| (request, call.values)) else {
+        return;
+    };
     assert!(!has_override);
     assert_eq!(forwarded.body(), sent, "the upstream gets the body that was judged");
     assert_same(&inspected.query, &query);

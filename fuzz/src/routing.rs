@@ -7,7 +7,7 @@ use axum::body::Body;
 use http::Request;
 use http::request::Parts;
 use sayso_bounds::Types;
-use sayso_gateway::fuzzing::{Route, below, find_route, refuse_overrides};
+use sayso_gateway::fuzzing::{Route, below, refuse_overrides};
 use sayso_gateway::{Api, ApiConfig};
 use serde_json::{Map, Value};
 use tokio::runtime::{Builder, Runtime};
@@ -57,7 +57,7 @@ pub fn route<'a>(api: &'a Api, head: &str, body: &str) -> Option<Routed<'a>> {
         });
     let (head, body) = request.body(Body::from(body.to_owned())).ok()?.into_parts();
     below(api.resource(), head.uri.path())?;
-    let (route, values) = find_route(api, &head).ok()?;
+    let (route, values) = sayso_gateway::fuzzing::route(api, &head).ok()?;
     refuse_overrides(&head, &body).ok()?;
     Some(Routed { route, values, head, body })
 }

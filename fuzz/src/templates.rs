@@ -1,13 +1,17 @@
 //! An input is a route's table, a request's head, its body, and the answer to every lookup. An input
 //! of one line is a template.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use http::uri::PathAndQuery;
-use sayso_gateway::fuzzing::{Inspected, Inspection, Lookup, Need, Rehearsal, Template};
-use sayso_guard::fuzzing::{reason_and_fields, unchecked_caller};
+use sayso_gateway::Api;
+use sayso_gateway::fuzzing::{
+    Inspected, Inspection, Lookup, LookupSource, Need, NotFound, Template, call, gather,
+};
+use sayso_guard::internal::unchecked_caller;
 use sayso_guard::{Caller, Step, quote};
-use sayso_protocol::detail::{Field, FieldKind};
+use sayso_net::FetchError;
+use sayso_protocol::detail::{Detail, Field, FieldKind};
 use sayso_protocol::json;
 use serde_json::{Value, json};
 
@@ -33,19 +37,37 @@ pub fn check(input: &str) {
     let Some(api) = api(&format!("[[route]]\n{table}")) else { return };
     let Some(Routed { route, values, head, body }) = route(&api, head, body) else { return };
     let Some(route) = &route.inspection else { return };
-    let Ok((_, request)) = RUNTIME.block_on(Inspected::read(route, values, head, body)) else {
-        return;
-    };
+    let Ok((_, call)) = RUNTIME.block_on(call(route.clone(), values, head, body)) else { return };
     let answer = json::parse(answer.as_bytes()).unwrap_or_default();
-    let elsewhere = answer.to_string();
-    let Rehearsal { lookups, step } = Rehearsal::of(route, &request, &CALLER, answer);
-    for (name, target) in lookups {
-        if let Lookup::Path(template) = &route.lookups[&name] {
-            check_lookup(template, &target);
-        }
+    let upstream = Upstream { api: &api, answer, asked: Mutex::default() };
+    let rule = RUNTIME.block_on(gather(&call, &upstream));
+    for target in upstream.asked.lock().expect("no panic").iter() {
+        check_lookup(route, target);
     }
-    if let Some(step) = step {
-        check_step(route, &request, &step, &elsewhere);
+    for step in rule.iter().flat_map(|rule| rule.steps()) {
+        check_step(route, &call.values, step, &upstream.answer.to_string());
+    }
+}
+
+/// Gives every lookup the same answer.
+struct Upstream<'a> {
+    api: &'a Api,
+    answer: Value,
+    asked: Mutex<Vec<String>>,
+}
+
+impl LookupSource for Upstream<'_> {
+    fn api(&self) -> &Api {
+        self.api
+    }
+
+    fn caller(&self) -> &Caller {
+        &CALLER
+    }
+
+    async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
+        self.asked.lock().expect("no panic").push(target.to_owned());
+        Ok(Ok(self.answer.clone()))
     }
 }
 
@@ -64,11 +86,15 @@ fn check_template(written: &str) {
 }
 
 /// Values cannot change where a lookup goes.
-fn check_lookup(template: &Template, target: &str) {
-    let sample = filled(template, |_| "x".to_owned());
+fn check_lookup(route: &Inspection, target: &str) {
     let dividers =
         |text: &str| String::from_iter(text.matches(['/', '\\', '?', '&', '=', ';', '#']));
-    assert_eq!(dividers(target), dividers(&sample));
+    let samples = route.lookups.values().filter_map(|lookup| match lookup {
+        Lookup::Path(template) => Some(filled(template, |_| "x".to_owned())),
+        Lookup::Tool { .. } => None,
+    });
+    let sample = String::from_iter(samples.filter(|it| dividers(it) == dividers(target)));
+    assert!(!sample.is_empty(), "{target} has the shape of no lookup");
     let target: PathAndQuery = target.parse().expect("a request target");
     // Dots and escapes that the operator wrote can join with a value.
     if !sample.contains(['.', '%']) {
@@ -79,7 +105,9 @@ fn check_lookup(template: &Template, target: &str) {
 fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str) {
     let (Need::Approval(ask) | Need::Bounds(_, Some(ask))) = &route.need else { return };
     let own_words = filled(&ask.reason, |_| String::new());
-    let (reason, fields) = reason_and_fields(step);
+    let (heading, Detail { fields }) = step.shown();
+    // A reason that is cut is given in full as the first field.
+    let reason = fields.first().filter(|it| it.name == "in full").map_or(&heading, |it| &it.value);
     let mut shown = fields.iter().fold(String::new(), |all, it| all + &it.name + &it.line());
     if own_words.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         assert_visible(reason);

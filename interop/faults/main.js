@@ -1,4 +1,4 @@
-// The fault suite's command. See docs/faults.md.
+// The fault suite's command. See docs/internals/testing.md.
 
 import { randomInt } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";

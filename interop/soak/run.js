@@ -1,4 +1,4 @@
-// Steady load on the real binary. Fails unless memory and tables level off. See docs/soak.md.
+// Steady load on the real binary. Fails unless memory and tables level off. See docs/internals/testing.md.
 
 import { once } from "node:events";
 import { renameSync, writeFileSync } from "node:fs";
@@ -63,7 +63,7 @@ async function soak() {
   // Otherwise the allocator may keep a password hash's 32 MiB for minutes.
   const under = [...FAKETIME, "MIMALLOC_PURGE_DELAY=0"];
   const setup = { issuer, resource, upstream, user: USER, more: MORE, under };
-  const { server, addAgent, directory } = await deploy("docs/bounded-routes.md", setup);
+  const { server, addAgent, directory } = await deploy("docs/guides/budgets.md", setup);
   if (server.stderr.includes("LD_PRELOAD")) {
     throw new Error(`install Debian's faketime:\n${server.stderr}`);
   }

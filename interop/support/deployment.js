@@ -6,6 +6,7 @@ import { basename, join } from "node:path";
 import { Program, ROOT, SAYSO, temporaryDirectory } from "./programs.js";
 
 /**
+ * `page` can end in `#` and a heading's text, to take the first configuration below that heading.
  * `types` and `policy` are paths in this repository, `edit` changes the page's configuration,
  * `more` is added to it, and `under` is a command that runs the server. Gives the server, and a way
  * to add an agent.
@@ -18,7 +19,9 @@ export async function deploy(page, options) {
   const sayso = (args, input) => new Program(SAYSO, [...args, "--config", config], { input });
   await new Program(SAYSO, ["init", directory, "--issuer", issuer]).output();
 
-  const [, example] = readFileSync(join(ROOT, page), "utf8").match(/```toml(.*?)```/s);
+  const [source, heading] = page.split("#");
+  const manual = readFileSync(join(ROOT, source), "utf8");
+  const [, example] = (heading ? manual.split(`# ${heading}\n`)[1] : manual).match(/```toml(.*?)```/s);
   const api = example
     .replace("http://127.0.0.1:8401", resource)
     .replace("http://127.0.0.1:3000", upstream);

@@ -84,7 +84,7 @@ export class Company {
 
     const file = join(temporaryDirectory(), "secret");
     writeFileSync(file, secret);
-    const manual = readFileSync(join(ROOT, "docs/login.md"), "utf8");
+    const manual = readFileSync(join(ROOT, "docs/guides/login.md"), "utf8");
     const [, example] = manual.match(/## Company login.*?```toml(.*?)```/s);
     return example
       .replace("Acme", this.name)

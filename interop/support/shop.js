@@ -49,7 +49,7 @@ async function startUpstream(port, orders) {
 
 /** `page` and `more` are for `deploy`. */
 export async function startShop(user, options = {}) {
-  const { agentName = "Shopper", page = "docs/bounded-routes.md", ...more } = options;
+  const { agentName = "Shopper", page = "docs/guides/budgets.md", ...more } = options;
   const ports = await freePorts();
   const [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   const orders = [];

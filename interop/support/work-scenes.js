@@ -141,5 +141,5 @@ const inNewShops = (scenes, options) =>
 
 export const WORK_SCENES = Object.fromEntries([
   ...inNewShops(SCENES),
-  ...inNewShops(BUDGET_SCENES, { page: "docs/held-calls.md" }),
+  ...inNewShops(BUDGET_SCENES, { page: "docs/guides/budgets.md#Beyond the budget" }),
 ]);

@@ -37,7 +37,6 @@ pub enum Fact {
 /// Which variant of [`Fact`] a field is checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum FactKind {
     /// For allowlists and prefixes.
     Text,
@@ -52,6 +51,12 @@ pub enum FactKind {
 }
 
 impl Behaviour {
+    /// Equal for equal behaviours. Digests of it are stored, so its form must not change.
+    pub fn to_json(&self) -> serde_json::Value {
+        let facts = Vec::from_iter(self.facts.iter().map(|(name, fact)| (name, fact.values())));
+        serde_json::json!([self.type_id, self.action, self.location, facts, self.not_applicable])
+    }
+
     /// A behaviour that instances of the type `type_id` may permit.
     pub fn new(type_id: impl Into<String>, action: impl Into<String>) -> Self {
         Self {
@@ -92,19 +97,16 @@ impl Behaviour {
     }
 
     /// The type of the instances that may permit this.
-    #[doc(hidden)]
     pub fn type_id(&self) -> &str {
         &self.type_id
     }
 
     /// What is checked against `actions`.
-    #[doc(hidden)]
     pub fn action(&self) -> &str {
         &self.action
     }
 
     /// The fact of this name, unless it is missing.
-    #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<&Fact> {
         self.facts.get(name).filter(|fact| match fact {
             Fact::Text(values) => !values.is_empty(),
@@ -141,7 +143,6 @@ impl Behaviour {
 impl FactKind {
     /// Builds a fact from text. Amounts (`19.99 USD`) and counts (whole, above zero) are added up.
     /// A flag (`true` or `false`) is set if any value is. Times are RFC 3339.
-    #[doc(hidden)]
     pub fn parse(self, values: &[impl AsRef<str>]) -> Result<Fact, InvalidValue> {
         let mut values = values.iter().map(AsRef::as_ref);
         match self {
@@ -173,4 +174,17 @@ fn add_count(sum: u64, digits: &str) -> Result<u64, InvalidValue> {
         .and_then(|count| sum.checked_add(count))
         .filter(|sum| *sum <= MAX_AMOUNT)
         .ok_or(InvalidValue("must be a whole number from 1 to 1,000,000,000,000"))
+}
+
+impl Fact {
+    /// Each of its values as text.
+    pub fn values(&self) -> Vec<String> {
+        match self {
+            Self::Text(values) => values.clone(),
+            Self::Money(amount) => vec![amount.to_string()],
+            Self::Count(count) => vec![count.to_string()],
+            Self::Flag(is_set) => vec![is_set.to_string()],
+            Self::Times(times) => times.iter().map(ToString::to_string).collect(),
+        }
+    }
 }

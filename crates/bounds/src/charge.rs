@@ -30,7 +30,6 @@ impl Charge {
 
     /// A number of millionths in the shape that the field has in an instance. A value with more
     /// digits than a JSON number can carry exactly is written as a string.
-    #[doc(hidden)]
     pub fn to_json(&self, millionths: i64) -> Value {
         Limit { millionths, ..self.source.clone() }.to_json()
     }

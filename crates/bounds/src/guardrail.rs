@@ -43,14 +43,12 @@ impl Guardrail {
     }
 
     /// When its window on the clock closes, if it has one.
-    #[doc(hidden)]
     pub fn ends_at(&self) -> Option<Timestamp> {
         self.boundary.ends_at()
     }
 
     /// Whether this is of the same type as `other` and at least as tight in every field that
     /// `other` mentions. To replace `other` by one that is not, is to relax it.
-    #[doc(hidden)]
     pub fn within(&self, other: &Self) -> Result<(), Invalid> {
         other.schema.require(self.schema.id())?;
         self.boundary.within(&other.boundary)
@@ -58,7 +56,6 @@ impl Guardrail {
 
     /// Checks a proposed guardrail against an administrative one: as [`within`](Self::within),
     /// except that another type always passes.
-    #[doc(hidden)]
     pub fn within_guardrail(&self, administrative: &Self) -> Result<(), Invalid> {
         if self.schema.id() == administrative.schema.id() {
             self.within(administrative)
@@ -68,7 +65,6 @@ impl Guardrail {
     }
 
     /// Holds a behaviour to a resource's own guardrail. One of another type passes, with no charge.
-    #[doc(hidden)]
     pub fn evaluate(
         &self,
         behaviour: &Behaviour,

@@ -48,8 +48,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![warn(missing_docs)]
-
 mod behaviour;
 mod boundary;
 mod charge;
@@ -65,7 +63,6 @@ mod schema;
 mod sum;
 mod types;
 
-#[doc(hidden)]
 pub use behaviour::FactKind;
 pub use behaviour::{Behaviour, Fact};
 pub use charge::Charge;
@@ -77,7 +74,6 @@ pub use money::Money;
 pub use profile::Profile;
 pub use rust_decimal::Decimal;
 pub use schema::SchemaType;
-#[doc(hidden)]
 pub use sum::Sum;
 pub use types::Types;
 

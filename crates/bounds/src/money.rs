@@ -40,7 +40,6 @@ impl Money {
     }
 
     /// The amount in the unit of a [`Charge`](crate::Charge).
-    #[doc(hidden)]
     pub fn millionths(&self) -> i64 {
         self.millionths
     }

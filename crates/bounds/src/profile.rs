@@ -63,7 +63,6 @@ impl Profile {
     ///
     /// A list must allow at least one value of its `enum`. It may hold others too, since one work
     /// serves many routes, each with a profile of its own.
-    #[doc(hidden)]
     pub fn check(&self, instance: &Instance) -> Result<(), Invalid> {
         for (path, descriptor) in self.descriptors(instance)? {
             let invalid = |problem: &str| Err(Invalid::new(&excerpt(&path), problem));
@@ -88,7 +87,6 @@ impl Profile {
 
     /// The instance to ask for: `ceiling`, narrowed to the values that the profile lists. It is
     /// within `ceiling` whatever the profile says. Amounts and times come from `ceiling` alone.
-    #[doc(hidden)]
     pub fn instance(&self, ceiling: &Instance) -> Result<Instance, Invalid> {
         let schema = ceiling.schema_type();
         let mut json = ceiling.to_json();

@@ -14,7 +14,6 @@ const MAX_MILLIONTHS: i64 = MAX_AMOUNT as i64 * ONE;
 const MAX_EXACT_MILLIONTHS: i64 = 10_i64.pow(15);
 
 /// Several works. Totals and rates add up within a type; a ceiling is for each action, and does not.
-#[doc(hidden)]
 pub struct Sum<'a>(Vec<&'a Instance>);
 
 /// One total or rate, over the works of one type.

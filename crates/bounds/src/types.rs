@@ -41,7 +41,6 @@ impl Types {
     }
 
     /// Every type, in the order in which they were added.
-    #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = &SchemaType> {
         self.0.iter()
     }
@@ -53,7 +52,6 @@ impl Types {
 
     /// Validates a task or a narrowed copy, after filling in the common and string fields that it
     /// omits from `parent`. The result is [`within`](Instance::within) `parent`.
-    #[doc(hidden)]
     pub fn derived(&self, value: &Value, parent: &Instance) -> Result<Instance, Invalid> {
         let schema = self.type_of(value)?;
         parent.schema_type().require(schema.id())?;

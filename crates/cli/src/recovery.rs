@@ -23,7 +23,7 @@ pub async fn recover(db: &Db, master: &MasterKey, role: Role) -> Result<Vec<&'st
         sayso_gateway::end_mcp_handles(&mut tx).await?;
         report.push(
             "The ledger was restored, and MCP sessions have been ended. It has forgotten later \
-             idempotency keys, rates and sums below a threshold; see docs/backup.md.",
+             idempotency keys, rates and sums below a threshold; see docs/guides/deployment.md.",
         );
     }
     // Last, so that a start that is cut short does it all again.

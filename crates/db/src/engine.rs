@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::events::Watchers;
 use crate::postgres::{self, Postgres};
-use crate::sql::Outcome;
+use crate::sql::QueryResult;
 use crate::sqlite::{self, Sqlite};
 use crate::value::Param;
 use crate::{Db, Result};
@@ -28,7 +28,7 @@ impl Engine {
         }
     }
 
-    pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         match self {
             Self::Sqlite(engine) => engine.read(query, params),
             // Boxed here and below, or the driver's futures would swell those of every caller.
@@ -65,7 +65,7 @@ pub(crate) enum Transaction {
 }
 
 impl Transaction {
-    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         match self {
             Self::Sqlite(transaction) => transaction.run(query, params),
             Self::Postgres(transaction) => Box::pin(transaction.run(query, params)).await,

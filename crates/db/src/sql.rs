@@ -20,7 +20,7 @@ pub struct Sql {
 }
 
 /// What one statement gave back.
-pub(crate) struct Outcome {
+pub(crate) struct QueryResult {
     pub rows: Vec<Row>,
     pub changed: u64,
 }
@@ -55,7 +55,7 @@ impl Sql {
         self.optional(query, params).await?.ok_or_else(|| Error::Corrupt("a row is missing".into()))
     }
 
-    async fn run(&mut self, query: &str, params: Params<'_>) -> Result<Outcome> {
+    async fn run(&mut self, query: &str, params: Params<'_>) -> Result<QueryResult> {
         let params: Vec<_> = params.iter().map(|param| param.to_param()).collect::<Result<_>>()?;
         if self.transaction.is_none() {
             return self.db.0.engine.read(query, &params).await;

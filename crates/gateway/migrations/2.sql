@@ -23,3 +23,7 @@ CREATE TABLE idempotency_keys (
 CREATE INDEX kept_answers ON idempotency_keys (holder, seq) WHERE answer IS NOT NULL;
 CREATE INDEX idempotency_keys_as_sent ON idempotency_keys (sent_as);
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at);
+
+-- A bounded call's digest has a new form, so the old one cannot be compared.
+UPDATE mcp_handles SET content = REPLACE(content, '"terms":{"facts":"', '"terms":{"old_facts":"')
+WHERE content LIKE '%"instances":["%';

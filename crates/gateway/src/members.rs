@@ -1,5 +1,7 @@
 //! The members of a JSON object that may have any shape.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use serde_json::Value;
 
 pub fn text<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
@@ -38,4 +40,8 @@ pub fn retain_keys(object: &mut Value, keys: &[&str]) {
         Some(members) => members.retain(|key, _| keys.contains(&key.as_str())),
         None => *object = Value::Object(Default::default()),
     }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -45,98 +45,42 @@
 //! A handler can also call [`Guard::authenticate`] and [`Guard::enforce`] itself, as
 //! `examples/tickets.rs` does to charge a work.
 
-mod bounded;
-mod builder;
-mod documents;
-mod enforce;
-mod forecast;
-mod hold;
-mod issuer;
-mod layer;
+mod decide;
+mod http;
 mod ledger;
-mod refusal;
-mod rule;
-mod step;
-mod terms;
-mod tokens;
+mod permit;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
-pub use builder::{GuardBuilder, StartError};
-pub use layer::{GuardLayer, Guarded};
-pub use ledger::Outcome;
-pub use refusal::Refusal;
-pub use rule::{Bounded, Rule};
 pub use sayso_bounds as bounds;
-use sayso_bounds::{Guardrail, Profile, Types};
-use sayso_db::{Db, Keyring};
-use sayso_net::Shutdown;
 pub use sayso_protocol::Identifier;
 pub use sayso_protocol::descriptions::{Risk, ScopeDescription, Wording};
-pub use step::{Step, quote};
-pub use tokens::Caller;
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub use tokens::fuzzing;
-use tokio_util::sync::DropGuard;
+
+pub use self::decide::caller::Caller;
+pub use self::decide::refusal::Refusal;
+pub use self::decide::rule::{Bounded, Rule};
+pub use self::decide::step::{Step, quote};
+pub use self::http::Guard;
+pub use self::http::builder::GuardBuilder;
+pub use self::http::layer::{GuardLayer, Guarded};
+pub use self::ledger::Outcome;
+pub use self::permit::StartError;
 
 /// For Sayso's own gateway and command line. These can change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::builder::Parts;
-    pub use crate::documents::prefixes;
-    pub use crate::enforce::ChargeId;
-    pub use crate::forecast::{Forecast, Supposing};
-    pub use crate::hold::{Pending, Stop};
-    pub use crate::ledger::{
-        RELEASED_ON, SCHEMA, Threshold, UnknownCharge, count_unknown, is_charged, settle_unknown,
-        unknown_charges,
-    };
-    pub use crate::terms::Terms;
-    pub use crate::tokens::unchecked_caller;
-}
-
-/// Guards one resource. Clones share everything; the background work stops with the last.
-#[derive(Clone)]
-pub struct Guard {
-    core: Arc<Core>,
-    _running: Arc<DropGuard>,
-}
-
-/// What an API's owner decides.
-struct Settings {
-    resource: Identifier,
-    name: Option<String>,
-    scopes: BTreeMap<String, ScopeDescription>,
-    types: Types,
-    profiles: BTreeMap<String, Profile>,
-    guardrails: Vec<Guardrail>,
-    denied_actions: Vec<String>,
-    default_work: Option<serde_json::Value>,
-    requires_dpop: bool,
-    has_shared_account: bool,
-    answer_timeout: Duration,
-}
-
-struct Core {
-    settings: Settings,
-    db: Db,
-    keys: Arc<Keyring>,
-    issuer: issuer::Issuer,
-    tokens: tokens::Tokens,
-    recovered: ledger::Recovered,
-    shutdown: Shutdown,
-}
-
-impl Core {
-    fn now(&self) -> jiff::Timestamp {
-        self.db.clock().now()
-    }
+    pub use crate::decide::bill::{Bill, Shortfall, Threshold};
+    pub use crate::decide::caller::{Lineage, unchecked_caller};
+    pub use crate::decide::settings::{Settings, prefixes};
+    pub use crate::decide::step::Operation;
+    pub use crate::decide::{Case, Decision, DefaultWork, decide};
+    pub use crate::http::{assemble, enforcer, presented};
+    pub use crate::ledger::charges::{count_unknown, settle_unknown, unknown_charges};
+    pub use crate::ledger::{RELEASED_ON, SCHEMA};
+    pub use crate::permit::hold::{Pending, Stop};
+    pub use crate::permit::receipt::{Receipt, Terms};
+    pub use crate::permit::{Enforcer, Parts};
 }
 
 /// Keeps the manual's example compiling.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/guard.md")]
+#[doc = include_str!("../../../docs/reference/guard.md")]
 struct Manual;

@@ -10,13 +10,13 @@ mod descriptors;
 mod document;
 mod forwarded;
 mod handler;
+mod limiter;
 mod listener;
 mod outbound;
 mod public;
 mod shutdown;
 mod switch;
 mod tls;
-mod turns;
 
 pub use body::{BodyError, media_type, read_body};
 pub use cors::{any_origin, without_cors};
@@ -24,13 +24,13 @@ pub use descriptors::DescriptorShares;
 pub use document::{Document, Keys, fetch_document, public_document};
 pub use forwarded::{Peer, REQUEST_ID};
 pub use handler::{Handler, RouteName};
+pub use limiter::{Busy, KeyedLimiter, Slot, queue_length};
 pub use listener::{Certificate, Listener, MAX_HEAD_BYTES};
 pub use outbound::{FetchError, Outbound};
 pub use public::is_public;
 pub use shutdown::Shutdown;
 pub use switch::Switch;
 pub use tls::{TlsError, TlsIdentity};
-pub use turns::{Busy, Turn, Turns, queue_length};
 
 /// Asks a proxy such as nginx to pass each event of a stream on at once.
 pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");

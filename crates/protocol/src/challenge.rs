@@ -41,27 +41,21 @@ pub struct Challenge {
     pub reason: String,
     /// Binds the approved token to one request. Only the resource knows how it is computed.
     #[serde(rename = "sayso_digest", default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
     pub digest: Option<String>,
     /// The hash of the detail, which the resource has given the server.
     #[serde(rename = "sayso_detail", default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
     pub detail: Option<String>,
     /// The request has a field that its amount leaves out, so only a person can approve it.
     #[serde(rename = "sayso_uncounted", default, skip_serializing_if = "std::ops::Not::not")]
-    #[doc(hidden)]
     pub is_uncounted: bool,
     /// In place of a detail, for a resource whose fields are few and short.
     #[serde(rename = "sayso_fields", default, skip_serializing_if = "Vec::is_empty")]
-    #[doc(hidden)]
     pub fields: Vec<Field>,
     /// The instance that this step is inside. It bounds the approved token too.
     #[serde(rename = "sayso_instance", default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
     pub instance: Option<String>,
     /// For a held call beyond the agent's work: an instance that covers this call alone.
     #[serde(rename = "sayso_one_use", default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
     pub one_use: Option<serde_json::Value>,
 }
 

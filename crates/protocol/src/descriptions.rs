@@ -10,7 +10,6 @@ const MAX_DESCRIPTION_CHARS: usize = 500;
 
 /// A resource's document as received. One bad entry does not spoil the others.
 #[derive(Clone, Debug, Deserialize)]
-#[doc(hidden)]
 pub struct ScopeDescriptions {
     default_locale: Option<String>,
     scope_descriptions: BTreeMap<String, Value>,
@@ -69,7 +68,6 @@ pub enum Risk {
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{member}` must have 1 to {max} characters")]
-#[doc(hidden)]
 pub struct InvalidDescription {
     member: &'static str,
     max: usize,
@@ -87,7 +85,6 @@ impl ScopeDescription {
     }
 
     /// Checks the length limits, in every language.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<(), InvalidDescription> {
         self.localizations.values().chain([&self.wording]).try_for_each(Wording::check)
     }
@@ -110,7 +107,6 @@ impl Wording {
 }
 
 /// The entry that best suits the languages in `preferred`, by RFC 4647 lookup (section 3.4).
-#[doc(hidden)]
 pub fn lookup<'a, T>(
     by_language: &'a BTreeMap<String, T>,
     preferred: &[impl AsRef<str>],

@@ -8,17 +8,14 @@ use serde::{Deserialize, Serialize};
 use crate::jose::numeric_date;
 
 /// Carries one [`Ending`].
-#[doc(hidden)]
 pub const ENDED_EVENT: &str = "ended";
 
 /// The heartbeat: every ending up to now has been sent.
-#[doc(hidden)]
 pub const CURRENT_EVENT: &str = "current";
 
 /// Something that tokens descend from has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Ending {
     pub id: String,
     pub reason: EndReason,

@@ -46,7 +46,6 @@ impl fmt::Display for ErrorCode {
 /// An error response (RFC 6749, section 5.2).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct ErrorResponse {
     pub error: ErrorCode,
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -34,24 +34,20 @@ impl Identifier {
     }
 
     /// The same for every spelling of this identifier.
-    #[doc(hidden)]
     pub fn canonical(&self) -> &str {
         self.url.as_str()
     }
 
-    #[doc(hidden)]
     pub fn url(&self) -> &Url {
         &self.url
     }
 
     /// Whether `other` is a spelling of this identifier.
-    #[doc(hidden)]
     pub fn is(&self, other: &str) -> bool {
         *self.written == *other || other.parse().is_ok_and(|other: Self| other == *self)
     }
 
     /// Whether `url` is at or below this, by whole path segments.
-    #[doc(hidden)]
     pub fn covers(&self, url: &Url) -> bool {
         let prefix = self.url().path();
         let at_boundary =
@@ -60,24 +56,20 @@ impl Identifier {
             && url.path().strip_prefix(prefix).is_some_and(at_boundary)
     }
 
-    #[doc(hidden)]
     pub fn origin(&self) -> String {
         self.url[..Position::BeforePath].to_owned()
     }
 
     /// The path without its final slash: empty, or like `/tenant`.
-    #[doc(hidden)]
     pub fn path(&self) -> &str {
         self.url.path().trim_end_matches('/')
     }
 
     /// The URL of `path`, which starts with a slash, below this identifier.
-    #[doc(hidden)]
     pub fn join(&self, path: &str) -> String {
         [self.canonical().trim_end_matches('/'), path].concat()
     }
 
-    #[doc(hidden)]
     pub fn is_https(&self) -> bool {
         self.url.scheme() == "https"
     }

@@ -10,7 +10,6 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Number, Value};
 
 /// The deepest nesting of arrays and objects that [`parse`] accepts.
-#[doc(hidden)]
 pub const MAX_DEPTH: usize = 32;
 
 /// The most values, at all depths, that [`parse`] accepts. Parsed, one can take a hundred times the
@@ -94,7 +93,6 @@ fn check_limits(valid: &RawValue) -> Result<(), JsonError> {
 }
 
 /// The exact value of a JSON number.
-#[doc(hidden)]
 pub fn decimal(number: &Number) -> Option<Decimal> {
     exact(&number.to_string())
 }

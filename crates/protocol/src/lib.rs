@@ -33,41 +33,25 @@
 //! assert_eq!(text::plain("Pay\u{202e}\n Alice at once", 9), "Pay Alice… [8 more]");
 //! ```
 
-#![warn(missing_docs)]
-
+pub mod basic;
 pub mod challenge;
 pub mod descriptions;
+pub mod detail;
+pub mod dpop;
 pub mod ending;
 mod error;
+pub mod grant;
+pub mod held;
 mod identifier;
 pub mod jose;
 pub mod json;
-mod scope;
-pub mod text;
-
-pub use error::ErrorCode;
-pub use identifier::{Identifier, InvalidIdentifier};
-pub use scope::{InvalidScope, Scope};
-
-// What is hidden, here and elsewhere, is for Sayso's other crates, and can change in any release.
-#[doc(hidden)]
-pub mod basic;
-#[doc(hidden)]
-pub mod detail;
-#[doc(hidden)]
-pub mod dpop;
-#[doc(hidden)]
-pub mod grant;
-#[doc(hidden)]
-pub mod held;
-#[doc(hidden)]
 pub mod metadata;
-#[doc(hidden)]
+mod scope;
 pub mod secret;
-#[doc(hidden)]
+pub mod text;
 pub mod token;
-#[doc(hidden)]
 pub mod usage;
 
-#[doc(hidden)]
-pub use {error::ErrorResponse, identifier::is_loopback, scope::MINIMAL_SCOPE};
+pub use error::{ErrorCode, ErrorResponse};
+pub use identifier::{Identifier, InvalidIdentifier, is_loopback};
+pub use scope::{InvalidScope, MINIMAL_SCOPE, Scope};

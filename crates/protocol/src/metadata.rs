@@ -61,7 +61,6 @@ pub struct ResourceMetadata {
     pub default_work: Option<serde_json::Value>,
     /// Every agent acts there as one account, so the server must not let just anyone connect.
     #[serde(rename = "sayso_shared_account", default)]
-    #[doc(hidden)]
     pub has_shared_account: bool,
 }
 

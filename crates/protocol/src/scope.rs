@@ -21,7 +21,6 @@ pub struct Scope(BTreeSet<String>);
 pub struct InvalidScope;
 
 impl Scope {
-    #[doc(hidden)]
     pub fn minimal() -> Self {
         Self([MINIMAL_SCOPE.to_owned()].into())
     }
@@ -31,12 +30,10 @@ impl Scope {
         self.0.contains(name)
     }
 
-    #[doc(hidden)]
     pub fn covers(&self, other: &Self) -> bool {
         other.0.is_subset(&self.0)
     }
 
-    #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -46,7 +43,6 @@ impl Scope {
         self.0.iter().map(String::as_str)
     }
 
-    #[doc(hidden)]
     pub fn remove(&mut self, name: &str) {
         self.0.remove(name);
     }

@@ -50,7 +50,7 @@ pub struct AccessClaims {
     pub schema_ref: Option<String>,
     /// One for each instance, in the same order.
     #[serde(rename = "sayso_chains", default, skip_serializing_if = "Vec::is_empty")]
-    pub chains: Vec<Chain>,
+    pub lineages: Vec<LineageClaim>,
     /// The token expires because an instance does, so a refresh will not help.
     #[serde(rename = "sayso_last", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_last: bool,
@@ -77,7 +77,7 @@ impl From<String> for Confirmation {
 /// Where an instance stands in its tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Chain {
+pub struct LineageClaim {
     /// The work first and the instance itself last, as this resource's ledger knows them.
     pub refs: Vec<String>,
     /// Whether a person approved the work.
@@ -87,7 +87,7 @@ pub struct Chain {
     pub until: Option<i64>,
 }
 
-impl Chain {
+impl LineageClaim {
     pub fn new(refs: Vec<String>, confirmed: bool, until: Timestamp) -> Self {
         Self { refs, confirmed, until: Some(until.as_second()) }
     }
@@ -101,7 +101,7 @@ pub struct Introspection {
     /// Why an inactive token's instance ended, if that is the cause.
     #[serde(rename = "sayso_ended")]
     pub ended: Option<EndReason>,
-    /// Every instance in the token's chains, by reference.
+    /// Every instance in the token's lineages, by reference.
     #[serde(rename = "sayso_instances", default)]
     pub instances: BTreeMap<String, Value>,
 }
@@ -144,7 +144,7 @@ impl AccessClaims {
             step: None,
             authorization_details: Vec::new(),
             schema_ref: None,
-            chains: Vec::new(),
+            lineages: Vec::new(),
             is_last: false,
             act: None,
             cnf: None,
@@ -171,7 +171,7 @@ impl AccessClaims {
 
     /// Every id whose ending ends this token. Instances come first, as theirs say why.
     pub fn ended_by(&self) -> Vec<&str> {
-        let instances = self.chains.iter().flat_map(|chain| &chain.refs);
+        let instances = self.lineages.iter().flat_map(|lineage| &lineage.refs);
         let others = [&self.jti, &self.client_id].into_iter().chain(&self.descends_from);
         instances.chain(others).map(String::as_str).collect()
     }

@@ -70,3 +70,15 @@ CREATE TABLE details (
     PRIMARY KEY (owner, hash)
 );
 CREATE INDEX details_by_expiry ON details (expires_at);
+
+-- What an entry knows beside its event, as JSON. Without it, `summary` is all there is.
+ALTER TABLE audit ADD COLUMN detail TEXT;
+UPDATE audit SET detail = '"budget"'
+WHERE event LIKE 'work.%' AND EXISTS (
+    SELECT 1 FROM approvals
+    WHERE request LIKE '%"kind":"budget"}' AND approvals.id = COALESCE(
+        (SELECT evidence_ref FROM instances WHERE instances.id = audit.subject), audit.subject
+    )
+);
+UPDATE audit SET detail = '"renewal"', summary = SUBSTR(summary, 24)
+WHERE detail = '"budget"' AND event = 'work.withdrawn' AND summary LIKE 'Replaced by a renewal: %';

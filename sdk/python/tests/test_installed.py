@@ -51,17 +51,17 @@ def test_the_example_tool_books_across_processes(source, tmp_path):
 
 
 def test_the_agent_guide_works_word_for_word(tmp_path):
-    follow("guide-agent.md", tmp_path, lambda: Person(Demo(tmp_path / "demo").user))
+    follow("write-an-agent.md", tmp_path, lambda: Person(Demo(tmp_path / "demo").user))
 
 
 def test_the_api_guide_works_word_for_word(tmp_path):
     alice = Person({"username": "alice", "password": "a long password"})
-    follow("guide-api.md", tmp_path, lambda: alice)
+    follow("protect-an-api.md", tmp_path, lambda: alice)
 
 
 def follow(page, tmp_path, person):
     """Saves each `python` block, runs each `sh` block, and expects each `text` block as output."""
-    guide = (ROOT / "docs" / page).read_text()
+    guide = (ROOT / "docs/start" / page).read_text()
     blocks = re.findall(r"(?:`(\w+\.py)`:\n\n)?^```(\w+)\n(.*?)^```$", guide, re.M | re.S)
     assert {kind for _, kind, _ in blocks} - {"python"} == {"sh", "text"}
     environment = {

@@ -1,4 +1,4 @@
-"""The examples in docs/python.md are fragments, so they are type-checked and not run."""
+"""The examples in docs/reference/python.md are fragments, so they are type-checked and not run."""
 
 import re
 import subprocess
@@ -24,7 +24,7 @@ async def examples(
 
 
 def test_the_manuals_examples_pass_strict_mypy(tmp_path):
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs/reference/python.md").read_text()
     blocks = re.findall(r"^```python\n(.*?)^```$", manual, re.M | re.S)
     (tmp_path / "examples.py").write_text(GIVEN + textwrap.indent("".join(blocks), "    "))
     mypy = [sys.executable, "-m", "mypy", "--strict", "examples.py"]

@@ -64,7 +64,6 @@ impl Approved {
     /// The approved access token, for testing what an API does with it.
     ///
     /// The agent sends it by itself. It is a secret: keep it from logs and from the model.
-    #[doc(hidden)]
     pub fn expose_token(&self) -> &str {
         &self.token
     }

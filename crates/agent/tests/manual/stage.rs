@@ -54,13 +54,13 @@ impl Stage {
         drop((for_server, for_gateway));
         let app = sayso_cli::App::start(config, sayso_db::Clock::default()).await?;
 
-        admin::add_person(app.db(), "alice", "a long password").await?;
+        admin::add_person(app.db(), &admin::Party::Operator, "alice", "a long password").await?;
         let client = NewClient {
             owner: Some("alice".to_owned()),
             credential: Credential::Secret,
             registration: Registration::named("Concierge"),
         };
-        let (client_id, secret) = admin::add_client(app.db(), client).await?;
+        let (client_id, secret) = admin::add_client(app.db(), &admin::Party::Operator, client).await?;
         let secret = secret.unwrap_or_default();
         Ok(Self { issuer, shop, client_id, secret, _running: (app, folder) })
     }

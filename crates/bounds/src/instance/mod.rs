@@ -88,85 +88,71 @@ impl Instance {
     }
 
     /// The actions that it allows, or `None` if it leaves them open.
-    #[doc(hidden)]
     pub fn actions(&self) -> Option<&[String]> {
         self.list(ACTIONS).map(|list| list.items.as_slice())
     }
 
     /// The resources that it is for, or `None` if it leaves them open.
-    #[doc(hidden)]
     pub fn locations(&self) -> Option<&[Identifier]> {
         self.0.locations.as_deref()
     }
 
     /// The work that this is, or is a task of.
-    #[doc(hidden)]
     pub fn work_id(&self) -> Option<&str> {
         self.string("work_id")
     }
 
     /// The reference by which a resource finds a task's work.
-    #[doc(hidden)]
     pub fn work_ref(&self) -> Option<&str> {
         self.string("work_ref")
     }
 
     /// The reference to the record of its approval.
-    #[doc(hidden)]
     pub fn evidence_ref(&self) -> Option<&str> {
         self.string("evidence_ref")
     }
 
     /// Sets or removes `work_id`.
-    #[doc(hidden)]
     pub fn set_work_id(&mut self, work_id: Option<&str>) {
         self.assign("work_id", work_id);
     }
 
     /// Sets or removes `work_ref`.
-    #[doc(hidden)]
     pub fn set_work_ref(&mut self, work_ref: Option<&str>) {
         self.assign("work_ref", work_ref);
     }
 
     /// Sets or removes `evidence_ref`.
-    #[doc(hidden)]
     pub fn set_evidence_ref(&mut self, evidence_ref: Option<&str>) {
         self.assign("evidence_ref", evidence_ref);
     }
 
     /// Replaces `actions`, unless the result would be invalid, as when an operation disagrees.
-    #[doc(hidden)]
     pub fn set_actions(&mut self, actions: &[String]) -> Result<(), Invalid> {
         self.replace(ACTIONS, json!(actions))
     }
 
     /// Replaces `locations`, unless the result would be past a limit on size.
-    #[doc(hidden)]
     pub fn set_locations(&mut self, locations: &[Identifier]) -> Result<(), Invalid> {
         self.replace(LOCATIONS, json!(locations))
     }
 
     /// When its window on the clock closes, if it has one.
-    #[doc(hidden)]
     pub fn ends_at(&self) -> Option<Timestamp> {
         self.0.boundary.ends_at()
     }
 
     /// Whether `boundary` has a field of this name.
-    #[doc(hidden)]
     pub fn has(&self, field: &str) -> bool {
         self.0.boundary.get(field).is_some()
     }
 
     /// Whether it has a total or a rate, and so needs a ledger.
-    #[doc(hidden)]
     pub fn is_cumulative(&self) -> bool {
         !self.limits(Timestamp::UNIX_EPOCH).is_empty()
     }
 
     /// Its totals and rates as charges of nothing, for showing what has been used.
-    #[doc(hidden)]
     pub fn limits(&self, now: Timestamp) -> Vec<Charge> {
         self.0.boundary.limits(now)
     }

@@ -39,7 +39,6 @@ impl Instance {
 
     /// Fills in the common and string fields that this omits from `parent`. Fails, changing nothing,
     /// if the types differ or the result would be invalid.
-    #[doc(hidden)]
     pub fn inherit(&mut self, parent: &Self) -> Result<(), Invalid> {
         parent.schema_type().require(self.schema_type().id())?;
         *self = Self::read(self.schema_type(), parent.bequeath(self.to_json()))?;
@@ -48,7 +47,6 @@ impl Instance {
 
     /// Fills in each boundary field that this omits and a guardrail requires, from the tightest of
     /// them. That only ever narrows, and does not replace [`within_guardrail`](Self::within_guardrail).
-    #[doc(hidden)]
     pub fn fill_from(&mut self, guardrails: &[Guardrail]) -> Result<(), Invalid> {
         // An empty boundary permits nothing, so any field would widen it.
         if self.boundary().is_empty() {

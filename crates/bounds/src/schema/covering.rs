@@ -17,7 +17,6 @@ impl SchemaType {
     ///
     /// `None` if there is no such instance, or if an amount is missing: an unknown price is no
     /// reason to suggest an unlimited budget.
-    #[doc(hidden)]
     pub fn covering(
         &self,
         behaviour: &Behaviour,
@@ -65,7 +64,6 @@ impl SchemaType {
 
     /// A fact without which [`covering`](Self::covering) never gives an instance that has the
     /// `required` boundary fields, for behaviours that have only `fixed` and the `varying` facts.
-    #[doc(hidden)]
     pub fn missing_to_cover(
         &self,
         fixed: &Behaviour,

@@ -41,7 +41,6 @@ impl SchemaType {
     }
 
     /// The type's entry at the authorization details types metadata endpoint.
-    #[doc(hidden)]
     pub fn metadata(&self) -> Value {
         let description = self.0.description.as_deref().unwrap_or(self.title());
         json!({"description": description, "schema": self.json_schema()})

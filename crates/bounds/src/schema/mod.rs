@@ -57,25 +57,21 @@ impl SchemaType {
     }
 
     /// Whether it has no boundary, so that its instances are carried but permit no behaviour.
-    #[doc(hidden)]
     pub fn is_plain(&self) -> bool {
         self.0.boundary.is_empty()
     }
 
     /// Whether `sentence` is the one for an instance that omits a window on the clock.
-    #[doc(hidden)]
     pub fn says_no_end(&self, sentence: &str) -> bool {
         self.0.boundary.iter().any(|field| field.fact.is_none() && field.open == sentence)
     }
 
     /// The names of the fields of `boundary`.
-    #[doc(hidden)]
     pub fn boundary_fields(&self) -> impl Iterator<Item = &str> {
         self.0.boundary.iter().map(|field| field.name.as_str())
     }
 
     /// A hash of the type's meaning. Its id, its words and the order of its fields play no part.
-    #[doc(hidden)]
     pub fn fingerprint(&self) -> String {
         let strings =
             self.0.strings.iter().map(|StringField { name, required, informative, .. }| {
@@ -92,7 +88,6 @@ impl SchemaType {
 
     /// The facts that the boundary is checked against, once each. A route should give each one or
     /// declare it not applicable.
-    #[doc(hidden)]
     pub fn facts(&self) -> Vec<(&str, FactKind)> {
         let mut facts = Vec::new();
         for field in &self.0.boundary {
@@ -104,7 +99,6 @@ impl SchemaType {
 
     /// The kind of any fact that a route may give: one of [`facts`](Self::facts), `datatype`,
     /// `identifier`, `privilege`, or the name of a string field.
-    #[doc(hidden)]
     pub fn fact_kind(&self, name: &str) -> Option<FactKind> {
         let of_boundary = self.facts().into_iter().find(|(fact, _)| *fact == name);
         let is_text = is_top_level_fact(&self.0.strings, name);

@@ -156,7 +156,7 @@ fn a_plain_type_is_validated_shown_and_narrowed_but_permits_nothing() {
 
 #[test]
 fn the_manuals_example_is_a_valid_type() {
-    let manual = include_str!("../../../../docs/schema-types.md");
+    let manual = include_str!("../../../../docs/reference/schema-types.md");
     let block = |language| manual.split(language).nth(1).unwrap().split("```").next().unwrap();
     let mut types = Types::builtin();
     types.add(SchemaType::parse(block("```toml")).unwrap()).unwrap();

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use sayso_gateway::{Outcome, settle_unknown, unknown_charges};
+use sayso_server::admin::{Event, Noun, Verb};
 use serde_json::json;
 
 use super::ConfigFile;
@@ -70,7 +71,7 @@ impl Charge {
                     settle_unknown(&db, &id, outcome).await?,
                     "no charge with an unknown outcome has the id `{id}`; see `sayso charge list`"
                 );
-                self.config.audit(&db, "charge.settled", &id, done).await?;
+                self.config.audit(&db, Event(Noun::Charge, Verb::Settled), &id, done).await?;
                 output::line(format!("{done} {id}."))
             }
         }

@@ -96,12 +96,19 @@ impl Client {
             }
             Action::List { json: false } => list(&db).await,
             Action::Delegate { client_id, delegate_id, remove } => {
-                admin::set_delegate(&db, &client_id, &delegate_id, !remove).await?;
+                admin::set_delegate(
+                    &db,
+                    &admin::Party::Operator,
+                    &client_id,
+                    &delegate_id,
+                    !remove,
+                )
+                .await?;
                 let may = if remove { "may no longer" } else { "may now" };
                 output::line(format!("{client_id} {may} hand work to {delegate_id}."))
             }
             Action::Remove { client_id } => {
-                admin::remove_client(&db, &client_id).await?;
+                admin::remove_client(&db, &admin::Party::Operator, &client_id).await?;
                 sayso_db::let_others_notice().await;
                 output::line(format!("Removed {client_id}. Its tokens no longer work."))
             }
@@ -142,7 +149,7 @@ impl Add {
             requires_dpop: self.require_dpop,
         };
         let new = NewClient { owner: self.owner, credential, registration };
-        let (id, secret) = admin::add_client(db, new).await?;
+        let (id, secret) = admin::add_client(db, &admin::Party::Operator, new).await?;
         if self.json {
             return output::json(&json!({"client_id": id, "client_secret": secret}));
         }

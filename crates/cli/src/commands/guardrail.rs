@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use sayso_bounds::{Guardrail, Types};
 use sayso_db::Db;
-use sayso_server::admin::{self, Party, Reach, Standing};
+use sayso_server::admin::{self, Party, Reach, StoredGuardrail};
 use serde_json::{Value, json};
 
 use super::ConfigFile;
@@ -53,8 +53,14 @@ impl Guardrails {
             Action::Add { file, replace, json } => {
                 let guardrail = types.guardrail(&files::read_json(&file)?);
                 let guardrail = guardrail.with_context(|| file.display().to_string())?;
-                let added =
-                    admin::add_guardrail(&db, &types, &settings, &guardrail, replace.as_deref());
+                let added = admin::add_guardrail(
+                    &db,
+                    &Party::Operator,
+                    &types,
+                    &settings,
+                    &guardrail,
+                    replace.as_deref(),
+                );
                 let (id, ended) = added.await?;
                 sayso_db::let_others_notice().await;
                 if json {
@@ -72,7 +78,7 @@ impl Guardrails {
             }
             Action::List { json: false } => list(&db, &types).await,
             Action::Remove { id } => {
-                admin::remove_guardrail(&db, &id).await?;
+                admin::remove_guardrail(&db, &Party::Operator, &id).await?;
                 output::line(format!("Removed {id}."))
             }
         }
@@ -83,7 +89,7 @@ fn headline(db: &Db, guardrail: &Guardrail) -> String {
     guardrail.describe(db.clock().now(), &TimeZone::UTC).headline
 }
 
-fn to_json(standing: Standing) -> Value {
+fn to_json(standing: StoredGuardrail) -> Value {
     let applies_to = match standing.applies_to {
         Reach::Everyone => "everyone".to_owned(),
         Reach::Client(id) => Party::Client(id).to_string(),

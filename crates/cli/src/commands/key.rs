@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use sayso_db::{KeyInfo, KeyState, MasterKey};
+use sayso_server::admin::{Event, Noun, Verb};
 use serde_json::{Value, json};
 
 use super::ConfigFile;
@@ -59,13 +60,13 @@ impl Key {
                 let (master, which) = (master()?, purpose.as_deref());
                 let (event, added) = match leaked {
                     true => (
-                        "key.leaked",
+                        Verb::Leaked,
                         sayso_db::rotate_keys_immediately(&db, &master, which).await?,
                     ),
-                    false => ("key.rotated", sayso_db::rotate_keys(&db, &master, which).await?),
+                    false => (Verb::Rotated, sayso_db::rotate_keys(&db, &master, which).await?),
                 };
                 for key in &added {
-                    self.config.audit(&db, event, &key.id, &key.purpose).await?;
+                    self.config.audit(&db, Event(Noun::Key, event), &key.id, &key.purpose).await?;
                 }
                 table(added)
             }
@@ -83,7 +84,7 @@ impl Key {
                 let new = new.trim_start_matches('\u{feff}').parse();
                 let new = new.with_context(|| name.to_string())?;
                 let count = sayso_db::change_master_key(&db, &old, &new).await?;
-                self.config.audit(&db, "key.master_changed", "", "").await?;
+                self.config.audit(&db, Event(Noun::Key, Verb::MasterChanged), "", "").await?;
                 output::line(format!(
                     "Signing keys now sealed under {name}: {count}.\n\
                      Point `master_key` at it on every node, and reload them. Keep the old key for \

@@ -115,9 +115,22 @@ impl ConfigFile {
     }
 
     /// A gateway on its own keeps no audit log.
-    async fn audit(&self, db: &Db, event: &str, subject: &str, summary: &str) -> Result<()> {
+    async fn audit(
+        &self,
+        db: &Db,
+        event: sayso_server::admin::Event,
+        subject: &str,
+        summary: &str,
+    ) -> Result<()> {
         if Database::named_in(&self.path)?.1.has_server() {
-            sayso_server::admin::record_change(db, event, subject, summary).await?;
+            sayso_server::admin::record_change(
+                db,
+                &sayso_server::admin::Party::Operator,
+                event,
+                subject,
+                summary,
+            )
+            .await?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use sayso_server::admin::{self, Outcome, Verdict};
+use sayso_server::admin::{self, Ruling, Verdict};
 
 use super::ConfigFile;
 use crate::{Config, files, output};
@@ -52,12 +52,12 @@ impl Policy {
 
 fn show(Verdict { outcome, rule, problem }: Verdict) -> Result<()> {
     let outcome = match outcome {
-        Outcome::Approve => "approve automatically".to_owned(),
-        Outcome::Ask => "ask the person".to_owned(),
-        Outcome::AskPerson(name) => format!("ask {name}"),
-        Outcome::AskGroup(name) => format!("ask the group {name}"),
-        Outcome::AskProgram(name) => format!("ask the program {name}"),
-        Outcome::Refuse => "refuse".to_owned(),
+        Ruling::Approve => "approve automatically".to_owned(),
+        Ruling::Ask => "ask the person".to_owned(),
+        Ruling::AskPerson(name) => format!("ask {name}"),
+        Ruling::AskGroup(name) => format!("ask the group {name}"),
+        Ruling::AskProgram(name) => format!("ask the program {name}"),
+        Ruling::Refuse => "refuse".to_owned(),
     };
     output::line(format!("Outcome  {outcome}"))?;
     output::line(format!("Rule     {}", rule.as_deref().unwrap_or("none matches")))?;

@@ -107,17 +107,19 @@ impl User {
         match self.action {
             Action::Add { name, password_stdin: false, profile, json } => {
                 let profile = profile.read()?;
-                let invitation = admin::add_invited(&db, &name, &inviter()?).await?;
+                let invitation =
+                    admin::add_invited(&db, &admin::Party::Operator, &name, &inviter()?).await?;
                 if let Some(profile) = profile {
-                    admin::set_profile(&db, &name, &profile).await?;
+                    admin::set_profile(&db, &admin::Party::Operator, &name, &profile).await?;
                 }
                 Invitee { name, json }.print("Added", &invitation)
             }
             Action::Add { name, password_stdin: true, profile, json } => {
                 let profile = profile.read()?;
-                let sub = admin::add_person(&db, &name, &read_password()?).await?;
+                let sub = admin::add_person(&db, &admin::Party::Operator, &name, &read_password()?)
+                    .await?;
                 if let Some(profile) = profile {
-                    admin::set_profile(&db, &name, &profile).await?;
+                    admin::set_profile(&db, &admin::Party::Operator, &name, &profile).await?;
                 }
                 match json {
                     true => output::json(&json!({"sub": sub})),
@@ -126,7 +128,7 @@ impl User {
             }
             Action::Set { name, profile } => {
                 let profile = profile.read()?.context("give --email, --phone or --group")?;
-                admin::set_profile(&db, &name, &profile).await?;
+                admin::set_profile(&db, &admin::Party::Operator, &name, &profile).await?;
                 sayso_db::let_others_notice().await;
                 output::line(format!("Changed {name}."))
             }
@@ -138,25 +140,27 @@ impl User {
                 output::table(["SUB", "NAME", "STATE", "LOGIN", "GROUPS"], rows)
             }
             Action::Password { name, .. } => {
-                admin::set_password(&db, &name, &read_password()?).await?;
+                admin::set_password(&db, &admin::Party::Operator, &name, &read_password()?).await?;
                 output::line(format!("Set the password of {name}, who must log in again."))
             }
-            Action::Invite(who) => {
-                who.print("Invited", &admin::invite_person(&db, &who.name, &inviter()?).await?)
-            }
-            Action::Reset(who) => {
-                who.print("Reset", &admin::reset_person(&db, &who.name, &inviter()?).await?)
-            }
+            Action::Invite(who) => who.print(
+                "Invited",
+                &admin::invite_person(&db, &admin::Party::Operator, &who.name, &inviter()?).await?,
+            ),
+            Action::Reset(who) => who.print(
+                "Reset",
+                &admin::reset_person(&db, &admin::Party::Operator, &who.name, &inviter()?).await?,
+            ),
             Action::Disable { name } => {
-                admin::disable_person(&db, &name).await?;
+                admin::disable_person(&db, &admin::Party::Operator, &name).await?;
                 output::line(format!("Disabled {name}, and stopped their agents."))
             }
             Action::Enable { name } => {
-                admin::enable_person(&db, &name).await?;
+                admin::enable_person(&db, &admin::Party::Operator, &name).await?;
                 output::line(format!("Enabled {name}. Their agents stay stopped."))
             }
             Action::Rename { name, new_name } => {
-                admin::rename_person(&db, &name, &new_name).await?;
+                admin::rename_person(&db, &admin::Party::Operator, &name, &new_name).await?;
                 sayso_db::let_others_notice().await;
                 output::line(format!("Renamed {name} to {new_name}."))
             }

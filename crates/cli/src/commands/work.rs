@@ -63,7 +63,7 @@ impl Work {
                 }
             }
             Action::End { id } => {
-                let earlier = admin::terminate(&db, &id).await?;
+                let earlier = admin::terminate(&db, &admin::Party::Operator, &id).await?;
                 sayso_db::let_others_notice().await;
                 output::line(match earlier {
                     None => format!("Terminated {id}. Its tokens no longer work."),

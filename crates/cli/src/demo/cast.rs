@@ -59,14 +59,21 @@ impl Cast {
     pub async fn add_courier(&self, db: &Db) -> Result<Agent> {
         let Self { users: [owner, _], agents: [first, _] } = self;
         let courier = add_agent(db, &owner.username, "Courier").await?;
-        admin::set_delegate(db, &first.client_id, &courier.client_id, true).await?;
+        admin::set_delegate(
+            db,
+            &admin::Party::Operator,
+            &first.client_id,
+            &courier.client_id,
+            true,
+        )
+        .await?;
         Ok(courier)
     }
 }
 
 async fn add_pair(db: &Db, username: &str, agent_name: &str) -> Result<(User, Agent)> {
     let password: String = secret::id().chars().take(PASSWORD_CHARS).collect();
-    let sub = admin::add_person(db, username, &password)
+    let sub = admin::add_person(db, &admin::Party::Operator, username, &password)
         .await
         .context("the demo needs a database of its own")?;
     let agent = add_agent(db, username, agent_name).await?;
@@ -78,7 +85,7 @@ async fn add_agent(db: &Db, owner: &str, name: &str) -> Result<Agent> {
         Registration { redirect_uris: vec![REDIRECT_URI.to_owned()], ..Registration::named(name) };
     let owner = Some(owner.to_owned());
     let new = NewClient { owner, credential: Credential::Secret, registration };
-    let (client_id, client_secret) = admin::add_client(db, new).await?;
+    let (client_id, client_secret) = admin::add_client(db, &admin::Party::Operator, new).await?;
     let client_secret = client_secret.context("the agent was given no secret")?;
     Ok(Agent { client_id, client_secret, redirect_uri: REDIRECT_URI.to_owned() })
 }

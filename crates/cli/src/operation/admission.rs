@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
-use sayso_net::{Handler, Peer, RouteName, Turns};
+use sayso_net::{Handler, KeyedLimiter, Peer, RouteName};
 use sayso_protocol::{ErrorCode, ErrorResponse};
 use tokio::sync::Semaphore;
 
@@ -13,14 +13,14 @@ use crate::config::LoadLimits;
 
 pub struct Admission {
     requests: Semaphore,
-    addresses: Turns<IpAddr>,
+    addresses: KeyedLimiter<IpAddr>,
 }
 
 impl Admission {
     pub fn new(limits: &LoadLimits) -> Self {
         Self {
             requests: Semaphore::new(limits.requests.get()),
-            addresses: Turns::new(limits.requests_per_address.get()),
+            addresses: KeyedLimiter::new(limits.requests_per_address.get()),
         }
     }
 

@@ -159,7 +159,9 @@ async fn only_a_delegate_can_accept_a_slice_and_it_ends_with_that_slice() {
     let mall = Mall::open().await;
     let (first, second) =
         (mall.world.client(&mall.alice).await, mall.world.client(&mall.alice).await);
-    admin::set_delegate(mall.world.db(), &first.id, &second.id, true).await.unwrap();
+    admin::set_delegate(mall.world.db(), &admin::Party::Operator, &first.id, &second.id, true)
+        .await
+        .unwrap();
     let work = mall.work(&mall.builder(first).build().unwrap(), 100).await;
     let slice = work.task(up_to(30)).await.unwrap();
     let token = slice.hand_over().await.unwrap();

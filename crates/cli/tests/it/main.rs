@@ -18,6 +18,7 @@ mod grant;
 mod guard;
 mod held;
 mod home;
+mod layers;
 mod ledger;
 mod manual;
 mod mcp;

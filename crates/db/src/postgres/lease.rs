@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{ANSWER_TIMEOUT, value};
-use crate::sql::Outcome;
+use crate::sql::QueryResult;
 use crate::value::Param;
 use crate::{Error, Result};
 
@@ -25,7 +25,7 @@ impl Lease {
         Self { client: Some(client), writer, is_rolling_back: false, patience: ANSWER_TIMEOUT }
     }
 
-    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         let client = self.client.as_ref().ok_or(Error::Timeout)?;
         let answer = tokio::time::timeout(self.patience, exchange(client, query, params)).await;
         answer.map_err(|_| self.give_up())?
@@ -71,7 +71,7 @@ impl Drop for Lease {
     }
 }
 
-async fn exchange(client: &Object, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+async fn exchange(client: &Object, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
     // Declared, because PostgreSQL would infer another type in `$1 > 0`, and none in `$1 IS NULL`.
     let types: Vec<_> = params.iter().map(value::type_of).collect();
     let statement = client.prepare_typed_cached(query, &types).await?;
@@ -81,5 +81,5 @@ async fn exchange(client: &Object, query: &str, params: &[Param<'_>]) -> Result<
     while let Some(row) = found.try_next().await? {
         rows.push(value::decode(&row)?);
     }
-    Ok(Outcome { rows, changed: found.rows_affected().unwrap_or(0) })
+    Ok(QueryResult { rows, changed: found.rows_affected().unwrap_or(0) })
 }

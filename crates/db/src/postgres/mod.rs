@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::events::Watchers;
 use crate::queue::Queue;
-use crate::sql::Outcome;
+use crate::sql::QueryResult;
 use crate::value::{Param, ToValue};
 use crate::{Error, Result};
 
@@ -73,7 +73,7 @@ impl Postgres {
         })
     }
 
-    pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         let turn = async { Ok(Lease::new(self.pool.get().await?, None)) };
         let mut lease = self.read_queue.wait_for(turn).await?;
         let outcome = lease.run(query, params).await?;
@@ -100,7 +100,7 @@ impl Postgres {
 pub(crate) struct Transaction(Lease);
 
 impl Transaction {
-    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         self.0.run(query, params).await
     }
 

@@ -19,7 +19,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 pub(crate) use writer::Transaction;
 
 use crate::queue::Queue;
-use crate::sql::Outcome;
+use crate::sql::QueryResult;
 use crate::value::{Param, Row, Value};
 use crate::{Error, Result};
 
@@ -51,7 +51,7 @@ impl Sqlite {
         Ok(Self { path, idle_readers: Mutex::default(), writer, queue: Queue::default() })
     }
 
-    pub fn read(&self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let reader = spare.map_or_else(|| self.new_reader(), Ok)?;
@@ -155,7 +155,7 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn run(connection: &Connection, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+fn run(connection: &Connection, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
     let mut statement = connection.prepare_cached(query)?;
     for position in 1..=statement.parameter_count() {
         // To SQLite `$2` is a name, and its position is where it first appears.
@@ -177,7 +177,7 @@ fn run(connection: &Connection, query: &str, params: &[Param<'_>]) -> Result<Out
         let columns = (0..width).map(|index| column(row.get_ref(index)?));
         rows.push(Row::new(columns.collect::<Result<_>>()?));
     }
-    Ok(Outcome { rows, changed: connection.changes() })
+    Ok(QueryResult { rows, changed: connection.changes() })
 }
 
 fn column(value: ValueRef<'_>) -> Result<Value<'static>> {

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 
 use super::reserve::Reserve;
 use super::run;
-use crate::sql::Outcome;
+use crate::sql::QueryResult;
 use crate::value::Param;
 use crate::{Error, Result, URGENT};
 
@@ -136,7 +136,7 @@ pub(crate) struct Transaction {
 }
 
 impl Transaction {
-    pub fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<Outcome> {
+    pub fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         run(&self.batch.connection, query, params)
     }
 

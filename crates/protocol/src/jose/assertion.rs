@@ -13,7 +13,6 @@ pub const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jw
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Assertion {
     pub iss: String,
     pub sub: String,

@@ -17,7 +17,6 @@ enum OneOrMany {
 }
 
 impl Audience {
-    #[doc(hidden)]
     pub fn values(&self) -> &[String] {
         match &self.0 {
             OneOrMany::One(value) => std::slice::from_ref(value),

@@ -32,7 +32,6 @@ impl<'a> Jwt<'a> {
     }
 
     /// For a JWT that comes from storage and not from the network.
-    #[doc(hidden)]
     pub fn parse_within(compact: &'a str, max_bytes: usize) -> Result<Self, JoseError> {
         if compact.len() > max_bytes {
             return Err(JoseError::TooLong);
@@ -50,7 +49,6 @@ impl<'a> Jwt<'a> {
         Ok(Self { header, payload: decode(payload)?, signed, signature: decode(signature)? })
     }
 
-    #[doc(hidden)]
     pub fn algorithm(&self) -> &str {
         &self.header.alg
     }

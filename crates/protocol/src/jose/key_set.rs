@@ -32,7 +32,6 @@ impl From<Document> for KeySet {
 }
 
 impl KeySet {
-    #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

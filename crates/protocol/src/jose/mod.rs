@@ -7,7 +7,6 @@ mod jwt;
 mod key_set;
 mod signing_key;
 
-#[doc(hidden)]
 pub use assertion::{ASSERTION_TYPE, Assertion};
 pub use claims::Audience;
 pub(crate) use claims::numeric_date;
@@ -19,7 +18,6 @@ pub use signing_key::SigningKey;
 const MAX_JWT_BYTES: usize = 16 * 1024;
 
 /// The signature algorithms that Sayso verifies.
-#[doc(hidden)]
 pub const ALGORITHMS: &[&str] =
     &["ES256", "ES384", "EdDSA", "Ed25519", "PS256", "PS384", "PS512", "RS256", "RS384", "RS512"];
 

@@ -57,7 +57,6 @@ impl SigningKey {
         Self { id: id.into(), ..self }
     }
 
-    #[doc(hidden)]
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -68,7 +67,6 @@ impl SigningKey {
     }
 
     /// The public key as an uncompressed point (SEC 1).
-    #[doc(hidden)]
     pub fn public_point(&self) -> &[u8] {
         self.pair.public_key().as_ref()
     }

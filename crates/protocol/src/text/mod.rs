@@ -3,9 +3,7 @@
 mod escapes;
 mod quoting;
 
-#[doc(hidden)]
 pub use escapes::{escape, with_escapes};
-#[doc(hidden)]
 pub use quoting::{Run, is_verbatim, one_line, quoted, runs, shortened};
 use unicode_general_category::{GeneralCategory, get_general_category};
 

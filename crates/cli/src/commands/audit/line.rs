@@ -1,7 +1,7 @@
 //! An entry as the commands print it. The names inside its signed record differ.
 
 use jiff::Timestamp;
-use sayso_server::admin::{Entry, EntryKind, Party};
+use sayso_server::admin::{Entry, EntryKind, Event, Party};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::output;
@@ -12,7 +12,7 @@ pub struct Line {
     #[serde(serialize_with = "write_time")]
     time: Timestamp,
     kind: EntryKind,
-    event: String,
+    event: Event,
     actor: Party,
     person: Option<String>,
     client_id: Option<String>,
@@ -28,19 +28,19 @@ fn write_time<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S
 
 impl From<Entry> for Line {
     fn from(entry: Entry) -> Self {
+        let summary = entry.line();
         let Entry {
-            id,
+            id: entry_id,
             time,
             kind,
             event,
             actor,
-            principal,
+            principal: person,
             client_id,
-            subject,
-            summary,
+            subject: target,
             evidence,
+            ..
         } = entry;
-        let (entry_id, person, target) = (id, principal, subject);
         Self { entry_id, time, kind, event, actor, person, client_id, target, summary, evidence }
     }
 }
@@ -60,6 +60,18 @@ impl From<Line> for Entry {
             evidence,
         } = line;
         let (id, principal, subject) = (entry_id, person, target);
-        Self { id, time, kind, event, actor, principal, client_id, subject, summary, evidence }
+        Self {
+            id,
+            time,
+            kind,
+            event,
+            actor,
+            principal,
+            client_id,
+            subject,
+            summary,
+            detail: None,
+            evidence,
+        }
     }
 }

@@ -63,7 +63,7 @@ struct Matching {
     #[arg(long)]
     kind: Option<Kind>,
     /// Like work.approved or client.removed
-    #[arg(long, value_parser = PossibleValuesParser::new(admin::audit_events()), hide_possible_values = true)]
+    #[arg(long, value_parser = PossibleValuesParser::new(admin::Event::all().map(String::from)), hide_possible_values = true)]
     event: Option<String>,
     /// What concerns this person, and what they did
     #[arg(long, value_name = "NAME")]
@@ -196,8 +196,8 @@ async fn table(db: &Db, entries: Vec<Entry>) -> Result<()> {
         let by =
             if let Party::Person(sub) = &entry.actor { name(sub) } else { entry.actor.to_string() };
         let person = entry.principal.as_ref().map_or("-".to_owned(), name);
-        let (time, summary) = (format!("{:.0}", entry.time), text::plain(&entry.summary, 100));
-        [time, entry.event, by, person, entry.subject, summary]
+        let (time, summary) = (format!("{:.0}", entry.time), text::plain(&entry.line(), 100));
+        [time, entry.event.into(), by, person, entry.subject, summary]
     });
     output::table(["TIME", "EVENT", "ACTOR", "PERSON", "TARGET", "SUMMARY"], rows)
 }

@@ -135,7 +135,7 @@ fn a_name_may_hold_a_no_break_space_or_a_joined_emoji() {
 
 #[test]
 fn the_example_in_the_gateways_manual_is_valid() {
-    let manual = include_str!("../../../../../docs/gateway.md");
+    let manual = include_str!("../../../../../docs/guides/gateway.md");
     let example = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
     let folder = folder();
     folder.write("sayso.toml", format!("{TOP}{example}"));

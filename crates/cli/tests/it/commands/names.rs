@@ -8,8 +8,8 @@ use crate::works::shop::{Shop, budget, cap};
 use crate::works::upstream::order;
 use crate::world::eventually;
 
-const COMMANDS: &str = include_str!("../../../../../docs/commands.md");
-const AUDIT: &str = include_str!("../../../../../docs/audit.md");
+const COMMANDS: &str = include_str!("../../../../../docs/reference/commands.md");
+const AUDIT: &str = include_str!("../../../../../docs/guides/audit.md");
 
 /// Each member is in the first column of a table in that section, and times have milliseconds.
 #[track_caller]

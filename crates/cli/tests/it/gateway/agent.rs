@@ -89,6 +89,12 @@ async fn the_agent_acts_for_a_person_and_refreshes_until_its_client_is_removed()
     assert_eq!(errand.visit.last_received().headers["sayso-subject"], errand.visit.person.sub);
 
     let Visit { world, client, .. } = &errand.visit;
-    sayso_server::admin::remove_client(world.db(), &client.id).await.unwrap();
+    sayso_server::admin::remove_client(
+        world.db(),
+        &sayso_server::admin::Party::Operator,
+        &client.id,
+    )
+    .await
+    .unwrap();
     eventually(async || errand.read().await.is_err()).await;
 }

@@ -96,7 +96,7 @@ async fn an_approval_that_can_give_no_token_is_a_denial_on_every_channel_and_sta
     let mut events = waiting_stream(client, &streamed.code).await;
     let mut socket = waiting_socket(client, &socketed.code).await;
     // She owns the client, which now gets no token for anyone.
-    admin::disable_person(world.db(), "alice").await.unwrap();
+    admin::disable_person(world.db(), &admin::Party::Operator, "alice").await.unwrap();
     for asked in &requests {
         bob.approve(&asked.page).await;
     }
@@ -104,7 +104,7 @@ async fn an_approval_that_can_give_no_token_is_a_denial_on_every_channel_and_sta
     assert_eq!(events.event().await.unwrap().1["error"], "access_denied");
     assert_eq!(socket.message().await["error"], "access_denied");
 
-    admin::enable_person(world.db(), "alice").await.unwrap();
+    admin::enable_person(world.db(), &admin::Party::Operator, "alice").await.unwrap();
     for wait in [0, 300] {
         world.advance(wait);
         for asked in &requests {

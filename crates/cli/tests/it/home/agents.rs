@@ -114,7 +114,13 @@ async fn ending_reads_neither_other_peoples_works_nor_any_task() {
             }
             "stop" => shop.person.submit(home.form_with("stop").unwrap(), &[]).await,
             _ => {
-                sayso_server::admin::remove_client(world.db(), &shop.client.id).await.unwrap();
+                sayso_server::admin::remove_client(
+                    world.db(),
+                    &sayso_server::admin::Party::Operator,
+                    &shop.client.id,
+                )
+                .await
+                .unwrap();
                 shop.home().await
             }
         };

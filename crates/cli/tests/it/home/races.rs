@@ -120,7 +120,13 @@ async fn a_work_that_is_being_collected_does_not_outlive_its_client() {
 
     let remove = async {
         eventually(async || waiting_on_locks(world).await > 0).await;
-        sayso_server::admin::remove_client(world.db(), &shop.client.id).await.unwrap();
+        sayso_server::admin::remove_client(
+            world.db(),
+            &sayso_server::admin::Party::Operator,
+            &shop.client.id,
+        )
+        .await
+        .unwrap();
     };
     let release = async {
         eventually(async || waiting_on_locks(world).await > 1).await;
@@ -150,7 +156,13 @@ async fn a_work_that_policy_is_approving_does_not_outlive_its_client() {
         };
         let remove = async {
             after(removes_after).await;
-            sayso_server::admin::remove_client(world.db(), &client.id).await.unwrap();
+            sayso_server::admin::remove_client(
+                world.db(),
+                &sayso_server::admin::Party::Operator,
+                &client.id,
+            )
+            .await
+            .unwrap();
         };
         let release = async {
             after(2).await;
@@ -172,7 +184,11 @@ async fn a_work_is_not_handed_to_a_delegate_that_is_being_removed() {
     let mut gate = world.db().write().await.unwrap();
     gate.execute("UPDATE clients SET run = run", &[]).await.unwrap();
 
-    let remove = sayso_server::admin::remove_client(world.db(), &helper.id);
+    let remove = sayso_server::admin::remove_client(
+        world.db(),
+        &sayso_server::admin::Party::Operator,
+        &helper.id,
+    );
     let hand_over = async {
         eventually(async || waiting_on_locks(world).await > 0).await;
         exchange(&helper, &work.token, &[]).await
@@ -202,7 +218,13 @@ async fn stopping_succeeds_while_the_agent_limits_itself_and_the_operator_steps_
         let proposal = [("guardrail", &*guardrail), ("applies_to", "client")];
         let remove = async {
             if round % 2 == 1 {
-                sayso_server::admin::remove_client(world.db(), &client.id).await.unwrap();
+                sayso_server::admin::remove_client(
+                    world.db(),
+                    &sayso_server::admin::Party::Operator,
+                    &client.id,
+                )
+                .await
+                .unwrap();
             }
         };
         let stop = shop.person.submit(home.form_with("stop").unwrap(), &[]);

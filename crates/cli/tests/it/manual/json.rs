@@ -11,11 +11,11 @@ use super::{assert_none, shell};
 
 /// Messages that Sayso writes, by their page and a member. They only have to be JSON.
 const WRITTEN_BY_SAYSO: [(&str, &str); 5] = [
-    ("docs/extensions.md", "/fields"),
-    ("docs/extensions.md", "/0/spent"),
-    ("docs/notifications.md", "/data/agent"),
-    ("docs/operation.md", "/level"),
-    ("docs/works.md", "/error"),
+    ("docs/reference/protocol.md", "/fields"),
+    ("docs/reference/protocol.md", "/0/spent"),
+    ("docs/guides/approvals.md", "/data/agent"),
+    ("docs/guides/deployment.md", "/level"),
+    ("docs/reference/protocol.md", "/error"),
 ];
 
 /// These read a file and use no network, so an example that shows the file can be run.
@@ -30,9 +30,9 @@ fn check_instance(page: &Page, instance: &Value) -> Result<(), String> {
     types.instance(instance).map(drop).map_err(|error| error.to_string())
 }
 
-/// The page on explaining has a request, the answer to its lookup, and what follows from both.
+/// The section on explaining has a request, the answer to its lookup, and what follows from both.
 fn check_lookups(page: &Page, answers: &str) -> Result<(), String> {
-    let routes = Page::read("docs/bounded-routes.md");
+    let routes = Page::read("docs/guides/budgets.md");
     let folder = Folder::around(routes.blocks_in("toml").next().unwrap().text.parse().unwrap());
     folder.write("lookups.json", answers);
     let mut line = shell::lines(page.blocks_in("console").next().unwrap()).remove(0);
@@ -49,7 +49,7 @@ fn check_block(page: &Page, text: &str) -> Result<(), String> {
         check_instance(page, &json)
     } else if WRITTEN_BY_SAYSO.iter().any(is_it) {
         Ok(())
-    } else if page.path == "docs/explain.md" {
+    } else if page.path == "docs/guides/gateway.md" {
         check_lookups(page, text)
     } else {
         Err("nothing reads this; add its reader, or list it as written by Sayso".to_owned())

@@ -8,10 +8,10 @@ const CHECKED: [&str; 5] = ["cedar", "console", "json", "sh", "toml"];
 /// Only these pages' examples in these languages are compiled: by `rust.rs`, by the guard's doc
 /// tests, and by `test_installed.py` and `test_manual.py`.
 const COMPILED: [(&str, &str); 4] = [
-    ("rust", "docs/agent.md"),
-    ("rust", "docs/guard.md"),
-    ("python", "docs/guide-agent.md"),
-    ("python", "docs/python.md"),
+    ("rust", "docs/reference/rust-agent.md"),
+    ("rust", "docs/reference/guard.md"),
+    ("python", "docs/start/write-an-agent.md"),
+    ("python", "docs/reference/python.md"),
 ];
 
 /// Output, diagrams, and other programs' files.

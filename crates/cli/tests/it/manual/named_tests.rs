@@ -1,4 +1,4 @@
-//! The tests that `docs/conformance.md` and `SECURITY.md` give as evidence.
+//! The tests that `docs/internals/conformance.md` and `SECURITY.md` give as evidence.
 
 use std::collections::HashSet;
 use std::fs;
@@ -39,7 +39,7 @@ fn tests() -> HashSet<String> {
 
 #[test]
 fn conformance_has_one_row_for_each_of_the_98_requirements() {
-    let page = Page::read("docs/conformance.md");
+    let page = Page::read("docs/internals/conformance.md");
     let grant = (1..=56).map(|number| format!("G{number:02}"));
     let required = Vec::from_iter(grant.chain((1..=42).map(|number| format!("S{number:02}"))));
     let ids = |head| Vec::from_iter(page.rows_under(head).map(|row| row[0].text.clone()));
@@ -53,7 +53,7 @@ fn conformance_has_one_row_for_each_of_the_98_requirements() {
 #[test]
 fn every_requirement_and_every_security_promise_names_tests_that_exist() {
     let (tests, mut faults) = (tests(), Vec::new());
-    for page in ["docs/conformance.md", "SECURITY.md"].map(Page::read) {
+    for page in ["docs/internals/conformance.md", "SECURITY.md"].map(Page::read) {
         // Outside a column of tests, a name is known by being a sentence.
         let is_sentence =
             |span: &&String| span.matches('_').count() > 3 && !span.contains([' ', '/', '=']);

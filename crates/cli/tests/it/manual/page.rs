@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use walkdir::WalkDir;
 
 #[derive(Default)]
 pub struct Page {
@@ -40,12 +41,13 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// Those in the root and in `docs/`.
+/// Those in the root and under `docs/`.
 pub fn pages() -> Vec<Page> {
+    let files = WalkDir::new(root()).max_depth(1).into_iter();
     let mut paths = Vec::new();
-    for folder in ["", "docs/"] {
-        let files = fs::read_dir(root().join(folder)).unwrap();
-        paths.extend(files.map(|it| format!("{folder}{}", it.unwrap().file_name().display())));
+    for file in files.chain(WalkDir::new(root().join("docs"))) {
+        let path = file.unwrap().into_path();
+        paths.push(path.strip_prefix(root()).unwrap().to_string_lossy().replace('\\', "/"));
     }
     paths.sort();
     paths.iter().filter(|path| path.ends_with(".md")).map(|path| Page::read(path)).collect()

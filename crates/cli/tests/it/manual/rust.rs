@@ -1,5 +1,5 @@
-//! The examples in `docs/agent.md`. They are fragments, which a doc test cannot take without
-//! hidden lines that GitHub would show. So each has a copy here, which the compiler checks.
+//! The examples in `docs/reference/rust-agent.md`. They are fragments, which a doc test cannot take
+//! without hidden lines that GitHub would show. So each has a copy here, which the compiler checks.
 
 use super::assert_none;
 use super::page::Page;
@@ -7,7 +7,8 @@ use super::page::Page;
 #[test]
 fn every_example_of_the_agent_library_has_a_copy_that_compiles() {
     let unindented = |text: &str| Vec::from_iter(text.lines().map(str::trim)).join("\n");
-    let (page, copies) = (Page::read("docs/agent.md"), unindented(include_str!("rust.rs")));
+    let page = Page::read("docs/reference/rust-agent.md");
+    let copies = unindented(include_str!("rust.rs"));
     let changed = page.blocks_in("rust").filter(|it| !copies.contains(&unindented(&it.text)));
     assert_none(changed.map(|block| format!("{}: copy this to {}", block.place, file!())));
 }

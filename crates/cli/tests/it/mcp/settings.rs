@@ -8,7 +8,7 @@ use crate::world::World;
 
 #[tokio::test]
 async fn the_manuals_examples_are_valid() {
-    let manual = include_str!("../../../../../docs/mcp.md");
+    let manual = include_str!("../../../../../docs/guides/mcp.md");
     let examples = manual.split("```toml").skip(1).filter_map(|it| it.split("```").next());
     let program = toml::Value::from(env!("CARGO_BIN_EXE_sayso")).to_string();
     let api = String::from_iter(examples).replace("\"mcp-server-filesystem\"", &program);

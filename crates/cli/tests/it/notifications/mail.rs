@@ -19,7 +19,9 @@ async fn asked(server: &TcpListener, security: &str, managers: usize) -> Scene {
     for name in (0..managers).map(|number| format!("manager{number}")) {
         scene.world.member(&name, "managers").await;
         let profile = Profile { email: Some(format!("{name}@example.com")), ..Profile::default() };
-        admin::set_profile(scene.world.db(), &name, &profile).await.unwrap();
+        admin::set_profile(scene.world.db(), &admin::Party::Operator, &name, &profile)
+            .await
+            .unwrap();
     }
     scene.ask().await;
     scene

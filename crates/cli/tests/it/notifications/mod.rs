@@ -101,6 +101,8 @@ impl World {
 impl Scene {
     async fn give_alice_a_phone(&self) {
         let profile = Profile { phone: Some("+15555550100".to_owned()), ..Profile::default() };
-        admin::set_profile(self.world.db(), "alice", &profile).await.unwrap();
+        admin::set_profile(self.world.db(), &admin::Party::Operator, "alice", &profile)
+            .await
+            .unwrap();
     }
 }

@@ -57,7 +57,7 @@ async fn removing_a_client_ends_all_that_it_holds() {
     let Scene { world, alice, client } = Scene::start().await;
     let (own, hers) = (client.client_credentials(&[]).await, client.connect(&alice, &[]).await);
     let mut events = follow(&world).await;
-    admin::remove_client(world.db(), &client.id).await.unwrap();
+    admin::remove_client(world.db(), &admin::Party::Operator, &client.id).await.unwrap();
     assert!(next_endings(&mut events).await.contains(&client.id.as_str().into()));
     for tokens in [own, hers] {
         assert_eq!(

@@ -129,7 +129,9 @@ async fn a_session_ends_by_logout_by_time_and_by_a_new_password() {
     world.advance(12 * 3600);
     assert!(!is_logged_in(&world, &alice).await);
     home().await;
-    admin::set_password(world.db(), "alice", "another password").await.unwrap();
+    admin::set_password(world.db(), &admin::Party::Operator, "alice", "another password")
+        .await
+        .unwrap();
     assert!(!is_logged_in(&world, &alice).await);
 }
 

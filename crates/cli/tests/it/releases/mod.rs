@@ -1,9 +1,10 @@
-//! What a release stored opens, whole, in every later one. See `docs/stored-data.md`.
+//! What a release stored opens, whole, in every later one. See `docs/internals/stored-data.md`.
 //!
 //! Each kind of record has a file, whose `write` leaves such records and whose `read` uses them.
 
 mod agents;
 mod approvals;
+mod audit;
 mod database;
 mod guardrails;
 mod keys;

@@ -24,7 +24,9 @@ pub async fn shop_under(rules: &str) -> Shop {
 impl World {
     pub async fn join(&self, person: &Person, group: &str) {
         let profile = Profile { groups: Some(vec![group.to_owned()]), ..Profile::default() };
-        admin::set_profile(self.db(), &person.username, &profile).await.unwrap();
+        admin::set_profile(self.db(), &admin::Party::Operator, &person.username, &profile)
+            .await
+            .unwrap();
     }
 
     pub async fn member(&self, username: &str, group: &str) -> Person {

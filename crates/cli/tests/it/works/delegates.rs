@@ -68,7 +68,7 @@ async fn removing_a_client_ends_what_it_holds_and_what_it_handed_on() {
     let work = shop.work(&budget(50)).await;
     let handed = Held::from(exchange(&helper, &work.token, &[]).await);
     let last = Held::from(exchange(&third, &handed.token, &[]).await);
-    admin::remove_client(shop.world.db(), &helper.id).await.unwrap();
+    admin::remove_client(shop.world.db(), &admin::Party::Operator, &helper.id).await.unwrap();
     shop.until_refused(&last).await.refused(401, "invalid_token");
     third.refresh(&last.refresh, &[]).await.refused(400, "invalid_grant");
     assert_eq!(shop.status(&work, &tip(1)).await, 201);

@@ -150,7 +150,9 @@ impl Shop {
     /// A new client, to which `first` may hand work.
     pub async fn delegate_of(&self, first: &Client) -> Client {
         let helper = self.world.client_with(|new| new.registration.name = "Helper".into()).await;
-        admin::set_delegate(self.world.db(), &first.id, &helper.id, true).await.unwrap();
+        admin::set_delegate(self.world.db(), &admin::Party::Operator, &first.id, &helper.id, true)
+            .await
+            .unwrap();
         helper
     }
 

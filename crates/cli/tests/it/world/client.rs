@@ -40,7 +40,8 @@ impl World {
         };
         let mut new = NewClient { owner: None, credential: Credential::Secret, registration };
         adjust(&mut new);
-        let (id, secret) = admin::add_client(self.db(), new).await.unwrap();
+        let (id, secret) =
+            admin::add_client(self.db(), &admin::Party::Operator, new).await.unwrap();
         self.existing_client(&id, secret.as_deref())
     }
 

@@ -20,7 +20,9 @@ pub struct Person {
 
 impl World {
     pub async fn person(&self, username: &str) -> Person {
-        let sub = admin::add_person(self.db(), username, PASSWORD).await.unwrap();
+        let sub = admin::add_person(self.db(), &admin::Party::Operator, username, PASSWORD)
+            .await
+            .unwrap();
         self.browser_for(username, &sub)
     }
 

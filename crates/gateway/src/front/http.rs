@@ -1,0 +1,136 @@
+//! An HTTP request, from its token to its answer.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http_body_util::BodyExt;
+use sayso_guard::internal::{Receipt, Stop, enforcer};
+use sayso_guard::{Guard, Outcome, Refusal};
+use sayso_net::Slot;
+
+use super::idempotency::{Earlier, Keyed};
+use super::{Gateway, reading};
+use crate::pipeline::{self, Pipeline};
+use crate::rules::api::Api;
+use crate::rules::headers;
+use crate::rules::route::Inspection;
+use crate::upstream::Agent;
+use crate::upstream::http::Link;
+
+pub async fn answer(
+    gateway: &Arc<Gateway>,
+    api: &Arc<Api>,
+    guard: &Guard,
+    request: Request,
+    name: &mut Option<Arc<str>>,
+) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let caller = guard.authenticate(&head).await?;
+    tracing::Span::current().record("client_id", caller.client_id());
+    let (route, path_values) = reading::route(api, &head)?;
+    *name = Some(Arc::clone(&route.name));
+    let (slot, lane) = (gateway.admit(&caller).await?, gateway.lanes.for_body(&body, &caller));
+    reading::refuse_overrides(&head, &body)?;
+    let link = Link { api: Arc::clone(api), outbound: gateway.parts.outbound.clone(), caller };
+    let Some(inspection) = route.inspection.clone() else {
+        enforcer(guard).permit_safe(&link.caller)?;
+        let (method, headers) = (head.method.clone(), headers::all_but_trusted(&head.headers));
+        let checked = async move { (reading::safe_body(&method, &headers, body).await, headers) };
+        let (body, headers) = lane.run(checked).await;
+        let (_, response) = link.forward(Request::from_parts(head, body?), headers, &[]).await;
+        return Ok(with_slot(response, slot));
+    };
+    let (gateway, enforcer) = (Arc::clone(gateway), Arc::clone(enforcer(guard)));
+    let judged = async move {
+        let (request, call) = reading::call(inspection, path_values, head, body).await?;
+        let inspection = Arc::clone(&call.inspection);
+        let attempt = Attempt { link: link.clone(), inspection, request, slot, key: None };
+        let pipeline =
+            Pipeline { enforcer: &enforcer, caller: &link.caller, source: &link, call: &call };
+        match Keyed::of(&gateway.parts, &link, &attempt.request, &call.values)? {
+            Some(keyed) => once_for_key(&gateway, &pipeline, attempt, keyed).await,
+            None => Ok(attempt.run(&pipeline).await.into_response()),
+        }
+    };
+    // Boxed, so that a safe route's requests do not pay for room that they never use.
+    lane.run(Box::pin(judged)).await
+}
+
+async fn once_for_key(
+    gateway: &Gateway,
+    pipeline: &Pipeline<'_, Link>,
+    mut attempt: Attempt,
+    keyed: Keyed,
+) -> Result<Response, Refusal> {
+    let first = gateway.keys.wait(keyed.hash.clone()).await.ok();
+    attempt.key = Some((keyed.clone(), first));
+    let answer = match keyed.earlier().await? {
+        Earlier::Answered(response) => return Ok(response),
+        Earlier::Unknown(Some(receipt)) if pipeline.is_covered_by(&receipt).await? => {
+            let charge = receipt.charge.clone();
+            // The earlier attempt may have acted, so a refusal of this one releases nothing.
+            let repeat = attempt.forward(receipt).map(|(outcome, answer)| {
+                (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
+            });
+            pipeline::resume(pipeline.enforcer, charge, repeat).await?.map_err(Stop::from)
+        }
+        Earlier::Unknown(_) | Earlier::Nothing => attempt.run(pipeline).await,
+    };
+    // A repeat may have taken the approval, the rest of the budget or the key.
+    if answer.is_err()
+        && let Earlier::Answered(response) = keyed.earlier().await?
+    {
+        return Ok(response);
+    }
+    Ok(answer.into_response())
+}
+
+/// All that forwarding needs. It goes on if the agent hangs up, and so keeps the agent's slot.
+struct Attempt {
+    link: Link,
+    inspection: Arc<Inspection>,
+    request: Request<Bytes>,
+    slot: Slot<Agent>,
+    /// With the slot that keeps a repeat at this node waiting until the key is claimed.
+    key: Option<(Keyed, Option<Slot<String>>)>,
+}
+
+impl Attempt {
+    async fn run(self, pipeline: &Pipeline<'_, Link>) -> Result<Response, Stop> {
+        let hold = self.link.api.hold(self.request.headers());
+        Ok(pipeline.run(hold, |_| (), |receipt| self.forward(receipt)).await??)
+    }
+
+    async fn forward(self, receipt: Receipt) -> (Outcome, Result<Response, Refusal>) {
+        let Self { link, inspection, request, slot, key } = self;
+        let mut headers = headers::only_judged(request.headers(), &inspection.headers);
+        // Only an idempotent API can be sent a request again on its first permit.
+        if let Some((keyed, _)) = &key
+            && let Err(refusal) =
+                keyed.claim(link.api.is_idempotent.then_some(receipt), &mut headers).await
+        {
+            return (Outcome::Refused, Err(refusal));
+        }
+        let keyed = key.map(|(keyed, _)| keyed);
+        let (outcome, mut response) =
+            link.forward(request.map(Body::from), headers, &inspection.released_on).await;
+        if let Some(keyed) = keyed {
+            response = keyed.finish(outcome, response).await;
+        }
+        (outcome, Ok(with_slot(response, slot)))
+    }
+}
+
+/// The slot lasts until the body ends, as does the connection to the API.
+pub fn with_slot(response: Response, slot: Slot<Agent>) -> Response {
+    response.map(|body| {
+        Body::new(body.map_err(move |error| {
+            let _held = &slot;
+            error
+        }))
+    })
+}

@@ -1,0 +1,142 @@
+//! What all the requests to one MCP server share, and those that are in progress at this node.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use sayso_db::Db;
+use sayso_guard::internal::{Enforcer, Parts, enforcer};
+use sayso_guard::{Caller, Guard};
+use sayso_net::{KeyedLimiter, Shutdown, Slot};
+use sayso_protocol::secret;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::handles::Handles;
+use super::relay::input::Reply;
+use crate::members::lock;
+use crate::rules::api::Api;
+use crate::rules::mcp::McpRules;
+use crate::upstream::Agent;
+use crate::upstream::mcp::{Peer, Server};
+use crate::upstream::wire::event::Fault;
+use crate::upstream::wire::headers;
+
+const MAX_STREAMS: usize = 16;
+const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Endpoint {
+    pub server: Arc<Server>,
+    pub guard: Guard,
+    pub enforcer: Arc<Enforcer>,
+    pub db: Db,
+    pub shutdown: Shutdown,
+    /// At shutdown, and when a reload replaces this endpoint.
+    pub closing: CancellationToken,
+    streams: KeyedLimiter<Agent>,
+    pub running: Running,
+}
+
+impl Endpoint {
+    /// `None` unless the API is an MCP server.
+    pub fn of(
+        api: &Arc<Api>,
+        guard: &Guard,
+        parts: &Parts,
+        closing: &CancellationToken,
+    ) -> Option<Arc<Self>> {
+        let of_server = Shutdown { begun: closing.clone(), ..parts.shutdown.clone() };
+        Some(Arc::new(Self {
+            server: Server::of(api, &parts.outbound, &of_server)?,
+            guard: guard.clone(),
+            enforcer: Arc::clone(enforcer(guard)),
+            db: parts.db.clone(),
+            shutdown: parts.shutdown.clone(),
+            closing: closing.clone(),
+            streams: KeyedLimiter::new(MAX_STREAMS),
+            running: Running::default(),
+        }))
+    }
+
+    pub fn rules(&self) -> &McpRules {
+        &self.server.settings.rules
+    }
+
+    pub fn handles<'a>(&'a self, owner: &'a Agent) -> Handles<'a> {
+        Handles { db: &self.db, resource: &self.server.api.resource, owner }
+    }
+
+    pub fn peer(&self, caller: &Caller, headers: &HeaderMap) -> Result<Peer, Fault> {
+        let (owner, version) = (Agent::of(caller), headers::version(headers)?);
+        Ok(Peer { server: Arc::clone(&self.server), owner, version, session: None })
+    }
+
+    pub fn stream_slot(&self, caller: &Caller) -> Result<Slot<Agent>, Fault> {
+        let words = format!("at most {MAX_STREAMS} streams can be open; close one");
+        self.streams
+            .take(Agent::of(caller))
+            .map_err(|_| Fault::http(StatusCode::TOO_MANY_REQUESTS, words))
+    }
+
+    /// A call that began in time outlasts the token's expiry, or its answer would be lost.
+    pub async fn token_ended(self: Arc<Self>, caller: Caller, is_call: bool) {
+        loop {
+            tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+            if !self.enforcer.is_live(&caller).await {
+                break;
+            }
+        }
+        if is_call && self.enforcer.has_expired(&caller) {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+/// By the gateway's id.
+#[derive(Default)]
+pub struct Running(Mutex<HashMap<String, InProgress>>);
+
+struct InProgress {
+    /// What the client knows it by.
+    name: String,
+    cancelled: CancellationToken,
+    replies: Option<mpsc::Sender<Reply>>,
+}
+
+impl Running {
+    pub fn add(&self, id: &str, peer: &Peer, clients_id: &Value) -> CancellationToken {
+        let (name, cancelled) = (name(peer, clients_id), CancellationToken::new());
+        lock(&self.0).insert(
+            id.to_owned(),
+            InProgress { name, cancelled: cancelled.clone(), replies: None },
+        );
+        cancelled
+    }
+
+    pub fn remove(&self, id: &str) {
+        lock(&self.0).remove(id);
+    }
+
+    pub fn cancel(&self, peer: &Peer, clients_id: &Value) {
+        let name = name(peer, clients_id);
+        lock(&self.0).values().filter(|it| it.name == name).for_each(|it| it.cancelled.cancel());
+    }
+
+    pub fn take_replies(&self, id: &str, replies: mpsc::Sender<Reply>) {
+        if let Some(request) = lock(&self.0).get_mut(id) {
+            request.replies = Some(replies);
+        }
+    }
+
+    pub fn replies_of(&self, id: &str) -> Option<mpsc::Sender<Reply>> {
+        lock(&self.0).get(id)?.replies.clone()
+    }
+}
+
+fn name(peer: &Peer, id: &Value) -> String {
+    let session = peer.session.as_ref().map_or("", |session| session.handle.as_str());
+    let (client_id, subject) = (peer.owner.client_id.as_str(), peer.owner.subject.as_str());
+    secret::hash_parts([client_id, subject, session, id.to_string().as_str()])
+}

@@ -1,0 +1,124 @@
+//! A call for which the server needs more input. It is permitted and charged when it begins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::IntoResponse;
+use sayso_guard::internal::{Receipt, Terms};
+use sayso_guard::{Outcome, Refusal};
+use sayso_protocol::secret;
+
+use super::{Outgoing, Relay, call, input};
+use crate::front::mcp::handles::Continuation;
+use crate::members::{members, set, take, text};
+use crate::pipeline;
+use crate::rules::mcp::{MAX_CALL, McpRule};
+use crate::upstream::wire::event::{Answer, Fault};
+
+pub const STATE: &str = "requestState";
+
+impl Relay {
+    fn digest(&self) -> String {
+        let (target, arguments) = call::identity(&self.message);
+        secret::hash_parts([target.as_str(), arguments])
+    }
+
+    fn state(&self) -> &str {
+        text(&self.message.params, STATE).unwrap_or_default()
+    }
+
+    /// If the server needs more input, gives the client a state that continues only this call.
+    /// `ends_at` is that of an earlier round.
+    pub async fn suspend(
+        &self,
+        mut answer: Answer,
+        receipt: Receipt,
+        ends_at: Option<i64>,
+    ) -> Result<Answer, Fault> {
+        let mut result = answer.event.get("result");
+        if text(&result, "resultType") == Some("input_required") {
+            let ends_at =
+                ends_at.unwrap_or((self.endpoint.db.clock().now() + MAX_CALL).as_second());
+            let continuation = Continuation { state: take(&mut result, STATE), receipt, ends_at };
+            let handles = self.endpoint.handles(&self.peer.owner);
+            set(&mut result, STATE, handles.suspend(&self.digest(), &continuation).await?);
+            answer.event.set("result", &result);
+        }
+        Ok(answer)
+    }
+
+    /// Input that the rule does not list goes on only once a person has seen it.
+    pub async fn resume(
+        self: &Arc<Self>,
+        rule: &McpRule,
+        hold: Option<Duration>,
+    ) -> Result<Outgoing, Fault> {
+        let (own, own_rule) = (Arc::clone(self), rule.clone());
+        let input = input::given(members(&self.message.params, "inputResponses"));
+        let (Some(inspection), Some(_)) = (rule.inspection(), &input) else {
+            return match self.endpoint.enforcer.permit_safe(&self.caller) {
+                Ok(()) => self.next_round(rule).await.map(Outgoing::Last),
+                Err(refusal) => Ok(Outgoing::Refusal(refusal.into_response())),
+            };
+        };
+        // Nobody is asked about a call that could not go on.
+        if let Err(refusal) = self.check(rule).await? {
+            return self.stopped(rule.kind, &refusal.into()).map(Outgoing::Last);
+        }
+        let forward = move |_| async move {
+            (Outcome::Done, own.next_round(&own_rule).await.unwrap_or_else(Answer::from))
+        };
+        self.judge(rule.kind, &self.read(inspection, input)?, hold, forward).await
+    }
+
+    async fn next_round(self: &Arc<Self>, rule: &McpRule) -> Result<Answer, Fault> {
+        if let Err(refusal) = self.check(rule).await? {
+            return self.stopped(rule.kind, &refusal.into());
+        }
+        let handles = self.endpoint.handles(&self.peer.owner);
+        let found = handles.resume(&self.digest(), self.state()).await?;
+        let Continuation { state, receipt, ends_at } = found.ok_or_else(unusable)?;
+        let mut message = self.message.clone();
+        take(&mut message.params, STATE);
+        if let Some(state) = state {
+            set(&mut message.params, STATE, state);
+        }
+        let (own, charge) = (Arc::clone(self), receipt.charge.clone());
+        let (is_safe, error_is_refusal) = (rule.is_safe(), rule.error_is_refusal);
+        let round = async move {
+            let answer = match own.send(&message, is_safe).await {
+                Ok(answer) => answer,
+                Err(fault) => return (Outcome::Unknown, Err(fault)),
+            };
+            // An earlier round may have acted, so only the tool's own word releases the charge.
+            let outcome =
+                call::outcome(&answer.event, error_is_refusal && answer.event.has("result"));
+            (outcome, own.suspend(answer, receipt, Some(ends_at)).await)
+        };
+        let answer = pipeline::resume(&self.endpoint.enforcer, charge, round).await;
+        answer.unwrap_or_else(|_| Err(Fault::unanswered("the request was cut off")))
+    }
+
+    /// The client chooses when to go on, so what permitted the call must still be so.
+    async fn check(&self, rule: &McpRule) -> Result<Result<(), Refusal>, Fault> {
+        let (handles, now) =
+            (self.endpoint.handles(&self.peer.owner), self.endpoint.db.clock().now());
+        let found = handles.peek(&self.digest(), self.state()).await?;
+        let receipt = found.filter(|it| now.as_second() < it.ends_at).ok_or_else(unusable)?.receipt;
+        let is_covered = match rule.inspection() {
+            Some(it) => self.pipeline(&self.read(it, None)?).is_covered_by(&receipt).await,
+            None => self.endpoint.enforcer.still_holds(&receipt, &Terms::default()).await,
+        };
+        let changed = "this call cannot be continued: a price, a budget or something else that it \
+                       was permitted on has changed";
+        if matches!(is_covered, Ok(false)) {
+            Err(Fault::params(changed))
+        } else {
+            Ok(is_covered.map(drop))
+        }
+    }
+}
+
+fn unusable() -> Fault {
+    Fault::params("this `requestState` is not for this call, was used, or has expired")
+}

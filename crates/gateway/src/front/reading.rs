@@ -1,0 +1,216 @@
+//! Reading a request in the one way that every upstream would. What two parsers could read
+//! differently is refused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, Method, Request, StatusCode, header};
+use mime::Mime;
+use percent_encoding::percent_decode;
+use sayso_guard::Refusal;
+use sayso_guard::internal::Operation;
+use sayso_net::read_body;
+use sayso_protocol::{json, text};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use crate::pipeline::Call;
+use crate::pipeline::facts::sources::{self, Inspected};
+use crate::rules::api::Api;
+use crate::rules::headers::{IDEMPOTENCY_KEY, bad_request, single};
+use crate::rules::pattern::below;
+use crate::rules::route::{BodyFormat, Inspection, Route};
+
+const OVERRIDE_HEADERS: [&str; 5] = [
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+const MAX_INSPECTED_BYTES: usize = 1024 * 1024;
+
+pub fn route<'a>(api: &'a Api, head: &Parts) -> Result<(&'a Route, Map<String, Value>), Refusal> {
+    api.routes.find(&head.method, below(&api.resource, head.uri.path()).unwrap_or_default())
+}
+
+pub async fn call(
+    route: Arc<Inspection>,
+    path: Map<String, Value>,
+    head: Parts,
+    body: Body,
+) -> Result<(Request<Bytes>, Call), Refusal> {
+    refuse_encoding(&head.headers)?;
+    let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
+    let bytes = whole(body).await?;
+    let body = parse_body(route.body, content_type, &bytes)?;
+    refuse_in_body(&head, &bytes)?;
+    let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
+
+    // Some frameworks merge the query and the body into one set of parameters.
+    let top_level = query.keys().chain(body.as_object().into_iter().flat_map(Map::keys));
+    sources::refuse_lookalikes(top_level)?;
+    sources::refuse_nested_lookalikes(&body)?;
+
+    let mut listed = Map::new();
+    // A retry with a new key is still the request that was approved.
+    for name in route.headers.iter().filter(|name| **name != IDEMPOTENCY_KEY) {
+        listed.extend(single(&head.headers, name)?.map(|value| (name.to_string(), value.into())));
+    }
+    let is_opaque = route.body == BodyFormat::Opaque && !bytes.is_empty();
+    let text = is_opaque.then(|| match str::from_utf8(&bytes) {
+        Ok(text) => ("body text", text.to_owned()),
+        Err(_) => ("body bytes", bytes.escape_ascii().to_string()),
+    });
+    let (path, query, header) = (path.into(), query.into(), listed.into());
+    let (values, request) = (
+        Inspected { path, query, body, header, input: None, text },
+        Request::from_parts(head, bytes),
+    );
+    let call = Call { inspection: route, operation: Operation::from(&request), values };
+    Ok((request, call))
+}
+
+fn parse_body(
+    format: BodyFormat,
+    content_type: Option<&str>,
+    bytes: &[u8],
+) -> Result<Value, Refusal> {
+    let media_type =
+        content_type.and_then(|value| value.parse::<Mime>().ok()).filter(|media_type| {
+            media_type.params().all(|(name, value)| name != mime::CHARSET || value == mime::UTF_8)
+        });
+    let declared = media_type.as_ref().map(BodyFormat::of);
+    match format {
+        _ if bytes.is_empty() => Ok(Value::Object(Map::new())),
+        BodyFormat::Json if declared == Some(format) => {
+            json::parse(bytes).map_err(|error| bad_request(format!("the body {error}")))
+        }
+        BodyFormat::Json => Err(unsupported("send the body as application/json, in UTF-8")),
+        BodyFormat::Form if declared == Some(format) => Ok(pairs(bytes, "form")?.into()),
+        BodyFormat::Form => Err(unsupported("send the body as application/x-www-form-urlencoded")),
+        BodyFormat::Opaque => {
+            Ok(format!("{} bytes of {}", bytes.len(), content_type.unwrap_or("unknown type"))
+                .into())
+        }
+    }
+}
+
+fn pairs(encoded: &[u8], what: &str) -> Result<Map<String, Value>, Refusal> {
+    if encoded.contains(&b';') || percent_decode(encoded).decode_utf8().is_err() {
+        return Err(bad_request(format!("the {what} must be UTF-8, with any semicolon encoded")));
+    }
+    let mut found = Map::new();
+    for (name, value) in form_urlencoded::parse(encoded) {
+        if found.insert(name.to_string(), value.into()).is_some() {
+            return Err(bad_request(format!("the {what} repeats `{}`", text::plain(&name, 60))));
+        }
+    }
+    // As in a JSON body, the order in which they came makes no other request.
+    found.sort_keys();
+    Ok(found)
+}
+
+/// What can be refused on every route without reading the body.
+pub fn refuse_overrides(head: &Parts, body: &Body) -> Result<(), Refusal> {
+    if let Some(name) = head.headers.keys().find(|name| OVERRIDE_HEADERS.contains(&name.as_str())) {
+        return Err(bad_request(format!("`{name}` is not allowed; use the real method and path")));
+    }
+    // A server that expects no body leaves it on the connection, and reads it as the next request.
+    if [Method::GET, Method::HEAD].contains(&head.method) && !body.is_end_stream() {
+        return Err(bad_request(format!("send {} without a body", head.method)));
+    }
+    refuse_in_form(head.uri.query().unwrap_or_default().as_bytes())
+}
+
+/// A safe route's body streams through, unless it could hold `_method`. `headers` are those that the
+/// upstream will get, since they decide how it reads the body.
+pub async fn safe_body(method: &Method, headers: &HeaderMap, body: Body) -> Result<Body, Refusal> {
+    let Some(refuse) = check_for(method, headers)? else { return Ok(body) };
+    refuse_encoding(headers)?;
+    let body = whole(body).await?;
+    refuse(&body).map(|()| body.into())
+}
+
+pub fn refuse_in_body(head: &Parts, body: &[u8]) -> Result<(), Refusal> {
+    check_for(&head.method, &head.headers)?.map_or(Ok(()), |refuse| refuse(body))
+}
+
+type Check = fn(&[u8]) -> Result<(), Refusal>;
+
+/// Goes by words in the type, as lenient frameworks do.
+fn check_for(method: &Method, headers: &HeaderMap) -> Result<Option<Check>, Refusal> {
+    if method != Method::POST {
+        return Ok(None);
+    }
+    let media_type = single(headers, &header::CONTENT_TYPE)?.unwrap_or_default().to_lowercase();
+    let is_read = ["urlencoded", "multipart", "json"].iter().any(|word| media_type.contains(word));
+    Ok(match media_type.split([';', ',']).next().unwrap_or_default().trim() {
+        essence if essence.starts_with("multipart/") => Some(refuse_in_multipart),
+        essence if essence.contains("json") => Some(refuse_in_json),
+        // Rack reads a POST with no type as a form.
+        essence if is_read || !essence.contains('/') => {
+            Some(|body| refuse_in_form(body).and(refuse_in_json(body)))
+        }
+        _ => None,
+    })
+}
+
+fn refuse_in_form(encoded: &[u8]) -> Result<(), Refusal> {
+    let mut pairs = encoded.split(|byte| *byte == b';').flat_map(form_urlencoded::parse);
+    pairs.try_for_each(|(name, _)| refuse_method_name(&name))
+}
+
+/// Laravel takes `_method` from JSON too.
+fn refuse_in_json(body: &[u8]) -> Result<(), Refusal> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // Also in UTF-16 or UTF-32.
+    if body.iter().find(|byte| byte.is_ascii_graphic()) != Some(&b'{') {
+        return Ok(());
+    }
+    // An object that cannot be read here may be read by a more lenient upstream.
+    let members: BTreeMap<String, IgnoredAny> =
+        Deserialize::deserialize(&mut serde_json::Deserializer::from_slice(body))
+            .map_err(|error| bad_request(format!("the body is not JSON in UTF-8: {error}")))?;
+    members.keys().try_for_each(|name| refuse_method_name(name))
+}
+
+/// Parsers differ on quoting and folding a part's name, so this looks past both.
+fn refuse_in_multipart(body: &[u8]) -> Result<(), Refusal> {
+    let mut text = String::from_utf8_lossy(body).to_lowercase();
+    text.retain(|it| !it.is_whitespace() && !"\"'\\".contains(it));
+    match [";name=_method", ";name=.method"].iter().any(|part| text.contains(part)) {
+        true => refuse_method_name("_method"),
+        false => Ok(()),
+    }
+}
+
+/// PHP reads a leading dot as an underscore, and drops leading spaces.
+fn refuse_method_name(name: &str) -> Result<(), Refusal> {
+    let name = name.trim_start().split(['[', '\0']).next().unwrap_or_default();
+    match name.strip_prefix(['_', '.']) {
+        Some(rest) if rest.eq_ignore_ascii_case("method") => {
+            Err(bad_request("`_method` is not allowed; use the real method"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unsupported(description: &str) -> Refusal {
+    Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, description)
+}
+
+fn refuse_encoding(headers: &HeaderMap) -> Result<(), Refusal> {
+    match single(headers, &header::CONTENT_ENCODING)? {
+        None | Some("identity") => Ok(()),
+        Some(_) => Err(unsupported("send the body without `Content-Encoding`")),
+    }
+}
+
+async fn whole(body: Body) -> Result<bytes::Bytes, Refusal> {
+    read_body(body, MAX_INSPECTED_BYTES).await.map_err(|error| Refusal::new(error.status(), error))
+}

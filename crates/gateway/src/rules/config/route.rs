@@ -1,0 +1,281 @@
+//! An `[[api.route]]` table or a rule of an MCP server, and checking it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use http::HeaderName;
+use sayso_bounds::Money;
+use sayso_guard::internal::RELEASED_ON;
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Spanned;
+
+use super::bounded::{AmountConfig, BoundedConfig};
+use super::selectors::Vocabulary;
+use super::{ConfigError, at, selectors};
+use crate::rules::api::Api;
+use crate::rules::pattern::Pattern;
+use crate::rules::route::{Ask, BodyFormat, Inspection, Need, Route};
+use crate::rules::template::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
+use crate::rules::{config, headers};
+
+const DEFAULT_TIMES_A_DAY: u64 = 5;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RouteConfig<Match> {
+    #[serde(rename = "match")]
+    pub pattern: Match,
+    #[serde(default)]
+    pub safe: bool,
+    #[serde(default)]
+    pub hidden: bool,
+    ask: Option<AskConfig>,
+    pub bounded: Option<BoundedConfig>,
+    pub amount: Option<AmountConfig>,
+    #[serde(default)]
+    pub error_is_refusal: bool,
+    #[serde(default)]
+    lookup: BTreeMap<String, Spanned<Value>>,
+    lines: Option<Spanned<Selector>>,
+    body: Option<BodyFormat>,
+    #[serde(default)]
+    headers: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub hide: Vec<Spanned<Selector>>,
+    only: Option<Vec<Spanned<Selector>>>,
+    #[serde(default)]
+    allow_unlisted_fields: bool,
+    released_on: Option<Vec<Spanned<u16>>>,
+}
+
+pub fn compile_all(
+    written: &[Spanned<RouteConfig<Pattern>>],
+    api: &Api,
+) -> Result<Vec<Route>, ConfigError> {
+    let mut shapes = HashSet::new();
+    let mut routes = Vec::new();
+    for config in written {
+        let route = compile(config, api)?;
+        if !shapes.insert(route.pattern.shape()) {
+            return Err(at(config, "an earlier route matches the same requests; remove one"));
+        }
+        routes.push(route);
+    }
+
+    Ok(routes)
+}
+
+fn compile(written: &Spanned<RouteConfig<Pattern>>, api: &Api) -> Result<Route, ConfigError> {
+    let pattern = written.get_ref().pattern.clone();
+    let path = pattern.names().map(str::to_owned).collect();
+    let inspection = RouteConfig::inspection(written, &pattern.shape(), path, api, false)?;
+    let name = format!("{}: {}", api.name, pattern.shape()).into();
+    Ok(Route { pattern, name, inspection: inspection.map(Arc::new) })
+}
+
+fn status(written: &Spanned<u16>) -> Result<u16, ConfigError> {
+    let status = Some(*written.get_ref()).filter(|it| (300..600).contains(it));
+    status.ok_or_else(|| at(written, "give a status from 300 to 599; a success is always charged"))
+}
+
+fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {
+    let name = written.get_ref().parse().ok().filter(|name| !headers::is_reserved(name));
+    name.ok_or_else(|| {
+        at(written, format!("an agent cannot set `{}`; remove it", written.get_ref()))
+    })
+}
+
+impl<Match> RouteConfig<Match> {
+    /// `None` if it is safe. `shape` is unique in the API, and `path` has the named segments.
+    pub fn inspection(
+        written: &Spanned<Self>,
+        shape: &str,
+        path: Vec<String>,
+        api: &Api,
+        is_mcp: bool,
+    ) -> Result<Option<Inspection>, ConfigError> {
+        let config = written.get_ref();
+        if let Some(problem) = config.misplaced(is_mcp) {
+            return Err(at(written, problem));
+        }
+        let words = Vocabulary {
+            request: if is_mcp { &[ARGS] } else { &HTTP_SOURCES },
+            path,
+            headers: config.headers.iter().map(|name| name.get_ref().to_lowercase()).collect(),
+            lookups: config.lookup.keys().cloned().collect(),
+            has_lines: config.lines.is_some(),
+        };
+        let ask = config.ask.as_ref().map(|ask| ask.compile(config, &words, api)).transpose()?;
+        let (noun, more) = if is_mcp { ("rule", "`hidden = true`, ") } else { ("route", "") };
+        let need = match (config.safe, ask, &config.bounded) {
+            (true, ..) if !config.is_judged() => return Ok(None),
+            (true, ..) => {
+                let problem =
+                    format!("a safe {noun} takes only `match` and `safe`; remove the rest");
+                return Err(at(written, problem));
+            }
+            (false, None, None) => {
+                let fix = format!("give this {noun} `safe = true`, {more}`ask` or `bounded`");
+                return Err(at(written, fix));
+            }
+            (false, Some(ask), None) => Need::Approval(ask),
+            (false, ask, Some(bounded)) => {
+                let bounds = bounded.compile(&words, shape, api)?;
+                let asks_beyond = ask.as_ref().is_some_and(|ask| ask.beyond_budget);
+                if let Some(fact) = bounds.missing_for_one_use().filter(|_| asks_beyond) {
+                    let why = "`beyond_budget` asks for a work that covers one request";
+                    let fix = format!("which needs this {noun}'s `{fact}`; give it in `bounded`");
+                    return Err(at(written, format!("{why}, {fix}")));
+                }
+                Need::Bounds(Box::new(bounds), ask)
+            }
+        };
+        let in_request = |list: &[Spanned<Selector>]| {
+            list.iter().map(|it| words.in_request_or_input(it)).collect()
+        };
+        let lookup = |(name, written): (&String, _)| {
+            Ok((name.clone(), selectors::lookup(name, written, &words, is_mcp)?))
+        };
+        let released_on = config.released_on.as_ref().map(|it| it.iter().map(status).collect());
+        Ok(Some(Inspection {
+            shape: shape.to_owned(),
+            allows_unlisted: config.allow_unlisted_fields,
+            released_on: released_on.transpose()?.unwrap_or_else(|| RELEASED_ON.to_vec()),
+            body: config.body.unwrap_or_default(),
+            headers: config.headers.iter().map(header_name).collect::<Result<_, _>>()?,
+            lookups: config.lookup.iter().map(lookup).collect::<Result<_, _>>()?,
+            lines: config.lines.as_ref().map(|it| words.in_request(it)).transpose()?,
+            hide: in_request(&config.hide)?,
+            only: config.only.as_deref().map(in_request).transpose()?,
+            amount: config.amount.as_ref().map(|it| it.compile(&words)).transpose()?,
+            need,
+        }))
+    }
+
+    pub fn is_judged(&self) -> bool {
+        !(self.lookup.is_empty() && self.headers.is_empty() && self.hide.is_empty())
+            || self.ask.is_some()
+            || self.bounded.is_some()
+            || self.amount.is_some()
+            || self.error_is_refusal
+            || self.lines.is_some()
+            || self.body.is_some()
+            || self.only.is_some()
+            || self.allow_unlisted_fields
+            || self.released_on.is_some()
+    }
+
+    fn misplaced(&self, is_mcp: bool) -> Option<&'static str> {
+        let is_counted =
+            self.bounded.is_some() || self.ask.as_ref().is_some_and(AskConfig::has_threshold);
+        if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
+            Some("`body` and `headers` are for HTTP routes; remove them")
+        } else if !is_mcp && (self.hidden || self.error_is_refusal) {
+            Some("`hidden` and `error_is_refusal` are for MCP servers; remove them")
+        } else if self.error_is_refusal && !is_counted {
+            Some("`error_is_refusal` releases a charge, so it needs `bounded` or `ask.above`")
+        } else if self.allow_unlisted_fields && !is_counted && !is_mcp {
+            Some("`allow_unlisted_fields` needs `bounded` or `ask.above`; here each field is shown")
+        } else if self.amount.is_some() && self.bounded.is_some() {
+            Some("put `amount` inside `bounded`")
+        } else {
+            None
+        }
+    }
+}
+
+fn money(written: &Spanned<String>) -> Result<Money, ConfigError> {
+    config::parse_money(written.get_ref()).map_err(|why| at(written, why))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AskConfig {
+    scope: Spanned<String>,
+    reason: Spanned<Template>,
+    #[serde(default)]
+    localizations: BTreeMap<String, Spanned<Template>>,
+    above: Option<Spanned<String>>,
+    above_per_day: Option<Spanned<String>>,
+    #[serde(default)]
+    beyond_budget: bool,
+    #[serde(default)]
+    allow_reuse: bool,
+}
+
+impl AskConfig {
+    pub fn has_threshold(&self) -> bool {
+        self.above.is_some()
+    }
+
+    pub fn compile<Match>(
+        &self,
+        route: &RouteConfig<Match>,
+        words: &Vocabulary,
+        api: &Api,
+    ) -> Result<Ask, ConfigError> {
+        let scope = self.scope.get_ref().clone();
+        if !api.scopes.contains_key(&scope) {
+            let fix = format!("add [api.scope.\"{scope}\"] with a `title` and a `description`");
+            return Err(at(
+                &self.scope,
+                format!("nobody can approve a scope that is not described; {fix}"),
+            ));
+        }
+        let has_amount =
+            route.amount.is_some() || route.bounded.as_ref().is_some_and(BoundedConfig::has_amount);
+        if let Some(above) = self.above.as_ref().filter(|_| !has_amount) {
+            return Err(at(above, "`above` needs an `amount`"));
+        }
+        if self.beyond_budget && (route.bounded.is_none() || api.hold.is_none()) {
+            return Err(at(
+                &self.scope,
+                "`beyond_budget` needs a bounded route, on an API with `hold`",
+            ));
+        }
+        if self.allow_reuse && route.bounded.is_some() {
+            return Err(at(
+                &self.scope,
+                "a step inside a work is approved once; remove `allow_reuse`",
+            ));
+        }
+        let reason = |written: &Spanned<Template>| {
+            let is_hidden = |it: &&Selector| {
+                route.hide.iter().any(|hidden| hidden.get_ref().written == it.written)
+            };
+            if let Some(hidden) = written.get_ref().selectors().find(is_hidden) {
+                return Err(at(
+                    written,
+                    format!("`{}` is hidden; take it out of the reason", hidden.written),
+                ));
+            }
+            words.template(written, has_amount.then_some(AMOUNT))
+        };
+        let translation = |(language, it): (&String, _)| Ok((language.clone(), reason(it)?));
+        let above = self.above.as_ref().map(money).transpose()?;
+        Ok(Ask {
+            scope,
+            reason: reason(&self.reason)?,
+            translations: self.localizations.iter().map(translation).collect::<Result<_, _>>()?,
+            per_day: self.per_day(above.as_ref().filter(|_| route.bounded.is_none()))?,
+            above,
+            beyond_budget: self.beyond_budget,
+            allow_reuse: self.allow_reuse,
+        })
+    }
+
+    fn per_day(&self, above: Option<&Money>) -> Result<Option<Money>, ConfigError> {
+        let Some(written) = &self.above_per_day else {
+            return Ok(
+                above.map(|it| it.checked_mul(DEFAULT_TIMES_A_DAY).unwrap_or_else(|| it.clone()))
+            );
+        };
+        let problem = "`above_per_day` needs `above`, on a rule that is not bounded; a work has its own total";
+        let (above, per_day) = (above.ok_or_else(|| at(written, problem))?, money(written)?);
+        if above.exceeds(&per_day) {
+            return Err(at(written, format!("give {above} or more, in the currency of `above`")));
+        }
+        Ok(Some(per_day))
+    }
+}

@@ -1,0 +1,13 @@
+//! The configuration, compiled: what each API takes, and what each operation there needs.
+
+pub mod api;
+pub mod config;
+pub mod confinement;
+pub mod headers;
+pub mod mask;
+pub mod mcp;
+pub mod pattern;
+pub mod route;
+pub mod template;
+pub mod tree;
+pub mod warnings;

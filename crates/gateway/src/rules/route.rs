@@ -1,0 +1,194 @@
+//! A route: which requests it takes, and what they need.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::HeaderName;
+use mime::Mime;
+use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
+use sayso_protocol::Identifier;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::pattern::Pattern;
+use super::template::{Selector, Template};
+
+#[derive(Clone)]
+pub struct Route {
+    pub pattern: Pattern,
+    /// For logs and metrics.
+    pub name: Arc<str>,
+    /// `None` for a safe route, whose requests stream through unread.
+    pub inspection: Option<Arc<Inspection>>,
+}
+
+#[derive(Clone)]
+pub struct Inspection {
+    /// Unique in the API.
+    pub shape: String,
+    pub body: BodyFormat,
+    /// Forwarded beside the harmless ones, and so shown and bound like any other field.
+    pub headers: Vec<HeaderName>,
+    pub lookups: BTreeMap<String, Lookup>,
+    /// Selects the lines of a cart.
+    pub lines: Option<Selector>,
+    pub hide: Vec<Selector>,
+    pub only: Option<Vec<Selector>>,
+    pub allows_unlisted: bool,
+    /// The statuses by which the API says that it has done nothing.
+    pub released_on: Vec<u16>,
+    /// Of a route that only asks. A bounded one has it in its bounds.
+    pub amount: Option<Amount>,
+    pub need: Need,
+}
+
+#[derive(Clone)]
+pub enum Need {
+    Approval(Ask),
+    Bounds(Box<Bounds>, Option<Ask>),
+}
+
+#[derive(Clone)]
+pub struct Ask {
+    pub scope: String,
+    pub reason: Template,
+    pub translations: BTreeMap<String, Template>,
+    pub above: Option<Money>,
+    /// What amounts up to `above` can add up to, on a rule that is not bounded.
+    pub per_day: Option<Money>,
+    /// Asks for a held call that the work does not cover, and within it only `above`.
+    pub beyond_budget: bool,
+    pub allow_reuse: bool,
+}
+
+#[derive(Clone)]
+pub struct Bounds {
+    pub schema_type: SchemaType,
+    /// What is the same for every request: the action, constant facts, and what does not apply.
+    pub fixed: Behaviour,
+    pub facts: Vec<(String, FactKind, Template)>,
+    /// The names in the route's `facts`, constant or not.
+    pub given: Vec<String>,
+    pub amount: Option<Amount>,
+    pub profile_name: String,
+    pub required_fields: Vec<String>,
+    pub required_scope: Vec<String>,
+    pub required_claims: Vec<String>,
+    pub confirmation_required: bool,
+}
+
+#[derive(Clone)]
+pub struct Amount {
+    pub price: Template,
+    pub quantity: Option<Template>,
+    pub currency: Template,
+}
+
+impl Inspection {
+    pub fn bounds(&self) -> Option<&Bounds> {
+        match &self.need {
+            Need::Bounds(bounds, _) => Some(bounds),
+            Need::Approval(_) => None,
+        }
+    }
+
+    /// Whether a request can pass on what it is worked out to cost, with nobody asked.
+    pub fn is_counted(&self) -> bool {
+        match &self.need {
+            Need::Bounds(..) => true,
+            Need::Approval(ask) => ask.above.is_some(),
+        }
+    }
+
+    /// The values that go into that. A reason shows a value, and does not bound it.
+    pub fn counted_selectors(&self) -> Vec<&Selector> {
+        let (amount, others) = match &self.need {
+            Need::Bounds(bounds, _) => {
+                (&bounds.amount, bounds.facts.iter().map(|it| &it.2).collect())
+            }
+            Need::Approval(_) => (&self.amount, Vec::new()),
+        };
+        let of_amount =
+            amount.iter().flat_map(|it| [&it.price, &it.currency].into_iter().chain(&it.quantity));
+        let of_templates = of_amount.chain(others).flat_map(Template::selectors);
+        of_templates.chain(self.lookups.values().flat_map(Lookup::selectors)).collect()
+    }
+}
+
+impl Bounds {
+    /// The names of the facts that come from the request.
+    pub fn varying(&self) -> Vec<&str> {
+        let is_paid = |kind| kind == FactKind::Money && self.amount.is_some();
+        let money = self.schema_type.facts().into_iter().filter(|(_, kind)| is_paid(*kind));
+        let filled = self.facts.iter().map(|(name, ..)| name.as_str());
+        filled.chain(money.map(|(name, _)| name)).collect()
+    }
+
+    /// A fact without which no work can be made for just one request.
+    pub fn missing_for_one_use(&self) -> Option<&str> {
+        self.schema_type.missing_to_cover(&self.fixed, &self.varying(), &self.required_fields)
+    }
+
+    pub fn profile(&self, issuer: &Identifier) -> Profile {
+        let mut profile = Profile::new(self.schema_type.id(), issuer.clone());
+        profile.constraints =
+            self.schema_type.profile_constraints(&self.required_fields, &self.fixed);
+        profile.required_scope = self.required_scope.clone();
+        profile.required_claims = self.required_claims.clone();
+        profile.confirmation_required = self.confirmation_required;
+        profile
+    }
+}
+
+/// How the upstream reads this route's body. Some read it that way whatever its declared type.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BodyFormat {
+    #[default]
+    Json,
+    Form,
+    /// Not read. The person sees its size and type, and its content as text or as escaped bytes.
+    Opaque,
+}
+
+impl BodyFormat {
+    pub fn of(media_type: &Mime) -> Self {
+        let syntax = media_type.suffix().unwrap_or(media_type.subtype());
+        if media_type.type_() == "application" && syntax == mime::JSON {
+            Self::Json
+        } else if media_type.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED {
+            Self::Form
+        } else {
+            Self::Opaque
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Lookup {
+    /// A `GET`, whose target is this path.
+    Path(Template),
+    /// A call to an MCP server's tool, whose target is its `params` in JSON.
+    Tool { name: String, arguments: BTreeMap<String, Argument> },
+}
+
+#[derive(Clone)]
+pub enum Argument {
+    Fixed(Value),
+    Filled(Template),
+}
+
+impl Lookup {
+    pub fn selectors(&self) -> Vec<&Selector> {
+        match self {
+            Self::Path(template) => template.selectors().collect(),
+            Self::Tool { arguments, .. } => {
+                let templates = arguments.values().filter_map(|argument| match argument {
+                    Argument::Fixed(_) => None,
+                    Argument::Filled(template) => Some(template),
+                });
+                templates.flat_map(Template::selectors).collect()
+            }
+        }
+    }
+}

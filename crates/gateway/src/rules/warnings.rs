@@ -1,0 +1,89 @@
+//! What is valid in an API's configuration, and probably a mistake.
+
+use sayso_bounds::Behaviour;
+use sayso_db::Clock;
+
+use super::api::Api;
+use super::confinement::{Confinement, Support};
+use super::route::Need;
+
+impl Api {
+    pub fn warnings(&self, clock: &Clock) -> Vec<String> {
+        let mut warnings = self.foreign_parameters();
+        warnings.extend(self.weak_confinement());
+        warnings.extend(self.useless_default_work(clock));
+        warnings.extend(self.idle_denied_actions());
+        warnings.extend(self.missing_budget());
+        warnings
+    }
+
+    fn idle_denied_actions(&self) -> impl Iterator<Item = String> {
+        let is_idle = |action: &&String| self.bounds().all(|(_, it)| it.fixed.action() != *action);
+        self.denied_actions.iter().filter(is_idle).map(|action| {
+            format!(
+                "`{action}` in the `denied_actions` of {} denies nothing, as no `bounded` table \
+                 there has that `action`; spell both alike, in the same case",
+                self.name
+            )
+        })
+    }
+
+    /// Calls are held for clients that know nothing of Sayso, and those cannot ask for a work.
+    fn missing_budget(&self) -> Option<String> {
+        if self.hold.is_none() || self.default_work.is_some() {
+            return None;
+        }
+        let (name, _) = self.inspections().find(|(_, it)| match &it.need {
+            Need::Bounds(_, ask) => !ask.as_ref().is_some_and(|ask| ask.beyond_budget),
+            Need::Approval(_) => false,
+        })?;
+        Some(format!(
+            "`{name}` of {} is bounded, so a client that cannot ask for a work is always refused \
+             there; add [api.default_work], or `beyond_budget = true` to its `ask`",
+            self.name
+        ))
+    }
+
+    fn foreign_parameters(&self) -> Vec<String> {
+        let of_routes = self.routes.iter().flat_map(|route| {
+            route.pattern.foreign_parameters().map(move |(text, name)| {
+                format!(
+                    "in the route `{}` of {}, `{text}` matches only that very text; for any \
+                     segment, write `{{{name}}}`",
+                    route.pattern, self.name
+                )
+            })
+        });
+        of_routes.collect()
+    }
+
+    fn weak_confinement(&self) -> Option<String> {
+        let program = self.mcp.as_ref()?.program.as_ref()?;
+        let problem = match (&program.confinement, Confinement::support()) {
+            (None, Support::OtherSystem) => {
+                "can read Sayso's keys and database, as only Linux confines a program; start it \
+                 through a container, or run Sayso on Linux"
+            }
+            (None, _) => "can read Sayso's keys and database; remove `dangerously_unconfined`",
+            (Some(_), Support::Files) => "can stop Sayso with a signal; Linux 6.12 prevents that",
+            (Some(_), _) => return None,
+        };
+        Some(format!("the `command` of {} {problem}", self.name))
+    }
+
+    /// Supposes that whatever comes from the request is within the bounds.
+    fn useless_default_work(&self, clock: &Clock) -> Option<String> {
+        let work = self.default_work.as_ref()?;
+        let refusals = self.bounds().map(|(name, bounds)| {
+            let fixed = bounds.fixed.clone().location(self.resource.clone());
+            let behaviour = bounds.varying().into_iter().fold(fixed, Behaviour::not_applicable);
+            work.evaluate(&behaviour, clock.now()).err().map(|why| format!("for `{name}`, {why}"))
+        });
+        let first = refusals.collect::<Option<Vec<_>>>()?.into_iter().next()?;
+        Some(format!(
+            "the `default_work` of {} covers nothing that is bounded there: {first}; make it agree \
+             with that `bounded` table",
+            self.name
+        ))
+    }
+}

@@ -1,0 +1,160 @@
+//! The gateway's own requests: lists and lookups, in a caller's session or from the command line.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sayso_net::{FetchError, Outbound, Shutdown};
+use sayso_protocol::json;
+use sayso_protocol::text::plain;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Peer, Server, Session};
+use crate::members::{take, text};
+use crate::rules::api::Api;
+use crate::rules::mcp::Kind;
+use crate::upstream::http::Link;
+use crate::upstream::wire::event::{Answer, Fault, code};
+use crate::upstream::wire::message::Message;
+use crate::upstream::wire::{STATELESS, VERSIONS, WITH_SESSIONS, headers};
+use crate::upstream::{Agent, NotFound, mcp};
+
+const MAX_PAGES: usize = 100;
+
+impl Peer {
+    /// Its tools or its prompts.
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Value>, Fault> {
+        let list = format!("{}s", kind.noun());
+        let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
+        for _ in 0..MAX_PAGES {
+            let (Answer { event, .. }, _) =
+                self.ask(Message::new(&format!("{list}/list"), params)).await?;
+            let mut result = event.get("result");
+            match take(&mut result, &list) {
+                Some(Value::Array(page)) => items.extend(page),
+                _ if event.error_code() == Some(code::NO_METHOD) => {}
+                _ => {
+                    let cause = plain(text(&event.get("error"), "message").unwrap_or("none"), 200);
+                    let words = format!("the MCP server did not list its {list} (error: {cause})");
+                    return Err(Fault::not_sent(words));
+                }
+            }
+            // An empty cursor is one like any other. A server that means it as the end starts over.
+            match text(&result, "nextCursor").filter(|it| cursors.insert((*it).to_owned())) {
+                Some(cursor) => params = json!({"cursor": cursor}),
+                None => return Ok(items),
+            }
+        }
+        Err(Fault::not_sent(format!("the MCP server has more than {MAX_PAGES} pages of {list}")))
+    }
+
+    pub async fn look_up(
+        &self,
+        params: &str,
+        on_lost_session: impl FnOnce(),
+    ) -> Result<Result<Value, NotFound>, FetchError> {
+        let unusable = |cause: &dyn std::fmt::Display| FetchError::Unusable(cause.to_string());
+        let params = serde_json::from_str(params).map_err(|error| unusable(&error))?;
+        let answer = self.call_tool(params).await.map_err(|fault| {
+            if fault.is_not_found() && self.session.is_some() {
+                on_lost_session();
+            }
+            unusable(&fault)
+        })?;
+        let result = answer.event.raw("result").map(|raw| json::parse(raw.as_bytes()));
+        let mut result = result.transpose().map_err(|it| unusable(&it))?.unwrap_or_default();
+        let is_invalid = answer.event.error_code() == Some(code::INVALID_PARAMS);
+        if is_invalid || result.get("isError").is_some_and(|it| *it == true) {
+            return Ok(Err(NotFound("an error".to_owned())));
+        }
+        if let Some(structured) = take(&mut result, "structuredContent").filter(|it| !it.is_null())
+        {
+            return Ok(Ok(structured));
+        }
+        let first = result.pointer("/content/0/text").and_then(Value::as_str);
+        let first = first.ok_or_else(|| unusable(&"the tool gave no content"))?;
+        Ok(Ok(json::parse(first.as_bytes()).unwrap_or_else(|_| first.into())))
+    }
+
+    /// Only a tool's schema says which arguments must be repeated in headers. Few have any, so it is
+    /// fetched once the server has missed them.
+    async fn call_tool(&self, params: Value) -> Result<Answer, Fault> {
+        let mut call = Message::new("tools/call", params);
+        let (answer, _) = self.ask(call.clone()).await?;
+        if !self.is_stateless() || answer.event.error_code() != Some(code::HEADER_MISMATCH) {
+            return Ok(answer);
+        }
+        let tools = self.list(Kind::Tool).await?;
+        let tool = tools.iter().find(|tool| text(tool, "name") == call.name());
+        let schema = tool.and_then(|tool| tool.get("inputSchema"));
+        if let Some((schema, arguments)) = schema.zip(call.params.get("arguments")) {
+            headers::mirror_arguments(schema, arguments, &mut call.mirrored);
+        }
+        Ok(self.ask(call).await?.0)
+    }
+
+    /// Opens a session, or goes on without one if the server refuses that.
+    async fn introduce(&mut self) -> Result<(), Fault> {
+        let hello = json!({
+            "protocolVersion": WITH_SESSIONS,
+            "capabilities": {},
+            "clientInfo": mcp::client_info(),
+        });
+        let (answer, upstream) = self.ask(Message::new("initialize", hello)).await?;
+        let result = answer.event.get("result");
+        let Some(agreed) = text(&result, "protocolVersion") else {
+            self.version = Some(STATELESS);
+            return Ok(());
+        };
+        self.version = VERSIONS.into_iter().find(|version| *version == agreed);
+        self.session = upstream.map(|id| Session { upstream: Some(id), ..Session::default() });
+        self.tell(Message::new("notifications/initialized", json!({})).line(None)).await
+    }
+}
+
+/// All of an MCP server's tools as it describes them, hidden ones included. The server sees the
+/// subject and the client `sayso`.
+pub async fn list_tools(api: &Api, outbound: &Outbound) -> Result<Vec<Value>, String> {
+    let owner = Agent { client_id: "sayso".to_owned(), subject: "sayso".to_owned() };
+    visit(api, outbound, owner, |peer| async move { peer.list(Kind::Tool).await }).await
+}
+
+pub async fn look_up_once(
+    link: &Link,
+    params: &str,
+) -> Result<Result<Value, NotFound>, FetchError> {
+    let Link { api, outbound, caller } = link;
+    let errand = |peer: Peer| async move { Ok(peer.look_up(params, || ()).await) };
+    visit(api, outbound, Agent::of(caller), errand).await.map_err(FetchError::Unusable)?
+}
+
+/// Does `errand` in a session of its own, and with a process of its own if the server is a program.
+async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
+    api: &Api,
+    outbound: &Outbound,
+    owner: Agent,
+    errand: impl FnOnce(Peer) -> Errand,
+) -> Result<T, String> {
+    let shutdown = Shutdown::default();
+    // Made beside the others by another user, such as root, a folder would lock the server out.
+    let (mut api, mut _data) = (api.clone(), None);
+    if let Some(program) = api.mcp.as_mut().and_then(|it| Arc::make_mut(it).program.as_mut()) {
+        let data = TempDir::new().map_err(|it| format!("cannot make a temporary folder: {it}"))?;
+        program.data = _data.insert(data).path().to_owned();
+    }
+    let server = Server::of(&Arc::new(api), outbound, &shutdown);
+    let server = server.ok_or("this API is not an MCP server")?;
+    let mut peer = Peer { server, owner, version: None, session: None };
+    let result = async {
+        peer.introduce().await?;
+        errand(peer.clone()).await
+    };
+    let result = result.await;
+    peer.close().await;
+    shutdown.run(Duration::ZERO).await;
+    result.map_err(|fault| match fault.may_have_acted && peer.server.is_program() {
+        true => "the program stopped, or did not answer in time".to_owned(),
+        false => fault.to_string(),
+    })
+}

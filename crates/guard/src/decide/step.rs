@@ -1,0 +1,124 @@
+//! A step that needs approval: how it is described, and how it is recognized again.
+
+use bytes::Bytes;
+use http::Method;
+use sayso_protocol::detail::{Detail, Field, FieldKind, MAX_QUOTED_CHARS, MAX_REASON_CHARS};
+use sayso_protocol::{detail, secret, text};
+
+use super::caller::Caller;
+
+/// One thing that an agent wants done: an HTTP request, or an MCP call. An approval is bound to it.
+#[derive(Clone)]
+pub struct Operation {
+    pub method: Method,
+    /// The path and the query.
+    pub target: String,
+    pub content_type: Vec<u8>,
+    pub body: Bytes,
+}
+
+/// Sets off a value that the agent chose, for use in a reason: in quotes, on one line, and with
+/// an escape for each character that could be missed. No two values come out alike.
+///
+/// If it is long, the page's heading has its start, and all of it is below.
+///
+/// ```
+/// let title = "Tea”, and\nnothing\u{200b} else";
+/// assert_eq!(sayso_guard::quote(title), "“Tea⟦”⟧, and↵nothing⟦U+200B⟧ else”");
+/// ```
+pub fn quote(value: &str) -> String {
+    text::quoted(value, usize::MAX)
+}
+
+/// What a person is asked to approve.
+///
+/// The agent can read the reason, so that must hold nothing that the agent may not know.
+#[derive(Clone)]
+pub struct Step {
+    pub(crate) scope: String,
+    pub(crate) reason: String,
+    translation: Option<String>,
+    pub(crate) fields: Vec<Field>,
+    facts: Vec<String>,
+    pub(crate) is_reusable: bool,
+}
+
+impl Step {
+    /// `reason` completes "The agent wants to". Pass the agent's values through [`quote`].
+    pub fn new(scope: impl Into<String>, reason: impl Into<String>) -> Self {
+        let (scope, reason) = (scope.into(), reason.into());
+        Self {
+            scope,
+            reason,
+            translation: None,
+            fields: Vec::new(),
+            facts: Vec::new(),
+            is_reusable: false,
+        }
+    }
+
+    /// Shows the reason in the language of [`Caller::locale`].
+    pub fn translated(self, reason: impl Into<String>) -> Self {
+        Self { translation: Some(reason.into()), ..self }
+    }
+
+    /// Shows a value of the request that the reason leaves out, whole and as it was sent.
+    pub fn field(self, name: &str, value: &str) -> Self {
+        self.with_fields([Field::new(name, FieldKind::Text, value)])
+    }
+
+    /// As [`field`](Self::field), for values of any kind.
+    pub fn with_fields(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
+        self.fields.extend(fields);
+        self
+    }
+
+    /// Then neither a scope that the client holds nor an earlier approval stands in for the person.
+    pub(crate) fn is_uncounted(&self) -> bool {
+        self.fields.iter().any(|field| field.uncounted)
+    }
+
+    /// Voids the approval if `fact` has changed by the time it is used. The method, target, content
+    /// type, body and reason always count.
+    pub fn depends_on(mut self, fact: impl Into<String>) -> Self {
+        self.facts.push(fact.into());
+        self
+    }
+
+    /// Lets the approved token make any request that is marked so and needs this scope, any number
+    /// of times, until it expires.
+    pub fn allow_reuse(self) -> Self {
+        Self { is_reusable: true, ..self }
+    }
+
+    pub(crate) fn digest(&self, operation: &Operation) -> String {
+        let Operation { method, target, content_type, body } = operation;
+        let parts = [
+            method.as_str().as_bytes(),
+            target.as_bytes(),
+            content_type,
+            body,
+            self.reason.as_bytes(),
+        ];
+        secret::hash_parts(parts.into_iter().chain(self.facts.iter().map(String::as_bytes)))
+    }
+
+    /// The page's heading, and all that is below it.
+    pub fn shown(&self) -> (String, Detail) {
+        let reason = self.translation.as_ref().unwrap_or(&self.reason);
+        let (heading, rest) = detail::heading(reason, MAX_QUOTED_CHARS, MAX_REASON_CHARS);
+        (heading, Detail { fields: rest.into_iter().chain(self.fields.iter().cloned()).collect() })
+    }
+
+    /// Whether the token allows this step. A one-use token must still be spent.
+    pub(crate) fn is_allowed(&self, caller: &Caller, operation: &Operation) -> bool {
+        let claims = caller.claims();
+        claims.scope.contains(&self.scope)
+            && match claims.step.as_ref().map(|approved| &approved.digest) {
+                // The operator let this client have the scope up front.
+                None => !self.is_uncounted(),
+                Some(None) => self.is_reusable && !self.is_uncounted(),
+                Some(Some(digest)) => *digest == self.digest(operation),
+            }
+    }
+}

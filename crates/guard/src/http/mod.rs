@@ -1,0 +1,154 @@
+//! The guard for HTTP: requests become operations, and refusals become responses.
+
+pub mod builder;
+pub mod documents;
+pub mod layer;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request, StatusCode, header};
+use sayso_protocol::ErrorCode;
+use sayso_protocol::dpop::DPOP;
+use serde_json::json;
+use tokio_util::sync::DropGuard;
+
+use crate::decide::caller::Caller;
+use crate::decide::refusal::Refusal;
+use crate::decide::rule::Rule;
+use crate::decide::settings::Settings;
+use crate::decide::step::Operation;
+use crate::ledger::{Outcome, RELEASED_ON};
+use crate::permit::hold::{Pending, Stop};
+use crate::permit::tokens::Scheme;
+use crate::permit::{Enforcer, StartError};
+
+/// Guards one resource. Clones share everything; the background work stops with the last.
+#[derive(Clone)]
+pub struct Guard {
+    enforcer: Arc<Enforcer>,
+    _running: Arc<DropGuard>,
+}
+
+/// A guard that shares `parts` with others, and is not yet [connected](Enforcer::connect).
+pub async fn assemble(
+    settings: Settings,
+    parts: &crate::permit::Parts,
+) -> Result<Guard, StartError> {
+    let enforcer = Arc::new(Enforcer::new(settings, parts).await?);
+    Ok(Guard { _running: Arc::new(enforcer.shutdown.begun.clone().drop_guard()), enforcer })
+}
+
+pub fn enforcer(guard: &Guard) -> &Arc<Enforcer> {
+    &guard.enforcer
+}
+
+impl Guard {
+    /// Checks the request's token, and its DPoP proof if it needs one. [`Guard::layer`] does this for you.
+    pub async fn authenticate(&self, head: &Parts) -> Result<Caller, Refusal> {
+        let (settings, presented) = (&self.enforcer.settings, presented(&head.headers));
+        let is_dpop = settings.requires_dpop || matches!(presented, Ok((Scheme::Dpop, _)));
+        let checked = async {
+            let (scheme, token) = presented?;
+            let caller = self.enforcer.authenticate(token).await?;
+            self.enforcer.require_possession(&caller, scheme, head).await.map(|()| caller)
+        };
+        checked.await.map_err(|it| if is_dpop { it.for_dpop() } else { it }.by(&settings.resource))
+    }
+
+    /// Applies `rule`, and calls `forward` only if it allows the request.
+    ///
+    /// A charge is settled by the response's status, or by an [`Outcome`] in its extensions. All of
+    /// this goes on even if the agent hangs up.
+    pub async fn enforce<F, Answer>(
+        &self,
+        caller: Caller,
+        request: Request<Bytes>,
+        rule: Rule,
+        forward: F,
+    ) -> Response
+    where
+        F: FnOnce(Request<Bytes>) -> Answer + Send + 'static,
+        Answer: Future<Output = Response> + Send,
+    {
+        let enforcer = Arc::clone(&self.enforcer);
+        let attempt = async move {
+            let permit = enforcer.permit(&caller, &Operation::from(&request), &rule).await?;
+            let response = forward(request).await;
+            let by_status = Outcome::of_status(response.status(), RELEASED_ON);
+            enforcer.finish(permit, *response.extensions().get().unwrap_or(&by_status)).await;
+            Ok::<_, Stop>(response)
+        };
+        self.enforcer.run_detached(attempt).await.into_response()
+    }
+}
+
+impl From<&Request<Bytes>> for Operation {
+    fn from(request: &Request<Bytes>) -> Self {
+        let content_type = request.headers().get(header::CONTENT_TYPE);
+        Self {
+            method: request.method().clone(),
+            target: request.uri().path_and_query().map_or("", |it| it.as_str()).to_owned(),
+            content_type: content_type.map_or(Vec::new(), |it| it.as_bytes().to_vec()),
+            body: request.body().clone(),
+        }
+    }
+}
+
+/// The token in `Authorization`, and how it is presented.
+pub fn presented(headers: &HeaderMap) -> Result<(Scheme, &str), Refusal> {
+    let mut values = headers.get_all(header::AUTHORIZATION).into_iter();
+    let value = values.next().ok_or_else(Refusal::no_token)?;
+    if values.next().is_some() {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, "send one `Authorization` header"));
+    }
+    let (name, token) = value.to_str().unwrap_or_default().split_once(' ').unwrap_or_default();
+    let schemes = [("Bearer", Scheme::Bearer), (DPOP, Scheme::Dpop)];
+    let found = schemes.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, scheme)| (scheme, token.trim_start())).ok_or_else(Refusal::no_token)
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response =
+            (self.0.status, [(header::CACHE_CONTROL, "no-store")], Json(&self.0)).into_response();
+        let mut challenge = String::new();
+        for (name, value) in &self.0.bearer {
+            let lead = if challenge.is_empty() { self.0.scheme } else { "," };
+            let _ = write!(challenge, r#"{lead} {name}="{value}""#);
+        }
+        if let Some(challenge) = HeaderValue::try_from(challenge).ok().filter(|it| !it.is_empty()) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        if self.0.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, 2.into());
+        }
+        response
+    }
+}
+
+impl IntoResponse for Stop {
+    fn into_response(self) -> Response {
+        let description = self.to_string();
+        match self {
+            Self::Refused(refusal) | Self::Challenged { refusal, .. } => refusal.into_response(),
+            Self::Denied(_) => Refusal::new(StatusCode::FORBIDDEN, description).into_response(),
+            Self::Used => Refusal::new(StatusCode::CONFLICT, description).into_response(),
+            // Not 202, which a client would take for success.
+            Self::Pending(Pending { url, expires_in, .. }) => {
+                let body = json!({
+                    "error": ErrorCode::InteractionRequired,
+                    "error_description": description,
+                    "interaction_uri": url,
+                    "expires_in": expires_in,
+                });
+                (StatusCode::FORBIDDEN, [(header::CACHE_CONTROL, "no-store")], Json(body))
+                    .into_response()
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Calling the authorization server, as the resource.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use http::{Request, Response, header};
+use sayso_db::{Clock, Keyring};
+use sayso_net::{Document, FetchError, Keys, Outbound};
+use sayso_protocol::Identifier;
+use sayso_protocol::detail::ASSERTION_HEADER;
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::held::Held;
+use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
+use sayso_protocol::metadata::ServerMetadata;
+use sayso_protocol::token::Introspection;
+use sayso_protocol::usage::Usage;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Parts;
+use crate::decide::caller::Caller;
+
+pub struct Issuer {
+    id: Identifier,
+    metadata_url: String,
+    resource: Identifier,
+    own_keys: Arc<Keyring>,
+    outbound: Outbound,
+    clock: Clock,
+    metadata: Document<ServerMetadata>,
+    keys: Keys,
+}
+
+/// What the server says of the default work behind a token.
+#[derive(Deserialize)]
+pub(crate) struct DefaultWorkToken {
+    pub access_token: Option<String>,
+    #[serde(rename = "sayso_ended")]
+    pub ended: Option<EndReason>,
+}
+
+impl Issuer {
+    pub fn new(resource: Identifier, own_keys: Arc<Keyring>, parts: &Parts) -> Self {
+        Self {
+            metadata_url: ServerMetadata::url(&parts.issuer),
+            id: parts.issuer.clone(),
+            resource,
+            own_keys,
+            outbound: parts.outbound.clone(),
+            clock: parts.db.clock().clone(),
+            metadata: Document::default(),
+            keys: Keys::default(),
+        }
+    }
+
+    pub async fn verify(&self, jwt: &Jwt<'_>) -> Result<Result<(), JoseError>, FetchError> {
+        let url = self.endpoint(|metadata| &metadata.jwks_uri).await?;
+        self.keys.verify(jwt, &self.outbound, &url, self.clock.now()).await
+    }
+
+    pub async fn introspect(&self, token: &str) -> Result<Introspection, FetchError> {
+        self.call(|it| &it.introspection_endpoint, &[("token", token)]).await
+    }
+
+    pub async fn open_endings(&self) -> Result<Response<Body>, FetchError> {
+        let response = self.outbound.send(self.post(|it| &it.endings_endpoint, &[]).await?).await?;
+        let status = response.status();
+        if status.is_success() { Ok(response) } else { Err(FetchError::Status(status)) }
+    }
+
+    pub async fn report(&self, usage: &[Usage]) -> Result<(), FetchError> {
+        let usage = serde_json::to_string(usage).map_err(unusable)?;
+        let request = self.post(|it| &it.usage_endpoint, &[("usage", &usage)]).await?;
+        self.outbound.fetch(request).await.map(drop)
+    }
+
+    /// What the server has of [`report`](Self::report)s on these instances.
+    pub async fn reported(&self, references: &[&str]) -> Result<Vec<Usage>, FetchError> {
+        self.call(|it| &it.usage_endpoint, &[("refs", &json!(references).to_string())]).await
+    }
+
+    /// Whether the server runs in this process, and so on this database.
+    pub fn is_local(&self) -> bool {
+        self.outbound.is_local(&self.metadata_url)
+    }
+
+    pub async fn send_detail(&self, caller: &Caller, detail: String) -> Result<(), FetchError> {
+        let url = self.endpoint(|it| &it.detail_endpoint).await?;
+        let subject = caller.person().unwrap_or(caller.client_id());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("agent", caller.client_id()), ("subject", subject)])
+            .finish();
+        let request = Request::post(format!("{url}?{query}"))
+            .header(ASSERTION_HEADER, self.assertion()?)
+            .header(header::CONTENT_TYPE, "application/json");
+        self.outbound.fetch(request.body(detail.into())?).await.map(drop)
+    }
+
+    pub async fn hold(
+        &self,
+        token: &str,
+        challenge: &str,
+        joined: Option<&str>,
+    ) -> Result<Held, FetchError> {
+        let mut params = vec![("token", token), ("scope_challenge", challenge)];
+        params.extend(joined.map(|id| ("joined", id)));
+        self.call(|it| &it.held_call_endpoint, &params).await
+    }
+
+    /// False if the approval is still pending after `patience`.
+    pub async fn await_decision(&self, id: &str, patience: Duration) -> Result<bool, FetchError> {
+        let params = [("await", id), ("timeout", &patience.as_secs().to_string())];
+        let answer: Value = self.call(|it| &it.held_call_endpoint, &params).await?;
+        Ok(answer.get("pending") != Some(&Value::Bool(true)))
+    }
+
+    pub async fn default_work(&self, token: &str) -> Result<DefaultWorkToken, FetchError> {
+        self.call(|it| &it.default_work_endpoint, &[("token", token)]).await
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+        params: &[(&str, &str)],
+    ) -> Result<T, FetchError> {
+        let request = self.post(pick, params).await?;
+        serde_json::from_slice(self.outbound.fetch(request).await?.body()).map_err(unusable)
+    }
+
+    async fn endpoint(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+    ) -> Result<String, FetchError> {
+        let metadata =
+            self.metadata.get(&self.outbound, &self.metadata_url, self.clock.now()).await?;
+        if metadata.issuer != self.id {
+            return Err(unusable("its metadata names another issuer"));
+        }
+        pick(&metadata)
+            .clone()
+            .ok_or_else(|| unusable("its metadata lacks an endpoint; is it an older release?"))
+    }
+
+    /// A form, authenticated by `private_key_jwt` with the keys in the resource's metadata.
+    async fn post(
+        &self,
+        pick: fn(&ServerMetadata) -> &Option<String>,
+        params: &[(&str, &str)],
+    ) -> Result<Request<Body>, FetchError> {
+        let url = self.endpoint(pick).await?;
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("client_assertion_type", ASSERTION_TYPE)
+            .append_pair("client_assertion", &self.assertion()?)
+            .extend_pairs(params)
+            .finish();
+        let request =
+            Request::post(url).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        Ok(request.body(form.into())?)
+    }
+
+    fn assertion(&self) -> Result<String, FetchError> {
+        let claims = Assertion::new(self.resource.as_str(), &self.id, self.clock.now());
+        self.own_keys.signer().sign("client-authentication+jwt", &claims).map_err(unusable)
+    }
+}
+
+fn unusable(cause: impl ToString) -> FetchError {
+    FetchError::Unusable(cause.to_string())
+}

@@ -1,0 +1,194 @@
+//! The handlers. Each parses a request, calls a flow and renders the answer.
+
+pub mod oauth;
+pub mod pages;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequest, MatchedPath, Request};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::FutureExt;
+use http::{HeaderValue, StatusCode, header};
+use oauth::{channels, discovery, endings, reviews, steps};
+use pages::{
+    account, approval, authorize, budget, devices, history, home, invitation, limit, live, login,
+    work,
+};
+use sayso_db::Db;
+use sayso_net::{Handler, Outbound, RouteName, Shutdown, media_type, read_body};
+use sayso_protocol::ErrorResponse;
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::held::BUDGET_PATH;
+use serde::Serialize;
+
+use crate::flows::admit::recheck::{self, Recheck};
+use crate::flows::deliver;
+use crate::flows::server::{Keys, Server, Settings};
+use crate::model::error::{Error, RETRY_WHEN_UNAVAILABLE, Result, Waiting, invalid_request};
+use crate::model::params::Params;
+use crate::model::paths::{
+    ACCOUNT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, APPROVALS, AUTHORIZE,
+    COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES, ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY,
+    INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PUSH, REGISTER, REVIEWS, REVOKE, STOP, TOKEN,
+    TYPES, USAGE, WORKS,
+};
+
+const MAX_FORM_BYTES: usize = 128 * 1024;
+
+pub type Shared = axum::extract::State<Arc<Server>>;
+
+/// The whole server, ready to be put on a listener. Each client has `share` requests served at once.
+pub fn handler(
+    settings: Settings,
+    db: Db,
+    keys: Keys,
+    outbound: &Outbound,
+    shutdown: Shutdown,
+    share: usize,
+) -> (Handler, Recheck) {
+    let has_aliases = settings.discovery_aliases;
+    let server = Arc::new(Server::new(settings, db, keys, outbound, shutdown, share));
+    let tasks = (deliver::start(&server), recheck::watch(&server));
+    let routes = routes(Arc::clone(&server), has_aliases);
+    let handler = Handler::new(move |request| {
+        // The handler owns the tasks, so a reload stops them by replacing it.
+        let _running = &tasks;
+        routes.answer(request)
+    });
+    (handler, Recheck(server))
+}
+
+fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
+    let at = |path: &str| format!("{}{path}", server.issuer.path());
+    let protocol = Router::new()
+        .without_v07_checks()
+        .merge(discovery::routes(&server.issuer, discovery_aliases))
+        .route(&at(REGISTER), post(oauth::register))
+        .route(&at(JWKS), get(discovery::keys))
+        .route(&at(TOKEN), post(oauth::token))
+        .route(&at(INTROSPECT), post(oauth::introspect))
+        .route(&at(REVOKE), post(oauth::revoke))
+        .route(&at(ENDINGS), post(endings::stream))
+        .route(&at(PUSH), post(oauth::push))
+        .route(&at(TYPES), get(discovery::types))
+        .route(&at(COMPLETE), post(oauth::complete))
+        .route(&at(USAGE), post(oauth::usage))
+        .route(&at(GUARDRAILS), post(oauth::propose))
+        .route(&at(AGENT_AUTHORIZATION), post(steps::request))
+        .route(&at(DETAILS), post(steps::leave_detail))
+        .route(&at(HELD), post(steps::held))
+        .route(&at(DEFAULT_WORK), post(oauth::default_work))
+        .route(&at(AGENT_EVENTS), get(channels::events))
+        .route(&at(AGENT_SOCKET), get(channels::socket))
+        .route(&at(&format!("{REVIEWS}/{{id}}")), get(reviews::show).post(reviews::answer))
+        .method_not_allowed_fallback(async || {
+            (StatusCode::METHOD_NOT_ALLOWED, invalid_request("use the method named in `Allow`"))
+        })
+        .layer(sayso_net::any_origin());
+    let mut pages = Router::new()
+        .without_v07_checks()
+        .route(&at("/"), get(home::home))
+        .route(&at(EVENTS), get(live::events))
+        .route(&at(HISTORY), get(history::history))
+        .route(&at(LIMITS), get(limit::limit_form).post(limit::set_limit))
+        .route(&at(BUDGET_PATH), get(budget::show).post(budget::renew))
+        .route(&at(STOP), post(home::stop_all))
+        .route(&at(&format!("{AGENTS}/{{id}}")), post(home::change_agent))
+        .route(&at(AUTHORIZE), get(authorize::authorize))
+        .route(&at(LOGIN), get(login::form).post(login::log_in))
+        .route(&at(&format!("{LOGIN}/passkey")), post(login::passkey_options))
+        .route(&at(COMPANY), get(login::from_company))
+        .route(&at("/logout"), post(login::log_out))
+        .route(&at(ACCOUNT), get(account::show).post(account::change))
+        .route(&at(&format!("{ACCOUNT}/passkey")), post(account::passkey_options))
+        .route(&at(INVITATION), get(invitation::show).post(invitation::accept))
+        .route(&at(&format!("{INVITATION}/passkey")), post(invitation::passkey_options))
+        .route(&at(&format!("{APPROVALS}/{{id}}")), get(approval::show).post(approval::answer))
+        .route(&at(&format!("{APPROVALS}/{{id}}/detail")), get(approval::show_detail))
+        .route(&at(&format!("{WORKS}/{{id}}")), get(work::show).post(work::withdraw))
+        .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(limit::remove))
+        .route(&at(DEVICES), get(devices::list).post(devices::subscribe))
+        .route(&at(&format!("{DEVICES}/remove")), post(devices::unsubscribe))
+        .route(&at("/worker.js"), get(pages::service_worker))
+        .route(&at("/assets/{name}"), get(pages::asset));
+    if !server.issuer.path().is_empty() {
+        pages = pages.route(&at(""), get(home::home));
+    }
+    let pages = pages
+        .fallback(pages::hosted)
+        .layer(axum::middleware::map_response_with_state(Arc::clone(&server), pages::finish));
+    let routes = protocol.merge(pages).route_layer(map_response(name_route));
+    let routes = Handler::from(routes.with_state(server));
+    Handler::new(move |request| routes.answer(request).map(no_store).boxed())
+}
+
+async fn name_route(path: MatchedPath, mut response: Response) -> Response {
+    response.extensions_mut().insert(RouteName(path.as_str().into()));
+    response
+}
+
+/// Nothing may be cached unless its handler says so.
+fn no_store(mut response: Response) -> Response {
+    response
+        .headers_mut()
+        .entry(header::CACHE_CONTROL)
+        .or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+impl<S: Sync> FromRequest<S> for Params {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        let form = mime::APPLICATION_WWW_FORM_URLENCODED;
+        let is_form = media_type(&head.headers).is_some_and(|it| it.essence_str() == form);
+        let body = read_body(body, MAX_FORM_BYTES).await?;
+        if !is_form && !body.is_empty() {
+            return Err(invalid_request(format!("send the parameters as {form}")));
+        }
+        Self::parse(&body)
+    }
+}
+
+#[derive(Serialize)]
+struct ErrorBody<'a> {
+    #[serde(flatten)]
+    error: ErrorResponse,
+    #[serde(flatten)]
+    waiting: Option<&'a Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sayso_ended: Option<EndReason>,
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, error) = self.to_wire();
+        let mut body = ErrorBody { error, waiting: None, sayso_ended: None };
+        match &self {
+            Self::Waiting(_, waiting) => body.waiting = Some(waiting),
+            Self::Ended(_, reason) => body.sayso_ended = Some(*reason),
+            _ => {}
+        }
+        let mut response = (status, Json(body)).into_response();
+        let headers = response.headers_mut();
+        if let Self::SlowDown(_, wait) = self {
+            headers.insert(header::RETRY_AFTER, retry_after(wait));
+        } else if status.is_server_error() {
+            headers.insert(header::RETRY_AFTER, retry_after(RETRY_WHEN_UNAVAILABLE));
+        } else if status == StatusCode::UNAUTHORIZED {
+            let scheme = HeaderValue::from_static(r#"Basic realm="sayso""#);
+            headers.insert(header::WWW_AUTHENTICATE, scheme);
+        }
+        response
+    }
+}
+
+/// Rounded up, so that a caller who waits this long has waited enough.
+pub fn retry_after(wait: Duration) -> HeaderValue {
+    (wait.as_millis().div_ceil(1000).max(1) as u64).into()
+}

@@ -1,0 +1,123 @@
+//! The endpoints for clients and resources.
+
+pub mod channels;
+pub mod discovery;
+pub mod endings;
+pub mod reviews;
+pub mod steps;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use http::{HeaderMap, StatusCode};
+use sayso_net::Peer;
+use sayso_protocol::grant;
+use serde_json::{Value, json};
+
+use super::Shared;
+use crate::flows::authenticate::Presented;
+use crate::flows::grants::direct;
+use crate::flows::{budgets, consent, grants, propose, register, tokens, usage};
+use crate::model::error::{Error, Result, invalid_request};
+use crate::model::params::Params;
+use crate::model::paths;
+use crate::store::instances;
+use crate::store::locks::on_conflict;
+
+pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
+    if params.get("grant_type") == Some(grant::JWT_BEARER) {
+        return Ok(Json(direct::by_assertion(&server, &headers, &params).await?).into_response());
+    }
+    let client = Presented::read(&headers, &params)?.client(&server, paths::TOKEN).await?;
+    let client = client.with_proof(&server, &headers, paths::TOKEN).await?;
+    let grant_type = params.require("grant_type")?;
+    if grant_type == grant::AGENT_AUTHORIZATION {
+        return steps::poll(&server, &client, &params).await;
+    }
+    client.require_proof_if_registered()?;
+    let issued = on_conflict(|| grants::grant(&server, &client, grant_type, &params)).await?;
+    Ok(Json(issued).into_response())
+}
+
+pub async fn introspect(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Response> {
+    let presented = Presented::read(&headers, &params)?;
+    let caller = presented.client_or_resource(&server, paths::INTROSPECT).await?;
+    Ok(Json(tokens::introspect(&server, &caller, &params).await?).into_response())
+}
+
+pub async fn revoke(State(server): Shared, headers: HeaderMap, params: Params) -> Result<()> {
+    let client = Presented::read(&headers, &params)?.client(&server, paths::REVOKE).await?;
+    tokens::revoke(&server, &client, params.require("token")?).await
+}
+
+pub async fn register(
+    State(server): Shared,
+    Extension(peer): Extension<Peer>,
+    body: Body,
+) -> Result<(StatusCode, Json<Value>)> {
+    Ok((StatusCode::CREATED, Json(register::register(&server, peer, body).await?)))
+}
+
+pub async fn push(
+    State(server): Shared,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<(StatusCode, Json<Value>)> {
+    register::read_document(&server, params.get("client_id").unwrap_or_default(), peer).await?;
+    let client = Presented::read(&headers, &params)?.client(&server, paths::PUSH).await?;
+    let client = client.with_proof(&server, &headers, paths::PUSH).await?;
+    let request_uri = consent::push(&server, client, peer, params).await?;
+    let body = json!({"request_uri": request_uri, "expires_in": consent::PUSH_LIFETIME.as_secs()});
+    Ok((StatusCode::CREATED, Json(body)))
+}
+
+pub async fn complete(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Response> {
+    let client = Presented::read(&headers, &params)?.client(&server, paths::COMPLETE).await?;
+    tokens::complete(&server, &client, &params).await?;
+    Ok(Json(json!({})).into_response())
+}
+
+pub async fn propose(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Response> {
+    let client = Presented::read(&headers, &params)?.client(&server, paths::GUARDRAILS).await?;
+    let id = propose::propose(&server, &client, &params).await?;
+    Ok(Json(json!({"guardrail_id": id})).into_response())
+}
+
+pub async fn usage(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
+    let resource = Presented::read(&headers, &params)?.resource(&server, paths::USAGE).await?;
+    if params.get("refs").is_none() {
+        usage::report(&server.db, resource.id(), params.require("usage")?).await?;
+        return Ok(().into_response());
+    }
+    let references: Vec<String> = serde_json::from_value(params.require_json("refs")?)
+        .map_err(|_| invalid_request("`refs` must be an array of strings"))?;
+    let totals = instances::reported(&mut server.db.read(), resource.id(), &references).await?;
+    Ok(Json(totals).into_response())
+}
+
+pub async fn default_work(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Json<Value>> {
+    let presented = Presented::read(&headers, &params)?;
+    let resource = presented.resource(&server, paths::DEFAULT_WORK).await?;
+    Ok(Json(match budgets::token(&server, &resource, params.require("token")?).await {
+        Err(Error::Denied(_) | Error::Refused(..)) => budgets::no_token(),
+        other => other?,
+    }))
+}

@@ -1,0 +1,265 @@
+//! A resource's default work as a form, and the page on which a person gives or renews it.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use http::{HeaderMap, StatusCode, Uri};
+use jiff::tz::TimeZone;
+use sayso_bounds::{Description, Instance};
+use sayso_protocol::held::budget_page;
+use sayso_protocol::{Identifier, secret};
+use serde_json::Value;
+
+use super::boundary_form::BoundaryForm;
+use super::error::PageError;
+use super::{Frame, Page};
+use crate::flows::budgets::{Connect, Reviewer};
+use crate::flows::decide::Decider;
+use crate::flows::overview::Overview;
+use crate::flows::resources::Resource;
+use crate::flows::server::Server;
+use crate::flows::{budgets, overview};
+use crate::http::{Shared, pages};
+use crate::model::approval::{Approval, ApprovalState, Kind};
+use crate::model::client::Client;
+use crate::model::error::invalid_target;
+use crate::model::error::{Error, Result};
+use crate::model::params::Params;
+use crate::model::party::Party;
+use crate::model::paths;
+use crate::model::person::Person;
+use crate::model::session::Session;
+use crate::store::locks::on_conflict;
+use crate::store::{clients, connections};
+
+#[derive(Template)]
+#[template(path = "budget/page.html")]
+struct BudgetPage {
+    frame: Frame,
+    csrf: String,
+    path: String,
+    connection_id: String,
+    place: Option<String>,
+    latest: Option<Overview>,
+    offer: Offer,
+}
+
+pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
+    pages::render(&open(&server, &headers, &uri).await?.1)
+}
+
+pub async fn renew(
+    State(server): Shared,
+    headers: HeaderMap,
+    uri: Uri,
+    form: Result<Params>,
+) -> Page {
+    let form = form?;
+    let (session, mut page) = open(&server, &headers, &uri).await?;
+    session.check_form(&server, &headers, &form)?;
+    let party = Party::Person(session.person.sub.clone());
+    let proof = session.proof(&page.path, server.now());
+    let decider = Decider::at_page(&party, &session, proof, pages::languages(&headers));
+    let given = page.offer.give(&server, &session, &decider, &form, Connect::Already).await?;
+    let Some(approval) = given else {
+        return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
+    };
+    let next = match connections::default_work(&mut server.db.read(), &page.connection_id).await? {
+        Some(work) if work.own.evidence_ref == approval.id => {
+            format!("{}/{}", paths::WORKS, work.own.id)
+        }
+        _ => approval.page(),
+    };
+    Ok(Redirect::to(&server.issuer.join(&next)).into_response())
+}
+
+/// Each person sees only their own connection to the agent and resource that the link names.
+async fn open(
+    server: &Server,
+    headers: &HeaderMap,
+    uri: &Uri,
+) -> Result<(Session, BudgetPage), PageError> {
+    let query = Params::from_query(uri)?;
+    let client_id = query.require("client_id")?;
+    let resource: Identifier = query.require("resource")?.parse().or(Err(PageError::NotFound))?;
+    let path = budget_page(client_id, &resource);
+    let session = Session::find(server, headers).await?;
+    let session = session.ok_or_else(|| PageError::LoginNeeded(path.clone()))?;
+    let (frame, person) = (Frame::of(server, &session, &path), &session.person);
+
+    let mut sql = server.db.read();
+    let connection_id =
+        match connections::require(&mut sql, &person.sub, client_id, &resource).await {
+            Err(Error::Refused(..)) => return Err(PageError::NotYours(frame)),
+            found => found?,
+        };
+    // Otherwise an outage would look like a resource that offers nothing.
+    if let Some(resource) = server.resources.find(resource.as_str()) {
+        resource.metadata().await.map_err(|error| resource.unreadable(&error, invalid_target))?;
+    }
+    let latest =
+        connections::default_work(&mut sql, &connection_id).await?.map(|lineage| lineage.own);
+    let earlier = latest.as_ref().map(|work| &work.content);
+    let offer = Offer::find(server, client_id, &resource, person, earlier).await?;
+    let offer = offer.ok_or(PageError::NotFound)?;
+    let latest = match latest {
+        Some(work) => {
+            Some(Overview::of_work(&mut sql, &server.types, work, &person.zone(), 0).await?)
+        }
+        None => None,
+    };
+    let (csrf, place) = (session.csrf_token(), offer.resource.name().await);
+    Ok((session, BudgetPage { frame, csrf, path, connection_id, place, latest, offer }))
+}
+
+/// What a consent page offers. An agent that asks for a work has no need of one, and logging in
+/// again must not refill a budget that is running.
+pub async fn offer_with(
+    server: &Server,
+    consent: &Approval,
+    person: &Person,
+) -> Result<Option<Offer>> {
+    let Approval { client_id, resource, request, state, .. } = consent;
+    let is_bare = matches!(request.kind, Kind::Consent(_)) && request.instances.is_empty();
+    if !is_bare || *state != ApprovalState::Pending {
+        return Ok(None);
+    }
+    let mut sql = server.db.read();
+    let earlier = match connections::require(&mut sql, &person.sub, client_id, resource).await {
+        Err(Error::Refused(..)) => None,
+        found => connections::default_work(&mut sql, &found?).await?,
+    };
+    if earlier.as_ref().is_some_and(|work| work.ending(server.now()).is_none()) {
+        return Ok(None);
+    }
+    let earlier = earlier.as_ref().map(|work| &work.own.content);
+    Offer::find(server, client_id, resource, person, earlier).await
+}
+
+#[derive(Template)]
+#[template(path = "budget/offer.html")]
+pub struct Offer {
+    pub client: Client,
+    pub resource: Arc<Resource>,
+    pub sub: String,
+    /// As the resource publishes it.
+    published: Value,
+    suggestion: Description,
+    fields: BoundaryForm,
+    pub problem: Option<String>,
+}
+
+impl Offer {
+    /// Suggests the boundary of `earlier` if that could still be approved, and else the resource's.
+    /// `None` if the resource offers nothing that this agent could be given.
+    pub async fn find(
+        server: &Server,
+        client_id: &str,
+        resource: &Identifier,
+        person: &Person,
+        earlier: Option<&Value>,
+    ) -> Result<Option<Self>> {
+        let client = clients::find(&mut server.db.read(), client_id).await?;
+        let (Some(client), Some(resource)) = (client, server.resources.find(resource.as_str()))
+        else {
+            return Ok(None);
+        };
+        let metadata = resource.metadata().await.ok();
+        let Some(published) = metadata.and_then(|it| it.default_work.clone()) else {
+            return Ok(None);
+        };
+        let reviewer = Reviewer { server, client: &client, resource: &resource, sub: &person.sub };
+        for source in earlier.into_iter().chain([&published]) {
+            let instance = match reviewer.suggest(&published, source).await {
+                Err(Error::Refused(..)) => continue,
+                reviewed => reviewed?,
+            };
+            let zone = person.zone();
+            return Ok(Some(Self {
+                suggestion: overview::describe_new(server, &instance, &zone),
+                fields: form_showing(&instance, zone),
+                sub: person.sub.clone(),
+                problem: None,
+                client,
+                resource,
+                published: published.clone(),
+            }));
+        }
+        Ok(None)
+    }
+
+    /// Ties a submitted form to what its page showed beside the fields.
+    fn terms(&self) -> String {
+        secret::hash(self.published.to_string())
+    }
+
+    /// The instance that `form` describes, or `None` with the offer saying what is wrong.
+    pub async fn read(&mut self, server: &Server, form: &Params) -> Result<Option<Value>> {
+        if form.get("terms") != Some(&self.terms()) {
+            self.problem = Some("The service has changed its offer. Check it again.".to_owned());
+            return Ok(None);
+        }
+        self.fields.submit(form);
+        self.problem = Some("No budget was given. See the marked fields.".to_owned());
+        // A blank is no limit at all, which is seldom what was meant.
+        self.fields.require(budgets::boundary_of(&self.published).keys());
+        let Some(boundary) = self.fields.read(&server.types, server.now()) else { return Ok(None) };
+        let Self { client, resource, sub, .. } = &*self;
+        let reviewer = Reviewer { server, client, resource, sub };
+        let work = budgets::with_boundary(&self.published, boundary);
+        let reviewed = async {
+            let mut instance = server.types.instance(&work)?;
+            let ceilings = reviewer.ceilings(&instance).await?;
+            instance.fill_from(&ceilings)?;
+            match ceilings.iter().find_map(|it| instance.within_guardrail(it).err()) {
+                Some(excess) => Ok(Err(excess)),
+                None => reviewer.review(&work).await.map(Ok),
+            }
+        };
+        match reviewed.await {
+            Ok(Ok(work)) => {
+                self.problem = None;
+                return Ok(Some(work));
+            }
+            Ok(Err(excess))
+                if self.fields.blame(&excess, ", under a limit that applies to you") => {}
+            Ok(Err(excess)) => self.refuse(&excess),
+            Err(Error::Refused(_, why)) => self.refuse(&why),
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    pub fn refuse(&mut self, why: &impl ToString) {
+        self.problem = Some(format!("No budget was given: {}.", why.to_string().replace('`', "")));
+    }
+
+    /// Returns the approval, which policy may have passed on to somebody else. With `None`, the
+    /// offer says what is wrong.
+    pub async fn give(
+        &mut self,
+        server: &Server,
+        session: &Session,
+        decider: &Decider<'_>,
+        form: &Params,
+        connect: Connect,
+    ) -> Result<Option<Approval>, PageError> {
+        let Some(work) = self.read(server, form).await? else { return Ok(None) };
+        let (Self { client, resource, sub, .. }, work) = (&*self, &work);
+        let reviewer = &Reviewer { server, client, resource, sub };
+        match on_conflict(|| reviewer.give(session, decider, work, connect)).await? {
+            Ok(approval) => Ok(Some(approval)),
+            Err(why) => {
+                self.refuse(&why);
+                Ok(None)
+            }
+        }
+    }
+}
+
+fn form_showing(instance: &Instance, zone: TimeZone) -> BoundaryForm {
+    let boundary = budgets::boundary_of(&instance.to_json()).into();
+    BoundaryForm::blank(instance.schema_type(), zone).showing(&boundary)
+}

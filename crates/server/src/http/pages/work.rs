@@ -1,0 +1,84 @@
+//! The page of one work, where its principal and its approver see its spending and can withdraw it.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use http::HeaderMap;
+use sayso_protocol::ending::EndReason;
+
+use super::error::PageError;
+use super::{Frame, Page};
+use crate::flows::end;
+use crate::flows::overview::Overview;
+use crate::flows::server::Server;
+use crate::http::{Shared, pages};
+use crate::model::client::Unverified;
+use crate::model::error::{Result, invalid_request};
+use crate::model::instance::{Lineage, StoredInstance};
+use crate::model::params::Params;
+use crate::model::session::Session;
+use crate::model::{paths, wording};
+use crate::store::{clients, instances};
+
+const SHOWN_TASKS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "work.html")]
+struct WorkPage {
+    frame: Frame,
+    csrf: String,
+    work: Overview,
+    unverified: Option<Unverified>,
+    ends: String,
+    is_own: bool,
+}
+
+pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
+    let (session, work) = open(&server, &id, &headers).await?;
+    let zone = session.person.zone();
+    let ends = wording::moment(work.expires_at, &zone);
+    let mut sql = server.db.read();
+    let work = Overview::of_work(&mut sql, &server.types, work, &zone, SHOWN_TASKS).await?;
+    let unverified = clients::on_record(&mut sql, &work.client_id).await?.unverified();
+    let frame = Frame::of(&server, &session, &path(&id));
+    let is_own = work.principal == session.person.sub;
+    pages::render(&WorkPage { frame, csrf: session.csrf_token(), work, unverified, ends, is_own })
+}
+
+pub async fn withdraw(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Params>,
+) -> Page {
+    let form = form?;
+    let (session, work) = open(&server, &id, &headers).await?;
+    session.check_form(&server, &headers, &form)?;
+    if form.get("decision") != Some("withdraw") {
+        return Err(invalid_request("`decision` must be withdraw").into());
+    }
+    end::lineages(&server.db, &session.party(), &[Lineage::new(None, work)], EndReason::Withdrawn)
+        .await?;
+    Ok(Redirect::to(&server.issuer.join(&path(&id))).into_response())
+}
+
+fn path(id: &str) -> String {
+    format!("{}/{id}", paths::WORKS)
+}
+
+/// Somebody else's work looks the same as one that does not exist.
+async fn open(
+    server: &Server,
+    id: &str,
+    headers: &HeaderMap,
+) -> Result<(Session, StoredInstance), PageError> {
+    let session = pages::session_for(server, headers, paths::WORKS, id).await?;
+    let sub = &session.person.sub;
+    let may_see = |work: &StoredInstance| work.principal == *sub || work.approver.is_person(sub);
+    match instances::find(&mut server.db.read(), id).await? {
+        Some(lineage) if lineage.depth() == 0 && may_see(&lineage.own) => {
+            Ok((session, lineage.own))
+        }
+        _ => Err(PageError::NotYours(Frame::of(server, &session, &path(id)))),
+    }
+}

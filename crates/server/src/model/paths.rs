@@ -1,0 +1,33 @@
+//! Every path that the server answers, below the issuer's own.
+
+pub const ACCOUNT: &str = "/account";
+pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
+pub const AGENT_EVENTS: &str = "/agent/events";
+pub const AGENT_SOCKET: &str = "/agent/socket";
+pub const AGENTS: &str = "/agents";
+pub const APPROVALS: &str = "/approvals";
+pub const AUTHORIZE: &str = "/authorize";
+pub const COMPANY: &str = "/login/company";
+pub const COMPLETE: &str = "/complete";
+pub const DEFAULT_WORK: &str = "/default-work";
+pub const DETAILS: &str = "/details";
+pub const DEVICES: &str = "/devices";
+pub const ENDINGS: &str = "/endings";
+pub const EVENTS: &str = "/events";
+pub const GUARDRAILS: &str = "/guardrails";
+pub const HELD: &str = "/held";
+pub const HISTORY: &str = "/history";
+pub const INTROSPECT: &str = "/introspect";
+pub const INVITATION: &str = "/invitation";
+pub const JWKS: &str = "/jwks";
+pub const LIMITS: &str = "/limits";
+pub const LOGIN: &str = "/login";
+pub const PUSH: &str = "/par";
+pub const REGISTER: &str = "/register";
+pub const REVIEWS: &str = "/reviews";
+pub const REVOKE: &str = "/revoke";
+pub const STOP: &str = "/stop";
+pub const TOKEN: &str = "/token";
+pub const TYPES: &str = "/authorization-details-types";
+pub const USAGE: &str = "/usage";
+pub const WORKS: &str = "/works";
