@@ -49,7 +49,7 @@ pub struct Threshold {
 /// Why the ledger could not pay a bill.
 pub enum Shortfall {
     Threshold,
-    Work { payer: usize, charge: Charge, left: i64 },
+    Work { payer: usize, charge: Box<Charge>, left: i64 },
 }
 
 impl Bill<'_> {
@@ -69,7 +69,11 @@ impl Charges {
         let left = self.lines.iter().zip(spent).map(|((_, it), spent)| (it, it.limit - spent));
         let short = left.filter(|(charge, left)| charge.amount > *left);
         let (charge, left) = short.min_by_key(|(_, left)| *left.max(&0))?;
-        Some(Shortfall::Work { payer: self.payer, charge: charge.clone(), left: left.max(0) })
+        Some(Shortfall::Work {
+            payer: self.payer,
+            charge: charge.clone().into(),
+            left: left.max(0),
+        })
     }
 
     /// An account that is already on the bill is charged once, against the lower limit.

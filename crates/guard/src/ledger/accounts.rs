@@ -27,7 +27,8 @@ pub async fn charge(
         let expires_at = charge.period.map(|(_, end)| end).or(charges.ends_at);
         if !add(tx, account, charge.amount, charge.limit, resource, expires_at).await? {
             // A task may have less left than its work. A release may also have come in between.
-            let raced = Shortfall::Work { payer: charges.payer, charge: charge.clone(), left: 0 };
+            let raced =
+                Shortfall::Work { payer: charges.payer, charge: charge.clone().into(), left: 0 };
             return Ok(Err(shortfall(tx, charges, paid).await?.unwrap_or(raced)));
         }
     }

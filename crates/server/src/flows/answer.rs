@@ -89,7 +89,7 @@ pub async fn describe(server: &Server, approval: &Approval) -> Result<Value> {
     let mut sql = server.db.read();
     let person = people::get(&mut sql, &approval.principal).await?;
     let groups = people::groups(&mut sql, &person.sub).await?;
-    let fields = requests::fields(&mut sql, &approval).await?.filter(|_| approval.step().is_some());
+    let fields = requests::fields(&mut sql, approval).await?.filter(|_| approval.step().is_some());
     Ok(json!({
         "id": approval.id,
         "url": server.issuer.join(&format!("{}/{}", paths::REVIEWS, approval.id)),

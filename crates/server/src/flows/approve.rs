@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sayso_bounds::Types;
 use sayso_db::Sql;
 use sayso_protocol::Identifier;
 
@@ -56,7 +57,7 @@ pub async fn submit(
     for place in approval.places() {
         let Some(resource) = server.resources.find(place.as_str()) else { continue };
         let candidate = Candidate::acting_for(&approval.client_id, &approval.principal);
-        admit::require_allowed(server, &mut tx, candidate, &resource).await?;
+        admit::require_allowed(&server.logins, &mut tx, candidate, &resource).await?;
     }
     let Verdict { outcome, rule, problem } = assign(server, &mut tx, &mut approval).await?;
     let policy = Party::Policy(rule.unwrap_or_default());
@@ -139,7 +140,7 @@ pub async fn assign(server: &Server, tx: &mut Locked, approval: &mut Approval) -
     let other = match &verdict.outcome {
         Ruling::Refuse | Ruling::Ask => return Ok(verdict),
         Ruling::Approve => {
-            if needs_principal(server, tx, approval).await?
+            if needs_principal(&server.types, tx, approval).await?
                 || !is_within_quota(server, tx, approval).await?
             {
                 verdict.outcome = Ruling::Ask;
@@ -158,7 +159,7 @@ pub async fn assign(server: &Server, tx: &mut Locked, approval: &mut Approval) -
     {
         return Ok(Verdict::failed(verdict.rule, format!("nobody else is in the group `{name}`")));
     }
-    if other != approval.assignee && needs_principal(server, tx, approval).await? {
+    if other != approval.assignee && needs_principal(&server.types, tx, approval).await? {
         approval.next_assignee = Some(other);
     } else {
         approval.assignee = other;
@@ -167,7 +168,7 @@ pub async fn assign(server: &Server, tx: &mut Locked, approval: &mut Approval) -
 }
 
 /// Nobody else can connect an agent to a person's account, limit them, or loosen a limit.
-async fn needs_principal(server: &Server, sql: &mut Sql, approval: &Approval) -> Result<bool> {
+async fn needs_principal(types: &Types, sql: &mut Sql, approval: &Approval) -> Result<bool> {
     let sub = match (&approval.request.kind, &approval.sub) {
         (Kind::Consent(_) | Kind::Budget, _) => return Ok(true),
         // No rule can know what such a request costs.
@@ -177,7 +178,7 @@ async fn needs_principal(server: &Server, sql: &mut Sql, approval: &Approval) ->
         _ => return Ok(false),
     };
     for json in &approval.request.instances {
-        for location in server.types.instance(json)?.locations().unwrap_or_default() {
+        for location in types.instance(json)?.locations().unwrap_or_default() {
             match connections::require(sql, sub, &approval.client_id, location).await {
                 Err(Error::Refused(..)) => return Ok(true),
                 connected => drop(connected?),

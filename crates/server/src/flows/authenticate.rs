@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, header};
+use sayso_db::Db;
 use sayso_net::Slot;
 use sayso_protocol::challenge::CHALLENGE_TYPE;
 use sayso_protocol::dpop::{DPOP, Use};
@@ -59,8 +60,8 @@ impl AuthenticatedClient {
     }
 
     /// The holder of a token that a resource has been shown.
-    pub async fn by_token(server: &Server, claims: &AccessClaims) -> Result<Self> {
-        let client = clients::find(&mut server.db.read(), &claims.client_id).await?;
+    pub async fn by_token(db: &Db, claims: &AccessClaims) -> Result<Self> {
+        let client = clients::find(&mut db.read(), &claims.client_id).await?;
         let key = claims.key().map(str::to_owned);
         Ok(Self { client: client.ok_or(Error::Denied(DISCONNECTED))?, key, _slot: None })
     }

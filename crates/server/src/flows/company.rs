@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use sayso_db::Db;
 use sayso_net::{FetchError, Peer};
 use sayso_protocol::{secret, text};
 use url::Url;
@@ -84,7 +85,7 @@ pub async fn come_back(
     query: &Params,
 ) -> Checked<Entered> {
     let refuse = |refusal| Ok(Err(refusal));
-    let (claims, profile) = match identify(&server, provider, &trip, &query).await {
+    let (claims, profile) = match identify(&server.db, provider, trip, query).await {
         Ok(identity) => identity,
         Err(refusal) => return refuse(refusal),
     };
@@ -131,13 +132,13 @@ pub async fn come_back(
 }
 
 async fn identify(
-    server: &Server,
+    db: &Db,
     provider: &Provider,
     trip: &Trip,
     query: &Params,
 ) -> Result<(Claims, Profile), LoginRefusal> {
     let (settings, trouble) = (&provider.settings, |error| trouble(provider, &error));
-    let (metadata, names_itself) = provider.discover(server.now()).await.map_err(trouble)?;
+    let (metadata, names_itself) = provider.discover(db.clock().now()).await.map_err(trouble)?;
     if query.get("iss").map_or(names_itself, |named| named != settings.issuer.as_str()) {
         return Err(LoginRefusal::forbidden(format!("That answer is not from {}.", settings.name)));
     }
@@ -150,7 +151,7 @@ async fn identify(
             settings.name
         )));
     };
-    let claims = provider.redeem(metadata, trip, code, server.now()).await.map_err(trouble)?;
+    let claims = provider.redeem(metadata, trip, code, db.clock().now()).await.map_err(trouble)?;
     let profile = claims.profile(settings).map_err(trouble)?;
     Ok((claims, profile))
 }

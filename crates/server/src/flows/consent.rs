@@ -73,7 +73,7 @@ impl AuthorizationRequest {
             return Err(invalid_request("`dpop_jkt` must be a SHA-256 thumbprint in base64url"));
         }
         let details = params.details()?;
-        let resource = works::target(server, client, params, &details)?;
+        let resource = works::target(&server.resources, client, params, &details)?;
         let scope = client.direct_scope(params.scope()?, &resource)?;
         let applicant = Applicant { client, subject, resource: &resource, scope: &scope };
         let proposals = applicant.review(server, &mut server.db.read(), &details).await?;
@@ -169,7 +169,7 @@ pub async fn push(
         params.set("dpop_jkt", key);
     }
     Callback::read(&client, &params)?;
-    AuthorizationRequest::read(&server, &client, &params, Subject::Unknown).await?;
+    AuthorizationRequest::read(server, &client, &params, Subject::Unknown).await?;
 
     let mut tx = server.db.write().await?;
     // Many registrations must not add up to many allowances.

@@ -5,6 +5,7 @@ use sayso_protocol::secret;
 use url::Url;
 
 use super::login::Entered;
+use super::logins::Logins;
 use super::passkeys::Enrolment;
 use super::server::Server;
 use super::{login, passwords};
@@ -41,16 +42,16 @@ impl Change {
         Ok(match name {
             // Freshness was checked as the ceremony began, since a device can take a while.
             "add_passkey" => {
-                let made = enrolment(server, &session).finish(form).await?;
+                let made = enrolment(server, session).finish(form).await?;
                 made.map(|new| Self::AddPasskey(Box::new(new)))
             }
             _ if session.must_enrol => Err(LoginRefusal::forbidden("Add a passkey first.")),
             _ if !session.may_change_account(server.now()) => {
                 Err(LoginRefusal::forbidden("Nothing was changed. Confirm who you are first."))
             }
-            "set_password" => {
-                passwords::chosen(server, form).await?.map(|hash| Self::SetPassword { hash })
-            }
+            "set_password" => passwords::chosen(&server.logins, form)
+                .await?
+                .map(|hash| Self::SetPassword { hash }),
             "remove_password" => Ok(Self::RemovePassword),
             "rename_passkey" => {
                 let id = id()?;
@@ -62,7 +63,7 @@ impl Change {
     }
 
     /// The transaction must be dropped after a refusal.
-    async fn apply(self, server: &Server, tx: &mut Tx, session: &Session) -> Checked<()> {
+    async fn apply(self, logins: &Logins, tx: &mut Tx, session: &Session) -> Checked<()> {
         let (sub, by) = (&session.person.sub, Party::Person(session.person.sub.clone()));
         match self {
             Self::AddPasskey(new) => return credentials::add_passkey(tx, sub, *new).await,
@@ -77,7 +78,7 @@ impl Change {
                 }
             }
         }
-        let left = server.logins.ways_of(tx, sub).await?;
+        let left = logins.ways_of(tx, sub).await?;
         if !left.password && !left.passkey {
             return Ok(Err(LoginRefusal::invalid(
                 "That is your last way to log in. Add another first.",
@@ -101,7 +102,7 @@ pub async fn change(
     arrival: &Arrival,
 ) -> Checked<Option<Entered>> {
     let mut tx = locks::session(&server.db, session).await?;
-    if let Err(refusal) = change.apply(server, &mut tx, session).await? {
+    if let Err(refusal) = change.apply(&server.logins, &mut tx, session).await? {
         return Ok(Err(refusal));
     }
     if !session.must_enrol {
@@ -130,7 +131,7 @@ pub async fn accept_invitation(
         ),
         _ => (
             Method::Password,
-            passwords::chosen(server, form).await?.map(|hash| Change::SetPassword { hash }),
+            passwords::chosen(&server.logins, form).await?.map(|hash| Change::SetPassword { hash }),
         ),
     };
     let chosen = match chosen {
@@ -157,7 +158,7 @@ pub async fn accept_invitation(
 pub async fn subscribe(server: &Server, session: &Session, form: &Params) -> Result<()> {
     let device = offered(server, form)?;
     let (mut tx, sub) = (locks::session(&server.db, session).await?, &session.person.sub);
-    if outbox::devices_of(&mut tx, &sub).await?.iter().filter(|id| **id != device.id).count()
+    if outbox::devices_of(&mut tx, sub).await?.iter().filter(|id| **id != device.id).count()
         >= MAX_DEVICES
     {
         return Err(invalid_request(format!(

@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use sayso_db::Db;
 use sayso_protocol::text;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -65,7 +66,7 @@ async fn run(server: &Server, lane: Lane<'_>, stop: &CancellationToken) {
         server.db.subscribe(outbox::TOPIC, Some(&lane.name())),
         |mut added| async move {
             while !stop.is_cancelled() {
-                let until = match next(server, &lane.name()).await {
+                let until = match next(&server.db, &lane.name()).await {
                     Ok(Next::Send(item)) => return Some((item, added)),
                     Ok(Next::Wait(until)) => until,
                     Err(error) => {
@@ -85,11 +86,11 @@ async fn run(server: &Server, lane: Lane<'_>, stop: &CancellationToken) {
     claimed.for_each_concurrent(lane.width(), |item| deliver(server, lane, item)).await;
 }
 
-async fn next(server: &Server, lane: &str) -> Result<Next> {
-    let now = server.now();
-    Ok(match outbox::first(&server.db, lane).await? {
+async fn next(db: &Db, lane: &str) -> Result<Next> {
+    let now = db.clock().now();
+    Ok(match outbox::first(db, lane).await? {
         Some(item) if item.due_at <= now => {
-            outbox::claim(&server.db, item).await?.map_or(Next::Wait(now), Next::Send)
+            outbox::claim(db, item).await?.map_or(Next::Wait(now), Next::Send)
         }
         Some(item) => Next::Wait(item.due_at.min(now + LOOK_INTERVAL)),
         None => Next::Wait(now + LOOK_INTERVAL),
@@ -120,7 +121,7 @@ impl Lane<'_> {
     }
 
     pub async fn attempt(&self, server: &Server, item: &Outgoing) -> Sent {
-        let Some(approval) = pending(server, item).await? else { return Ok(()) };
+        let Some(approval) = pending(&server.db, item).await? else { return Ok(()) };
         match (self, &approval.assignee) {
             (Self::Channel(channel), _) => {
                 channels::in_time(tell(server, channel, &approval, item)).await
@@ -148,9 +149,9 @@ impl Lane<'_> {
         tracing::warn!(lane, attempts, will_retry, cause, "a notification was not delivered");
         if let Some(asked) = retry_after {
             let backoff = Duration::from_secs(1 << attempts.min(16)).min(LONGEST_BACKOFF);
-            return outbox::put_back(&server.db, &item, backoff.max(asked)).await;
+            return outbox::put_back(&server.db, item, backoff.max(asked)).await;
         }
-        if is_approver && let Some(approval) = pending(server, item).await? {
+        if is_approver && let Some(approval) = pending(&server.db, item).await? {
             let note = format!("the program's webhook failed: {cause}");
             answer::take_back(server, &approval, &note).await?;
         }
@@ -158,8 +159,8 @@ impl Lane<'_> {
     }
 }
 
-async fn pending(server: &Server, item: &Outgoing) -> Result<Option<Approval>> {
-    let approval = approvals::by_id(&mut server.db.read(), &item.approval_id).await?;
+async fn pending(db: &Db, item: &Outgoing) -> Result<Option<Approval>> {
+    let approval = approvals::by_id(&mut db.read(), &item.approval_id).await?;
     Ok(approval.filter(|it| it.state == ApprovalState::Pending))
 }
 

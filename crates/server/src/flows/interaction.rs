@@ -132,7 +132,7 @@ impl<'a> Interaction<'a> {
         let Some(assertion) = self.assertion.as_ref().filter(|it| it.waiting_on.is_none()) else {
             return Ok(());
         };
-        requests::use_assertion(tx, &assertion, &self.client.id).await?;
+        requests::use_assertion(tx, assertion, &self.client.id).await?;
         let keep_until = approval.expires_at + LAST_POLL;
         requests::tie_assertion(tx, &assertion.jti, approval, &self.fingerprint, keep_until).await
     }
@@ -142,7 +142,7 @@ fn interaction_uri(server: &Server, approval: &Approval) -> String {
     // The draft requires a URL. The home page lists the request, and by the tag a client can tell
     // one interaction from the next.
     let home = || server.issuer.join(&format!("/?waiting={:.12}", secret::hash(&approval.id)));
-    server.url_for_agent(&approval).unwrap_or_else(home)
+    server.url_for_agent(approval).unwrap_or_else(home)
 }
 
 fn waiting(server: &Server, approval: &Approval, code: ErrorCode) -> Error {

@@ -1,6 +1,7 @@
 //! Issuing access tokens. There is no row for any of them.
 
 use jiff::Timestamp;
+use sayso_bounds::Types;
 use sayso_db::Sql;
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims, ApprovedStep, TokenResponse};
 use sayso_protocol::{ErrorCode, Identifier, Scope, secret};
@@ -97,7 +98,7 @@ impl<'a> Authority<'a> {
         claims.descends_from = self.descends_from;
         claims.step = self.step;
         claims.cnf = self.key.map(|key| key.to_owned().into());
-        let details = bind(server, sql, &mut claims, &self.lineages, &resource).await?;
+        let details = bind(&server.types, sql, &mut claims, &self.lineages, &resource).await?;
         let person = self.person.or(self.lineages.first().and_then(|it| it.own.sub.as_deref()));
         if let Some(sub) = person {
             claims.sub = sub.to_owned();
@@ -123,7 +124,7 @@ impl<'a> Authority<'a> {
 
 /// Puts the instances into the claims, and returns them as `authorization_details`.
 async fn bind(
-    server: &Server,
+    types: &Types,
     sql: &mut Sql,
     claims: &mut AccessClaims,
     lineages: &[Lineage],
@@ -137,8 +138,7 @@ async fn bind(
     for lineage in lineages {
         let place = lineage.own.place(resource.id());
         let place = place.ok_or_else(|| Error::internal("an instance is for another resource"))?;
-        let is_cumulative =
-            || server.types.instance(&lineage.own.content).map(|it| it.is_cumulative());
+        let is_cumulative = || types.instance(&lineage.own.content).map(|it| it.is_cumulative());
         if place.ledger != resource.ledger() && is_cumulative()? {
             return Err(invalid_grant("the resource has changed its ledger; ask for a new work"));
         }

@@ -14,6 +14,7 @@ use webauthn_rs::prelude::{
     PasskeyRegistration, PublicKeyCredential, RegisterPublicKeyCredential, Uuid,
 };
 
+use super::logins::Logins;
 use super::passwords::THROTTLE_WINDOW;
 use super::server::Server;
 use crate::model::error::{Error, Result, invalid_request};
@@ -63,9 +64,9 @@ impl Ceremony<'_> {
     }
 }
 
-fn relying_party(server: &Server) -> Result<&Webauthn> {
+fn relying_party(logins: &Logins) -> Result<&Webauthn> {
     let off = "Passkeys are off, because this server's address has no domain name.";
-    server.logins.passkeys.as_ref().ok_or_else(|| invalid_request(off))
+    logins.passkeys.as_ref().ok_or_else(|| invalid_request(off))
 }
 
 /// `members` replace those that the library chose.
@@ -108,7 +109,7 @@ impl Enrolment<'_> {
         let name = name.map_err(|refusal| invalid_request(refusal.message))?;
         let handle = Uuid::parse_str(sub).map_err(Error::internal)?;
         let held = held.iter().map(|it| it.key.cred_id().clone()).collect();
-        let started = relying_party(server)?.start_passkey_registration(
+        let started = relying_party(&server.logins)?.start_passkey_registration(
             handle,
             username,
             username,
@@ -128,7 +129,7 @@ impl Enrolment<'_> {
 
     pub async fn finish(&self, form: &Params) -> Checked<NewPasskey> {
         let Self { server, browser, person, page } = self;
-        let party = relying_party(server)?;
+        let party = relying_party(&server.logins)?;
         let ceremony = Ceremony { server, browser, purpose: &[MAKING, page, &person.sub] };
         let begun: Option<(String, PasskeyRegistration)> =
             ceremony.finish(form.get("ceremony")).await?;
@@ -151,7 +152,7 @@ pub async fn challenge(
     confirming: Option<&Person>,
     form: &Params,
 ) -> Options {
-    let started = relying_party(&server)?.start_discoverable_authentication();
+    let started = relying_party(&server.logins)?.start_discoverable_authentication();
     let (request, state) = started.map_err(Error::internal)?;
     // So that a browser that confirms offers no other account's passkeys.
     let own = match confirming {
@@ -160,8 +161,7 @@ pub async fn challenge(
     };
     let own = own.iter().map(|it| URL_SAFE_NO_PAD.encode(it.key.cred_id()));
     let own: Vec<_> = own.map(|id| json!({"type": "public-key", "id": id})).collect();
-    let ceremony =
-        Ceremony { server: &server, browser, purpose: &[USING, session::next_page(&form)] };
+    let ceremony = Ceremony { server, browser, purpose: &[USING, session::next_page(form)] };
     let handle = ceremony.begin(peer, state).await?;
     options(&handle, json!(request.public_key), json!({"allowCredentials": own}))
 }
@@ -175,7 +175,7 @@ pub async fn check(
     expected: Option<&str>,
     form: &Params,
 ) -> Checked<Login> {
-    let party = relying_party(server)?;
+    let party = relying_party(&server.logins)?;
     let answer: PublicKeyCredential = match credential(form) {
         Ok(answer) => answer,
         Err(refusal) => return Ok(Err(refusal)),

@@ -11,6 +11,7 @@ use sayso_db::Tx;
 use sayso_net::{Busy, Peer};
 use tokio::sync::Semaphore;
 
+use super::logins::Logins;
 use super::server::Server;
 use crate::model::audit::{Entry, Verb};
 use crate::model::error::{Error, Result};
@@ -43,8 +44,8 @@ pub async fn hash_new(password: &str) -> Checked<String> {
 }
 
 /// The hash of the new password in a person's form.
-pub async fn chosen(server: &Server, form: &Params) -> Checked<String> {
-    if !server.logins.passwords_suffice() {
+pub async fn chosen(logins: &Logins, form: &Params) -> Checked<String> {
+    if !logins.passwords_suffice() {
         return Ok(Err(LoginRefusal::forbidden("Passwords cannot be set here.")));
     }
     if form.get("new_password") != form.get("repeated_password") {

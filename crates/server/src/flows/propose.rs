@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sayso_bounds::Guardrail;
+use sayso_bounds::Types;
 use sayso_db::Sql;
 use sayso_protocol::{Identifier, secret};
 
@@ -32,15 +33,15 @@ pub async fn propose(
 ) -> Result<String> {
     client.require_confidential()?;
     let (sub, resource) = match params.get("subject_token") {
-        Some(token) => tokens::person_of(&server, &client, token).await?,
+        Some(token) => tokens::person_of(server, client, token).await?,
         None => (None, server.issuer.clone()),
     };
     client.require_standing(sub.as_deref())?;
     let written = params.require_json("guardrail")?;
     let asked = ["applies_to", "replaces"].map(|it| params.get(it).unwrap_or_default());
     let who = [client.id.as_str(), sub.as_deref().unwrap_or_default(), &written.to_string()];
-    let interaction = Interaction::new(&client, who.into_iter().chain(asked));
-    if let Some((tx, approval)) = interaction.resume(&server).await? {
+    let interaction = Interaction::new(client, who.into_iter().chain(asked));
+    if let Some((tx, approval)) = interaction.resume(server).await? {
         tx.commit().await?;
         return Ok(approval.id);
     }
@@ -56,7 +57,7 @@ pub async fn propose(
 
     let guardrail = server.types.guardrail(&written)?;
     let through = (sub.as_deref(), &resource);
-    on_conflict(|| judge(&server, &client, &params, &interaction, &guardrail, through)).await
+    on_conflict(|| judge(server, client, params, &interaction, &guardrail, through)).await
 }
 
 /// `through` is the person and the resource of `subject_token`.
@@ -75,7 +76,7 @@ async fn judge(
     let principal = sub.or(client.owner.as_deref());
     let mut tx = locks::reach(&server.db, &reach, &client.id, principal.as_slice()).await?;
     let peers = peers(&mut tx, client, guardrail, &reach).await?;
-    let replaces = params.get("replaces").map(|id| replaced(server, &peers, id, guardrail));
+    let replaces = params.get("replaces").map(|id| replaced(&server.types, &peers, id, guardrail));
     let replaces = replaces.transpose()?;
     if replaces.is_none() && peers.len() >= MAX_STANDING {
         let limit = format!("{MAX_STANDING} such guardrails are in effect; name one in `replaces`");
@@ -162,7 +163,7 @@ async fn peers(
 }
 
 fn replaced(
-    server: &Server,
+    types: &Types,
     peers: &[StoredGuardrail],
     id: &str,
     new: &Guardrail,
@@ -173,7 +174,7 @@ fn replaced(
              type and `applies_to`",
         )
     })?;
-    let standing = old.read(&server.types)?;
+    let standing = old.read(types)?;
     // A guardrail lapses with its window, so a shorter one lifts the limit sooner.
     let is_relaxed = new.within(&standing).is_err() || new.ends_at() != standing.ends_at();
     Ok(Replaced { id: old.id.clone(), guardrail: old.guardrail.clone(), is_relaxed })

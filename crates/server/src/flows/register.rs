@@ -14,6 +14,7 @@ use super::server::{MAX_METADATA_BYTES, Server};
 use crate::model::client::{Client, Registration, StoredCredential};
 use crate::model::error::{Error, Result, invalid_request, unauthorized_client};
 use crate::model::registration::{self, Metadata, SelfRegistration};
+use crate::model::settings::Limits;
 use crate::store::{attempts, clients};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -37,17 +38,17 @@ pub async fn seeking_consent(server: &Server, id: &str, peer: Peer) -> Result<Cl
     Ok(client)
 }
 
-async fn count_for_address(server: &Server, tx: &mut Tx, peer: Peer) -> Result<()> {
+async fn count_for_address(limits: &Limits, tx: &mut Tx, peer: Peer) -> Result<()> {
     let name = ["registrations from", &peer.network().to_string()];
-    match attempts::count(tx, &name, server.limits.registrations_per_address, HOUR).await? {
+    match attempts::count(tx, &name, limits.registrations_per_address, HOUR).await? {
         Some(wait) => Err(Error::SlowDown("too many registrations from this address", wait)),
         None => Ok(()),
     }
 }
 
 /// Bounds the table, however many addresses a flood comes from.
-async fn count_in_all(server: &Server, tx: &mut Tx) -> Result<()> {
-    match attempts::count(tx, &["registrations"], server.limits.registrations, HOUR).await? {
+async fn count_in_all(limits: &Limits, tx: &mut Tx) -> Result<()> {
+    match attempts::count(tx, &["registrations"], limits.registrations, HOUR).await? {
         Some(wait) => Err(Error::SlowDown("too many clients have registered this hour", wait)),
         None => Ok(()),
     }
@@ -79,8 +80,8 @@ pub async fn register(server: &Server, peer: Peer, body: Body) -> Result<Value> 
     let grant_types = usable_grants(&metadata.list("grant_types")?, method);
 
     let mut tx = server.db.write().await?;
-    count_for_address(&server, &mut tx, peer).await?;
-    count_in_all(&server, &mut tx).await?;
+    count_for_address(&server.limits, &mut tx, peer).await?;
+    count_in_all(&server.limits, &mut tx).await?;
     let (id, now) = (secret::id(), tx.now());
     let unused_until = now + server.lifetimes.unused_registration.get();
     let client = Client { id, owner: None, credential, registration };
@@ -133,9 +134,9 @@ pub async fn read_document(server: &Server, id: &str, peer: Peer) -> Result<()> 
     }
     // Counted first, since a fetch that fails costs as much as one that does not.
     let mut tx = server.db.write().await?;
-    count_for_address(server, &mut tx, peer).await?;
+    count_for_address(&server.limits, &mut tx, peer).await?;
     if known.is_none() {
-        count_in_all(server, &mut tx).await?;
+        count_in_all(&server.limits, &mut tx).await?;
     }
     tx.commit().await?;
 

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sayso_db::Db;
 use sayso_db::Sql;
 use sayso_protocol::Identifier;
 use sayso_protocol::ending::EndReason;
@@ -82,12 +83,12 @@ pub async fn shown_at(
     if endings::of_token(&mut server.db.read(), &claims).await?.is_some() {
         return Err(Error::Denied(DISCONNECTED));
     }
-    let client = AuthenticatedClient::by_token(server, &claims).await?;
+    let client = AuthenticatedClient::by_token(&server.db, &claims).await?;
     Ok((Arc::unwrap_or_clone(claims), client))
 }
 
 async fn introspect_access(
-    server: &Server,
+    db: &Db,
     caller: &Caller,
     mut claims: Arc<AccessClaims>,
 ) -> Result<Option<Introspected>> {
@@ -98,7 +99,7 @@ async fn introspect_access(
     if !concerns_caller {
         return Ok(None);
     }
-    let (mut sql, is_resource) = (server.db.read(), matches!(caller, Caller::Resource(_)));
+    let (mut sql, is_resource) = (db.read(), matches!(caller, Caller::Resource(_)));
     if let Some(reason) = endings::of_token(&mut sql, &claims).await? {
         // A resource must answer 403 for an instance that has ended, and 401 for anything else.
         let is_told = is_resource && reason != EndReason::Revoked;
@@ -162,9 +163,9 @@ pub async fn introspect(server: &Server, caller: &Caller, params: &Params) -> Re
         return Err(Error::Unauthenticated("a public client cannot introspect".to_owned()));
     }
     let token = params.require("token")?;
-    let found = match verify(&server, token) {
-        Some(claims) => introspect_access(&server, &caller, claims).await?,
-        None => introspect_refresh(&server, &caller, token).await?.map(Introspected::Other),
+    let found = match verify(server, token) {
+        Some(claims) => introspect_access(&server.db, caller, claims).await?,
+        None => introspect_refresh(server, caller, token).await?.map(Introspected::Other),
     };
     Ok(found.unwrap_or_else(|| Introspected::Other(json!({"active": false}))))
 }
@@ -188,22 +189,22 @@ async fn revoke_access(server: &Server, claims: &AccessClaims) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-async fn revoke_refresh(server: &Server, client: &Client, token: &str) -> Result<()> {
-    let found = grants::find_token(&mut server.db.read(), token).await?;
+async fn revoke_refresh(db: &Db, client: &Client, token: &str) -> Result<()> {
+    let found = grants::find_token(&mut db.read(), token).await?;
     let Some(RefreshToken { grant, .. }) = found.filter(|it| it.grant.client_id == client.id)
     else {
         return Ok(());
     };
     let by = Party::Client(client.id.clone());
-    end::grant(&server.db, &grant.id, grant.principal(), &by, false).await
+    end::grant(db, &grant.id, grant.principal(), &by, false).await
 }
 
 /// A token that is unknown or another client's is no error, and nothing happens to it.
 pub async fn revoke(server: &Server, client: &Client, token: &str) -> Result<()> {
-    match verify(&server, token) {
-        Some(claims) if claims.client_id == client.id => revoke_access(&server, &claims).await,
+    match verify(server, token) {
+        Some(claims) if claims.client_id == client.id => revoke_access(server, &claims).await,
         Some(_) => Ok(()),
-        None => on_conflict(|| revoke_refresh(&server, &client, token)).await,
+        None => on_conflict(|| revoke_refresh(&server.db, client, token)).await,
     }
 }
 

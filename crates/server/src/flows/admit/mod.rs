@@ -11,6 +11,7 @@ use sayso_protocol::text;
 
 use super::resources::Resource;
 use super::server::Server;
+use crate::flows::logins::Logins;
 use crate::model::client::Client;
 use crate::model::error::{Error, Result, access_denied};
 use crate::model::party::Party;
@@ -67,12 +68,12 @@ pub async fn require(
 
 /// The same, for a request that goes on to policy, where a refusal leaves evidence.
 pub async fn require_allowed(
-    server: &Server,
+    logins: &Logins,
     sql: &mut Sql,
     candidate: Candidate<'_>,
     resource: &Resource,
 ) -> Result<()> {
-    let obstacle = by_allow(server, sql, candidate, resource).await?;
+    let obstacle = by_allow(logins, sql, candidate, resource).await?;
     refuse(sql, obstacle, candidate, resource).await
 }
 
@@ -102,17 +103,17 @@ pub async fn obstacle(
             return Ok(Some(Obstacle::Policy(refusal.rule.unwrap_or_default())));
         }
     }
-    by_allow(server, sql, candidate, resource).await
+    by_allow(&server.logins, sql, candidate, resource).await
 }
 
 async fn by_allow(
-    server: &Server,
+    logins: &Logins,
     sql: &mut Sql,
     candidate: Candidate<'_>,
     resource: &Resource,
 ) -> Result<Option<Obstacle>> {
     if let Some(sub) = candidate.person
-        && server.logins.company_refuses(sql, sub).await?
+        && logins.company_refuses(sql, sub).await?
     {
         return Ok(Some(Obstacle::OutsideCompany));
     }

@@ -35,7 +35,7 @@ pub async fn grant(
     let (sub, assertion) = person.unzip();
     client.require_standing(sub.as_deref())?;
     let details = params.details()?;
-    let resource = works::target(server, client, params, &details)?;
+    let resource = works::target(&server.resources, client, params, &details)?;
     let scope = client.direct_scope(params.scope()?, &resource)?;
     let subject = sub.as_deref().into();
     let applicant = Applicant { client, subject, resource: &resource, scope: &scope };

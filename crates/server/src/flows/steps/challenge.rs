@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sayso_db::Db;
 use sayso_db::Tx;
 use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge};
 use sayso_protocol::jose::Jwt;
@@ -82,16 +83,16 @@ impl VerifiedChallenge {
     }
 
     /// The instance that the step is inside, which must be active and this client's own.
-    pub async fn within(&self, server: &Server) -> Result<Option<Lineage>> {
+    pub async fn within(&self, db: &Db) -> Result<Option<Lineage>> {
         let Some(reference) = &self.instance else { return Ok(None) };
-        let lineage = instances::at(&mut server.db.read(), reference, self.resource.id()).await?;
+        let lineage = instances::at(&mut db.read(), reference, self.resource.id()).await?;
         let is_own = |it: &Lineage| {
             it.own.client_id == self.client_id && it.own.sub.as_deref() == self.person()
         };
         let lineage = lineage.filter(is_own);
         let lineage =
             lineage.ok_or_else(|| invalid("has a `sayso_instance` that is not this client's"))?;
-        lineage.require_active(server.now(), ErrorCode::InvalidScope)?;
+        lineage.require_active(db.clock().now(), ErrorCode::InvalidScope)?;
         Ok(Some(lineage))
     }
 

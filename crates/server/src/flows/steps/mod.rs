@@ -114,14 +114,10 @@ pub async fn wait(
 }
 
 /// The client's own request, if it can still give a token.
-pub async fn find(
-    server: &Server,
-    client: &AuthenticatedClient,
-    params: &Params,
-) -> Result<Approval> {
+pub async fn find(db: &Db, client: &AuthenticatedClient, params: &Params) -> Result<Approval> {
     client.require_confidential()?;
     let request_code = params.require("request_code")?;
-    let approval = approvals::by_handle(&mut server.db.read(), request_code, &client.id)
+    let approval = approvals::by_handle(&mut db.read(), request_code, &client.id)
         .await?
         .filter(|approval| matches!(&approval.request.kind, Kind::Step(step) if !step.is_held))
         .ok_or_else(|| invalid_grant("this client has no request with that `request_code`"))?;

@@ -35,7 +35,7 @@ impl<'a> Opening<'a> {
         challenge: &'a VerifiedChallenge,
         is_held: bool,
     ) -> Result<Self> {
-        let within = challenge.within(server).await?;
+        let within = challenge.within(&server.db).await?;
         let small = match &challenge.detail {
             Some(hash) => {
                 requests::small_detail(&mut server.db.read(), &challenge.detail_owner(), hash)

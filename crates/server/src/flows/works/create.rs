@@ -15,6 +15,7 @@ use crate::model::client::Client;
 use crate::model::error::{DISCONNECTED, Error, Result, invalid_request};
 use crate::model::instance::{Lineage, Place, StoredInstance};
 use crate::model::party::Party;
+use crate::model::settings::Limits;
 use crate::store::locks::Locked;
 use crate::store::{approvals, clients, connections, instances};
 
@@ -42,7 +43,7 @@ pub async fn create(
     let mut lineages = Vec::new();
     for proposal in applicant.review(server, tx, details).await? {
         let mut record = match (&proposal.parent, decision) {
-            (Some(parent), _) => below(server, tx, parent).await?,
+            (Some(parent), _) => below(&server.limits, tx, parent).await?,
             (None, Basis::Consented(approval)) => work(server, approval, &proposal),
             (None, Basis::Inherited) => return Err(Error::internal("a work lacks consent")),
         };
@@ -99,8 +100,8 @@ fn work(server: &Server, approval: &Approval, proposal: &Proposal) -> StoredInst
     }
 }
 
-async fn below(server: &Server, tx: &mut Locked, parent: &Lineage) -> Result<StoredInstance> {
-    let limit = server.limits.instances_per_work;
+async fn below(limits: &Limits, tx: &mut Locked, parent: &Lineage) -> Result<StoredInstance> {
+    let limit = limits.instances_per_work;
     if !instances::count_derived(tx, &parent.own.work_id, limit).await? {
         return Err(invalid_request(format!("a work can have at most {limit} tasks and copies")));
     }
@@ -108,7 +109,7 @@ async fn below(server: &Server, tx: &mut Locked, parent: &Lineage) -> Result<Sto
         id: secret::id(),
         parent_id: Some(parent.own.id.clone()),
         places: Vec::new(),
-        created_at: server.now(),
+        created_at: tx.now(),
         ..parent.own.clone()
     })
 }

@@ -5,6 +5,7 @@ pub mod create;
 use std::sync::Arc;
 
 use sayso_bounds::Instance;
+use sayso_db::Db;
 use sayso_db::Sql;
 use sayso_protocol::{ErrorCode, Identifier, Scope, text};
 use serde_json::Value;
@@ -13,6 +14,7 @@ use super::admit::Candidate;
 use super::resources::Resource;
 use super::server::Server;
 use super::{admit, guardrails};
+use crate::flows::resources::Resources;
 use crate::model::client::Client;
 use crate::model::error::{Error, Result, invalid_request, invalid_scope, invalid_target};
 use crate::model::instance::{self, Lineage};
@@ -153,8 +155,8 @@ impl Applicant<'_> {
             _ => (server.types.instance(detail)?, None),
         };
         instance.set_evidence_ref(None);
-        let locations = self.check_registration(server, &mut instance)?;
-        check_enforceable(server, &instance, &locations)?;
+        let locations = self.check_registration(&server.resources, &mut instance)?;
+        check_enforceable(&server.db, &instance, &locations)?;
         let person = parent.as_ref().map(|it| it.own.principal.as_str()).or(self.person());
         guardrails::check(&server.types, sql, &instance, &self.client.id, person).await?;
         Ok(Proposal { instance, parent, locations })
@@ -213,7 +215,7 @@ impl Applicant<'_> {
     /// Also fills in the common fields that the instance omits.
     pub fn check_registration(
         &self,
-        server: &Server,
+        resources: &Resources,
         instance: &mut Instance,
     ) -> Result<Vec<Arc<Resource>>> {
         require_type(self.client, instance.schema_type().id())?;
@@ -236,7 +238,7 @@ impl Applicant<'_> {
         let mut locations: Vec<Arc<Resource>> = Vec::new();
         for location in instance.locations().unwrap_or_default() {
             if locations.iter().all(|listed| listed.id() != location) {
-                locations.push(usable(server, self.client, location.as_str())?);
+                locations.push(usable(resources, self.client, location.as_str())?);
             }
         }
         Ok(locations)
@@ -244,11 +246,11 @@ impl Applicant<'_> {
 }
 
 /// The server's own policy: nobody is asked to approve what could not be used or kept to.
-fn check_enforceable(server: &Server, instance: &Instance, at: &[Arc<Resource>]) -> Result<()> {
+fn check_enforceable(db: &Db, instance: &Instance, at: &[Arc<Resource>]) -> Result<()> {
     let Some(first) = at.first() else {
         return Err(invalid_request("`locations` must name at least one resource"));
     };
-    instance::require_unexpired(instance.ends_at(), server.now())?;
+    instance::require_unexpired(instance.ends_at(), db.clock().now())?;
     match at.iter().find(|other| other.ledger() != first.ledger()) {
         Some(other) if instance.is_cumulative() => Err(invalid_request(format!(
             "`locations` has {} and {}, which share no ledger, so no total or rate can span them",
@@ -261,7 +263,7 @@ fn check_enforceable(server: &Server, instance: &Instance, at: &[Arc<Resource>])
 
 /// The resource that a token is asked for: the one named, or else the first of the `locations`.
 pub fn target(
-    server: &Server,
+    resources: &Resources,
     client: &Client,
     params: &Params,
     details: &[Value],
@@ -269,14 +271,14 @@ pub fn target(
     let first = details.iter().find_map(|it| it.pointer("/locations/0")?.as_str());
     match (params.get("resource"), first) {
         (None, Some(location)) if location.parse::<Identifier>().is_ok() => {
-            usable(server, client, location)
+            usable(resources, client, location)
         }
-        (named, _) => server.resources.choose(client, named),
+        (named, _) => resources.choose(client, named),
     }
 }
 
-fn usable(server: &Server, client: &Client, location: &str) -> Result<Arc<Resource>> {
-    server.resources.choose(client, Some(location)).map_err(|_| unregistered("locations", location))
+fn usable(resources: &Resources, client: &Client, location: &str) -> Result<Arc<Resource>> {
+    resources.choose(client, Some(location)).map_err(|_| unregistered("locations", location))
 }
 
 pub fn require_type(client: &Client, type_id: &str) -> Result<()> {

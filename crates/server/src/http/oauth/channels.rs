@@ -67,7 +67,7 @@ impl Waiter {
             return Err(Error::Unauthenticated(problem.to_owned()));
         }
         let client = Presented::read(headers, &params)?.client(&server, endpoint).await?;
-        let approval = steps::find(&server, &client, &params).await?;
+        let approval = steps::find(&server.db, &client, &params).await?;
         let (pacing, now) = (&server.pacing, server.now());
         pacing.require_calm(&approval.id, server.lifetimes.poll_interval.get(), now)?;
         let places = [

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::flows::answer;
+use crate::flows::channels::Courier;
 use crate::flows::decide::Decider;
 use crate::flows::server::Server;
 use crate::http::Shared;
@@ -90,7 +91,7 @@ async fn read_answer(body: Body) -> Result<Answer, Error> {
 
 /// Another's request looks the same as one that does not exist.
 async fn assigned(server: &Server, headers: &HeaderMap, id: &str) -> Result<Approval, ReviewError> {
-    let program = caller(server, headers).ok_or(ReviewError::Unknown)?;
+    let program = caller(&server.courier, headers).ok_or(ReviewError::Unknown)?;
     if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(ReviewError::NotAssigned);
     }
@@ -98,11 +99,11 @@ async fn assigned(server: &Server, headers: &HeaderMap, id: &str) -> Result<Appr
     approval.filter(|it| it.assignee == program).ok_or(ReviewError::NotAssigned)
 }
 
-fn caller(server: &Server, headers: &HeaderMap) -> Option<Party> {
+fn caller(courier: &Courier, headers: &HeaderMap) -> Option<Party> {
     let (scheme, credential) =
         headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let hash = scheme.eq_ignore_ascii_case("bearer").then(|| secret::hash(credential.trim()))?;
-    let mut approvers = server.courier.settings.approvers.iter();
+    let mut approvers = courier.settings.approvers.iter();
     let approver = approvers.find(|it| secret::equal(&it.credential_hash, &hash))?;
     Some(Party::Program(approver.name.clone()))
 }

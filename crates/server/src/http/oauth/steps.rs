@@ -23,6 +23,7 @@ use crate::model::approval::{ApprovalState, Kind};
 use crate::model::error::{Error, Result, invalid_request, unsupported_grant_type};
 use crate::model::params::Params;
 use crate::model::paths;
+use crate::model::settings::Lifetimes;
 use crate::store::requests;
 
 /// Nobody reads and decides faster.
@@ -44,7 +45,7 @@ pub async fn request(
         return Err(unsupported_grant_type(description));
     }
     let compact = params.require("scope_challenge")?;
-    let lifetime = lifetime(&server, params.get("timeout"))?;
+    let lifetime = lifetime(&server.lifetimes, params.get("timeout"))?;
     let (approval, request_code) = steps::request(&server, &client, compact, lifetime).await?;
 
     let issuer = &server.issuer;
@@ -65,8 +66,8 @@ pub async fn request(
     Ok(Json(response))
 }
 
-fn lifetime(server: &Server, timeout: Option<&str>) -> Result<Duration> {
-    let longest = server.lifetimes.approval.get();
+fn lifetime(lifetimes: &Lifetimes, timeout: Option<&str>) -> Result<Duration> {
+    let longest = lifetimes.approval.get();
     match timeout.map(str::parse::<u64>) {
         None => Ok(longest),
         Some(Ok(seconds @ MIN_TIMEOUT_SECONDS..)) => Ok(longest.min(Duration::from_secs(seconds))),
@@ -82,7 +83,7 @@ pub async fn poll(
     client: &AuthenticatedClient,
     params: &Params,
 ) -> Result<Response> {
-    let approval = steps::find(server, client, params).await?;
+    let approval = steps::find(&server.db, client, params).await?;
     if let (Kind::Step(step), Some(_)) = (&approval.request.kind, &client.key) {
         client.require_key(step.key.as_deref(), "the request")?;
     }

@@ -62,7 +62,7 @@ async fn page(
 ) -> Page {
     let (person, mut sql) = (&session.person, server.db.read());
     pages::render(&AccountPage {
-        frame: Frame::of(server, session, "/"),
+        frame: Frame::of(&server.issuer, session, "/"),
         csrf: session.csrf_token(),
         person,
         groups: people::groups(&mut sql, &person.sub).await?,

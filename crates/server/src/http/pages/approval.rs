@@ -45,7 +45,7 @@ pub async fn show_detail(
         .await?
         .filter(|_| approval.step().is_some());
     let (fields, frame) =
-        (fields.ok_or(PageError::NotFound)?, Frame::of(&server, &session, &approval.page()));
+        (fields.ok_or(PageError::NotFound)?, Frame::of(&server.issuer, &session, &approval.page()));
     let page = move || {
         pages::render(&DetailPage { frame, approval: &approval, rows: Rows::whole(&fields) })
     };
@@ -120,7 +120,11 @@ async fn open(server: &Server, id: &str, headers: &HeaderMap) -> Result<Visit, P
         languages.extend(session.person.language.clone());
         return Ok(Visit { session, approval, role, languages });
     }
-    Err(PageError::NotYours(Frame::of(server, &session, &format!("{}/{id}", paths::APPROVALS))))
+    Err(PageError::NotYours(Frame::of(
+        &server.issuer,
+        &session,
+        &format!("{}/{id}", paths::APPROVALS),
+    )))
 }
 
 /// A person at the page of an approval that they may see.
@@ -199,7 +203,7 @@ impl<'a> ApprovalPage<'a> {
             (None, Role::Principal) => Some(&approval.assignee),
         };
         Ok(Self {
-            frame: Frame::of(server, session, &approval.page()),
+            frame: Frame::of(&server.issuer, session, &approval.page()),
             visit,
             approval,
             csrf: session.csrf_token(),
@@ -216,10 +220,10 @@ impl<'a> ApprovalPage<'a> {
                 false => Some(people::get(&mut sql, &approval.principal).await?.username),
             },
             other_approver: match other {
-                Some(party) => Some(people::name_of(&mut sql, &party).await?),
+                Some(party) => Some(people::name_of(&mut sql, party).await?),
                 None => None,
             },
-            rows: requests::fields(&mut sql, &approval)
+            rows: requests::fields(&mut sql, approval)
                 .await?
                 .map(|fields| Rows::for_one_page(&fields)),
             offer: budget::offer_with(server, approval, &session.person).await?,

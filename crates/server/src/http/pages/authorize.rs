@@ -6,11 +6,11 @@ use axum::response::{IntoResponse, Redirect};
 use http::{HeaderMap, Uri};
 use sayso_net::Peer;
 use sayso_protocol::ErrorCode;
+use sayso_protocol::Identifier;
 
 use super::Page;
 use super::error::PageError;
 use crate::flows::consent::AuthorizationRequest;
-use crate::flows::server::Server;
 use crate::flows::works::Subject;
 use crate::flows::{consent, register};
 use crate::http::Shared;
@@ -40,7 +40,7 @@ pub async fn authorize(
     };
     let params = pushed.as_ref().unwrap_or(&query);
     let callback = Callback::read(&client, params)?;
-    let answer = |error| refuse(&server, &callback, &client, error);
+    let answer = |error| refuse(&server.issuer, &callback, &client, error);
     let session = Session::find(&server, &headers).await?;
     let subject = session.as_ref().map_or(Subject::Unknown, |it| Subject::Person(&it.person.sub));
     let request = match AuthorizationRequest::read(&server, &client, params, subject).await {
@@ -61,9 +61,9 @@ pub async fn authorize(
 
 /// Answers a request that no person has seen. Anyone can register any site, so sending the
 /// browser there would make this an open redirector (RFC 9700, section 4.11.2).
-pub fn refuse(server: &Server, callback: &Callback, client: &Client, error: Error) -> Page {
+pub fn refuse(issuer: &Identifier, callback: &Callback, client: &Client, error: Error) -> Page {
     if client.registration.self_registered && !callback.is_loopback() {
         return Err(error.into());
     }
-    Ok(Redirect::to(&callback.with_error(&server.issuer, &error)).into_response())
+    Ok(Redirect::to(&callback.with_error(issuer, &error)).into_response())
 }

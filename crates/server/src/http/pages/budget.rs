@@ -87,7 +87,7 @@ async fn open(
     let path = budget_page(client_id, &resource);
     let session = Session::find(server, headers).await?;
     let session = session.ok_or_else(|| PageError::LoginNeeded(path.clone()))?;
-    let (frame, person) = (Frame::of(server, &session, &path), &session.person);
+    let (frame, person) = (Frame::of(&server.issuer, &session, &path), &session.person);
 
     let mut sql = server.db.read();
     let connection_id =

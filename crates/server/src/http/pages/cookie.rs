@@ -4,6 +4,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use http::{HeaderMap, HeaderName, header};
 use jiff::tz::TimeZone;
+use sayso_protocol::Identifier;
 use sayso_protocol::secret;
 
 use super::error::PageError;
@@ -16,7 +17,7 @@ use crate::model::session::{self, Arrival, BrowserKey, Session};
 
 impl BrowserKey {
     pub(super) fn read(server: &Server, headers: &HeaderMap) -> Option<Self> {
-        let name = cookie_name(server);
+        let name = cookie_name(&server.issuer);
         let lines = headers.get_all(header::COOKIE).into_iter();
         let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
         let found = lines.flat_map(Cookie::split_parse).flatten().find(|it| it.name() == name)?;
@@ -33,13 +34,13 @@ impl BrowserKey {
         headers: &HeaderMap,
         form: &Params,
     ) -> Result<Self, PageError> {
-        check_origin(server, headers)?;
+        check_origin(&server.issuer, headers)?;
         let key = Self::read(server, headers).ok_or(PageError::Forged)?;
         key.check_form(server, headers, form).map(|()| key)
     }
 
     pub(super) fn set_cookie(&self, server: &Server) -> [(HeaderName, String); 1] {
-        let cookie = Cookie::build((cookie_name(server), self.0.as_str()))
+        let cookie = Cookie::build((cookie_name(&server.issuer), self.0.as_str()))
             .path("/")
             .http_only(true)
             .secure(server.issuer.is_https())
@@ -57,21 +58,21 @@ impl BrowserKey {
         headers: &HeaderMap,
         form: &Params,
     ) -> Result<(), PageError> {
-        check_origin(server, headers)?;
+        check_origin(&server.issuer, headers)?;
         let has_token = form.get("csrf").is_some_and(|it| secret::equal(it, &self.csrf_token()));
         if has_token { Ok(()) } else { Err(PageError::Forged) }
     }
 }
 
-fn check_origin(server: &Server, headers: &HeaderMap) -> Result<(), PageError> {
-    let is_ours = headers.get(header::ORIGIN).is_none_or(|it| *it == server.issuer.origin());
+fn check_origin(issuer: &Identifier, headers: &HeaderMap) -> Result<(), PageError> {
+    let is_ours = headers.get(header::ORIGIN).is_none_or(|it| *it == issuer.origin());
     if is_ours { Ok(()) } else { Err(PageError::OtherOrigin) }
 }
 
 /// Cookies ignore ports and are sent to every path, so each issuer has a name of its own.
-fn cookie_name(server: &Server) -> String {
-    let prefix = if server.issuer.is_https() { "__Host-" } else { "" };
-    format!("{prefix}sayso-{:.8}", secret::hash(server.issuer.canonical()))
+fn cookie_name(issuer: &Identifier) -> String {
+    let prefix = if issuer.is_https() { "__Host-" } else { "" };
+    format!("{prefix}sayso-{:.8}", secret::hash(issuer.canonical()))
 }
 
 impl Session {

@@ -5,9 +5,9 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use sayso_protocol::ErrorCode;
+use sayso_protocol::Identifier;
 
 use super::{Frame, login};
-use crate::flows::server::Server;
 use crate::http::{pages, retry_after};
 use crate::model::error::{Error, RETRY_WHEN_UNAVAILABLE};
 
@@ -35,10 +35,10 @@ struct MessagePage<'a> {
 }
 
 impl PageError {
-    pub fn into_page(self, server: &Server) -> Response {
+    pub fn into_page(self, issuer: &Identifier) -> Response {
         let written;
         let (status, title, message) = match &self {
-            Self::LoginNeeded(page) => return login::to_login(server, page),
+            Self::LoginNeeded(page) => return login::to_login(issuer, page),
             Self::NotFound => {
                 (StatusCode::NOT_FOUND, "Nothing here", "Check the link and try again.")
             }
@@ -55,7 +55,7 @@ impl PageError {
             Self::OtherOrigin => {
                 written = format!(
                     "That form was sent from a page at another address. Open {} and try again there.",
-                    server.issuer.join("/")
+                    issuer.join("/")
                 );
                 (StatusCode::FORBIDDEN, "Nothing was changed", written.as_str())
             }
@@ -71,7 +71,7 @@ impl PageError {
         };
         let frame = match &self {
             Self::NotYours(frame) => frame.clone(),
-            _ => Frame::anonymous(server),
+            _ => Frame::anonymous(issuer),
         };
         let page = pages::render(&MessagePage { frame, title, message }).ok().unwrap_or_default();
         let retry = [(header::RETRY_AFTER, retry_after(RETRY_WHEN_UNAVAILABLE))];

@@ -62,7 +62,7 @@ pub async fn history(State(server): Shared, headers: HeaderMap, uri: Uri) -> Pag
             None => days.push((date, vec![happening])),
         }
     }
-    let frame = Frame::of(&server, &session, paths::HISTORY);
+    let frame = Frame::of(&server.issuer, &session, paths::HISTORY);
     pages::render(&HistoryPage { frame, days, older, is_latest: before.is_none() })
 }
 
@@ -91,7 +91,7 @@ impl Happening {
                 None => None,
             },
             acts_for: match entry.principal.as_ref().filter(|sub| **sub != reader.sub) {
-                Some(sub) => Some(people::get(sql, &sub).await?.username),
+                Some(sub) => Some(people::get(sql, sub).await?.username),
                 None => None,
             },
             summary: match (noun, verb) {

@@ -60,7 +60,7 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         (standing.id, guardrail.map(|it| it.describe(now, &zone)))
     });
     let mut page = HomePage {
-        frame: Frame::of(&server, &session, "/"),
+        frame: Frame::of(&server.issuer, &session, "/"),
         csrf: session.csrf_token(),
         sub,
         has_just_stopped: false,

@@ -49,7 +49,7 @@ fn page(
     let usual = if person.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
     let status = refusal.as_ref().map_or(usual, |it| it.status);
     let page = InvitationPage {
-        frame: Frame::anonymous(server),
+        frame: Frame::anonymous(&server.issuer),
         csrf: key.csrf_token(),
         logins: &server.logins,
         token: token(params),

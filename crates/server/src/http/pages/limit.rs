@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
 use http::{HeaderMap, StatusCode, Uri};
+use sayso_bounds::Types;
 use sayso_bounds::{Guardrail, SchemaType};
 use sayso_db::Sql;
 use serde_json::{Map, Value, json};
@@ -49,7 +50,7 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
     let session = pages::sender_of(&server, &headers, &form).await?;
     let mut page = LimitPage::new(&server, &session, &form).await?;
     page.fields.submit(&form);
-    if let Some(guardrail) = page.judge(&server, &mut server.db.read()).await? {
+    if let Some(guardrail) = page.judge(&server.types, &mut server.db.read()).await? {
         let replaces = page.replaces.as_ref().map(|old| old.id.as_str());
         if on_conflict(|| guardrails::set_own(&server, &session, &guardrail, replaces)).await? {
             return Ok(Redirect::to(&server.issuer.join("/#limits")).into_response());
@@ -78,7 +79,7 @@ impl<'a> LimitPage<'a> {
         session: &Session,
         params: &Params,
     ) -> Result<Self, PageError> {
-        let frame = Frame::of(server, session, "/");
+        let frame = Frame::of(&server.issuer, session, "/");
         let mut replaces = None;
         if let Some(id) = params.get("replaces") {
             let own =
@@ -101,11 +102,11 @@ impl<'a> LimitPage<'a> {
     }
 
     /// The guardrail, or `None` with the page saying what is wrong.
-    async fn judge(&mut self, server: &Server, sql: &mut Sql) -> Result<Option<Guardrail>> {
-        let Some(boundary) = self.fields.read(&server.types, server.now()) else { return Ok(None) };
+    async fn judge(&mut self, types: &Types, sql: &mut Sql) -> Result<Option<Guardrail>> {
+        let Some(boundary) = self.fields.read(types, sql.now()) else { return Ok(None) };
         let type_id = self.schema.id();
         let read = |boundary: &Map<String, Value>| {
-            server.types.guardrail(&json!({"type": type_id, "boundary": boundary}))
+            types.guardrail(&json!({"type": type_id, "boundary": boundary}))
         };
 
         self.problem = Some(match read(&boundary) {
@@ -117,7 +118,7 @@ impl<'a> LimitPage<'a> {
                     let outer = ceiling.guardrail.get("boundary").and_then(Value::as_object);
                     let mut joined = outer.cloned().unwrap_or_default();
                     joined.extend(boundary.clone());
-                    let ceiling = ceiling.read(&server.types)?;
+                    let ceiling = ceiling.read(types)?;
                     if let Err(invalid) = read(&joined).and_then(|it| it.within(&ceiling))
                         && self.fields.blame(&invalid, ", under your administrator’s limit")
                     {

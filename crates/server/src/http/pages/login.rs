@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
 use http::{HeaderMap, Uri};
 use sayso_net::Peer;
+use sayso_protocol::Identifier;
 use serde_json::Value;
 
 use super::cookie::{entered, out_of_date};
@@ -28,7 +29,7 @@ pub async fn form(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
 
 fn page(server: &Server, key: &BrowserKey, params: &Params, problem: Option<String>) -> Page {
     pages::render(&LoginPage {
-        frame: Frame::anonymous(server),
+        frame: Frame::anonymous(&server.issuer),
         csrf: key.csrf_token(),
         logins: &server.logins,
         next: session::next_page(params),
@@ -49,8 +50,8 @@ struct LoginPage<'a> {
 }
 
 /// Sends the browser to log in, and then on to `page`, a path below the issuer.
-pub fn to_login(server: &Server, page: &str) -> Response {
-    Redirect::to(&login::by_way_of(&server.issuer, paths::LOGIN, page)).into_response()
+pub fn to_login(issuer: &Identifier, page: &str) -> Response {
+    Redirect::to(&login::by_way_of(issuer, paths::LOGIN, page)).into_response()
 }
 
 pub async fn log_in(
@@ -81,7 +82,7 @@ pub async fn log_out(State(server): Shared, headers: HeaderMap, params: Result<P
         key.check_form(&server, &headers, &params)?;
         login::log_out(&server.db, &key).await?;
     }
-    Ok(to_login(&server, session::next_page(&params)))
+    Ok(to_login(&server.issuer, session::next_page(&params)))
 }
 
 #[derive(Template)]
@@ -95,7 +96,7 @@ struct FailedPage<'a> {
 
 fn failed(server: &Server, page: &str, LoginRefusal { status, message }: LoginRefusal) -> Page {
     let page = FailedPage {
-        frame: Frame::anonymous(server),
+        frame: Frame::anonymous(&server.issuer),
         message: &message,
         back: server.issuer.join(page),
     };

@@ -25,6 +25,7 @@ use axum::response::{Html, IntoResponse, Response};
 use error::PageError;
 use http::{HeaderMap, HeaderValue, Uri, header};
 use sayso_net::public_document;
+use sayso_protocol::Identifier;
 
 use super::Shared;
 use crate::flows::server::Server;
@@ -55,14 +56,14 @@ pub struct Visitor {
 }
 
 impl Frame {
-    pub fn anonymous(server: &Server) -> Self {
-        Self { root: server.issuer.path().to_owned(), account: None }
+    pub fn anonymous(issuer: &Identifier) -> Self {
+        Self { root: issuer.path().to_owned(), account: None }
     }
 
-    pub fn of(server: &Server, session: &Session, page: &str) -> Self {
+    pub fn of(issuer: &Identifier, session: &Session, page: &str) -> Self {
         let username = session.person.username.clone();
         let account = Visitor { username, csrf: session.csrf_token(), page: page.to_owned() };
-        Self { account: Some(account), ..Self::anonymous(server) }
+        Self { account: Some(account), ..Self::anonymous(issuer) }
     }
 }
 
@@ -98,7 +99,7 @@ pub fn render(template: &impl Template) -> Page {
 /// Turns an error into its page, and adds the headers that every page has.
 pub async fn finish(State(server): Shared, mut response: Response) -> Response {
     if let Some(error) = response.extensions_mut().remove::<PageError>() {
-        response = error.into_page(&server);
+        response = error.into_page(&server.issuer);
     }
     response.headers_mut().extend(
         [

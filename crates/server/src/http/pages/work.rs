@@ -40,7 +40,7 @@ pub async fn show(State(server): Shared, Path(id): Path<String>, headers: Header
     let mut sql = server.db.read();
     let work = Overview::of_work(&mut sql, &server.types, work, &zone, SHOWN_TASKS).await?;
     let unverified = clients::on_record(&mut sql, &work.client_id).await?.unverified();
-    let frame = Frame::of(&server, &session, &path(&id));
+    let frame = Frame::of(&server.issuer, &session, &path(&id));
     let is_own = work.principal == session.person.sub;
     pages::render(&WorkPage { frame, csrf: session.csrf_token(), work, unverified, ends, is_own })
 }
@@ -79,6 +79,6 @@ async fn open(
         Some(lineage) if lineage.depth() == 0 && may_see(&lineage.own) => {
             Ok((session, lineage.own))
         }
-        _ => Err(PageError::NotYours(Frame::of(server, &session, &path(id)))),
+        _ => Err(PageError::NotYours(Frame::of(&server.issuer, &session, &path(id)))),
     }
 }
