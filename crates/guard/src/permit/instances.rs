@@ -47,6 +47,7 @@ impl Enforcer {
         let own = claim.refs.last().and_then(|reference| known.get(reference));
         Lineage {
             type_id: own.and_then(|json| json.get("type")?.as_str()).map(str::to_owned),
+            // Never an empty list, which a decision would take to cover anything, free of charge.
             links: own.map_or(Err("the server did not supply it".to_owned()), |_| {
                 claim.refs.iter().map(link).collect()
             }),

@@ -26,7 +26,7 @@ const IGNORED_WINDOW: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Whose authority is asked for, and through which connection: the person acted for, or else the
-/// client's owner.  `tx` has locked them, so stopping the agent also ends what it goes on to make.
+/// client's owner. `tx` has locked them, so stopping the agent also ends what it goes on to make.
 pub async fn principal_for(
     tx: &mut Locked,
     client: &Client,
@@ -47,6 +47,8 @@ pub async fn principal_for(
 
 /// Stores the approval as pending or as approved, for the caller to commit. A refusal is committed
 /// here. There is no `handle` when the person started the request in their own browser.
+///
+/// `tx` must hold the principal's row lock, under which prompts and policy's quotas are counted.
 pub async fn submit(
     server: &Server,
     mut tx: Locked,
@@ -188,8 +190,8 @@ async fn needs_principal(types: &Types, sql: &mut Sql, approval: &Approval) -> R
     Ok(false)
 }
 
-/// Whether policy may still approve this.  A rule judges one request at a time, so without a quota an
-/// agent could ask for any number.
+/// Whether policy may still approve this. A rule judges one request at a time, so without a quota
+/// an agent could ask for any number.
 pub async fn is_within_quota(
     server: &Server,
     tx: &mut Locked,

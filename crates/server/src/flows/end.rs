@@ -26,7 +26,7 @@ pub async fn instance(tx: &mut Locked, it: &Outline, reason: EndReason, by: &Par
     instance_as(tx, it, (recorded, reason), by, None).await
 }
 
-/// Resources hear the second reason.
+/// `recorded` is stored and audited. `announced` is what resources are told.
 pub async fn instance_as(
     tx: &mut Locked,
     it: &Outline,
@@ -104,6 +104,10 @@ pub async fn grant(
     let mut tx = locks::record(db, id, principal).await?;
     let Some((client_id, connection_id, resource, Json(held))) = grants::end(&mut tx, id).await?
     else {
+        // A thief who revokes the grant just now must not save the connection by that.
+        if is_stolen && let Some(id) = grants::connection_of(&mut tx, id).await? {
+            connection(&mut tx, &id, by).await?;
+        }
         return tx.commit().await;
     };
     let entry = Entry::new(Noun::Grant, Verb::Revoked, by, id).about(None, Some(&client_id));

@@ -65,7 +65,7 @@ fn check(registration: &Registration) -> Result<(), String> {
 /// Ends everything that the client holds.
 pub async fn remove_client(db: &Db, by: &Party, id: &str) -> Result<(), AdminError> {
     on_conflict(|| async {
-        let mut tx = locks::whole_client(db, id, &[]).await?;
+        let mut tx = locks::whole_client(db, id).await?;
         if !clients::remove(&mut tx, id).await? {
             return Err(unknown(id));
         }
@@ -94,7 +94,7 @@ pub async fn set_delegate(
     delegate: &str,
     is_listed: bool,
 ) -> Result<(), AdminError> {
-    let mut tx = locks::whole_client(db, id, &[]).await?;
+    let mut tx = locks::whole_client(db, id).await?;
     let mut registration = added_by_operator(&mut tx, id).await?.registration;
     let count = registration.delegates.len();
     registration.delegates.retain(|listed| listed != delegate);

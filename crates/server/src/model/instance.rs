@@ -70,7 +70,7 @@ impl StoredInstance {
     }
 }
 
-/// The fields are those of a [`Record`].
+/// The fields are those of a [`StoredInstance`].
 pub struct Outline {
     pub id: String,
     pub parent_id: Option<String>,

@@ -64,6 +64,12 @@ pub async fn scopes_of(sql: &mut Sql, connection_id: &str) -> Result<Vec<Scope>>
     Ok(sql.all(query, &[&connection_id]).await?)
 }
 
+/// Also of a grant that has ended.
+pub async fn connection_of(sql: &mut Sql, id: &str) -> Result<Option<String>> {
+    let query = "SELECT connection_id FROM grants WHERE id = $1 AND connection_id IS NOT NULL";
+    Ok(sql.optional(query, &[&id]).await?)
+}
+
 /// Gives its client, connection, resource and instances. `None` if it had ended already.
 pub async fn end(
     tx: &mut Tx,

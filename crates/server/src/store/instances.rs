@@ -183,8 +183,8 @@ pub async fn at(sql: &mut Sql, reference: &str, resource: &Identifier) -> Result
 /// The instances in a token that this server signed.
 pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Vec<Lineage>> {
     let mut lineages = Vec::new();
-    for chain in &claims.lineages {
-        let named = chain.refs.last().zip(audience(claims));
+    for claim in &claims.lineages {
+        let named = claim.refs.last().zip(audience(claims));
         let (reference, resource) = named.ok_or_else(missing)?;
         lineages.push(at(sql, reference, &resource).await?.ok_or_else(missing)?);
     }

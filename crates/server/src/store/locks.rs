@@ -20,6 +20,9 @@ const PEOPLE: u8 = 3;
 /// A grant, a passkey, or one agent's details.
 const RECORD: u8 = 4;
 const MAX_RETRIES: usize = 3;
+/// The people in whose names a client holds an active instance.
+const WITH_WORKS: &str = "SELECT DISTINCT principal FROM instances
+                          WHERE client_id = $1 AND ended_at IS NULL AND expires_at > $2";
 
 /// A transaction that holds the locks for what it is about to change.
 pub struct Locked(Tx);
@@ -27,7 +30,7 @@ pub struct Locked(Tx);
 /// A transaction whose last lock has the rank `LAST`.
 struct Locking<const LAST: u8>(Tx);
 
-/// To end, or change, what is in one person's name.
+/// To end, or change, what is in one person's name. With `None`, nothing is locked.
 pub async fn person(db: &Db, sub: Option<&str>) -> Result<Locked> {
     Ok(Locked(begin(db).await?.people(Vec::new(), sub.as_slice()).await?.0))
 }
@@ -57,22 +60,28 @@ pub async fn approval(db: &Db, approval: &Approval, approver: Option<&str>) -> R
 pub async fn reach(db: &Db, reach: &Reach, proposer: &str, subs: &[&str]) -> Result<Locked> {
     match reach {
         Reach::Everyone => all_works(db).await,
-        Reach::Client(client_id) => whole_client(db, client_id, subs).await,
+        Reach::Client(client_id) => client_and(db, client_id, WITH_WORKS, subs).await,
         Reach::Person(_) => client_for(db, proposer, subs).await,
     }
 }
 
-/// To change a client, or end all that it holds or has asked for. Also locks `subs`.
-pub async fn whole_client(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locked> {
+/// To change a client, or end all that it holds or has asked for.
+pub async fn whole_client(db: &Db, client_id: &str) -> Result<Locked> {
+    let query = format!(
+        "{WITH_WORKS}
+         UNION SELECT principal FROM approvals
+             WHERE client_id = $1 AND state IN ('pending', 'approved') AND expires_at > $2
+         UNION SELECT sub FROM connections WHERE client_id = $1 AND ended_at IS NULL
+         UNION SELECT owner FROM clients WHERE id = $1 AND owner IS NOT NULL"
+    );
+    client_and(db, client_id, &query, &[]).await
+}
+
+/// Locks a client, `subs`, and the people whom `query` finds. Whatever could add one to those needs
+/// the client's lock, so the list stays complete.
+async fn client_and(db: &Db, client_id: &str, query: &str, subs: &[&str]) -> Result<Locked> {
     let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails").await?;
     let mut tx = tx.exclusive::<CLIENT>(client_id).await?;
-    // With the client locked, nobody can join these.
-    let query = "SELECT principal FROM instances
-                     WHERE client_id = $1 AND ended_at IS NULL AND expires_at > $2
-                 UNION SELECT principal FROM approvals
-                     WHERE client_id = $1 AND state IN ('pending', 'approved') AND expires_at > $2
-                 UNION SELECT sub FROM connections WHERE client_id = $1 AND ended_at IS NULL
-                 UNION SELECT owner FROM clients WHERE id = $1 AND owner IS NOT NULL";
     let found = tx.0.all(query, &[&client_id, &db.clock().now()]).await?;
     Ok(Locked(tx.people(found, subs).await?.0))
 }

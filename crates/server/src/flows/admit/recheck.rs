@@ -57,7 +57,7 @@ pub async fn everyone(server: &Server) -> Result<()> {
     person(server, None).await
 }
 
-/// Follows [`note_change`] until the guard is dropped.
+/// Follows [`people::note_change`] until the guard is dropped.
 pub fn watch(server: &Arc<Server>) -> DropGuard {
     let (stop, watcher) = (server.shutdown.begun.child_token(), Arc::clone(server));
     server.shutdown.tasks.spawn(stop.clone().run_until_cancelled_owned(async move {

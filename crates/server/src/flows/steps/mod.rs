@@ -68,6 +68,7 @@ pub async fn hold(
     let handle = secret::hash_parts(["held", &client.id, &claims.sub, resource, digest, cover]);
 
     let opening = Opening::new(server, &client, &challenge, true).await?;
+    // Identical calls have one principal, whose row lock lets only the first open an approval.
     let mut tx = opening.lock(&server.db).await?;
     let (tx, approval) = match approvals::by_handle(&mut tx, &handle, &client.id).await? {
         Some(earlier) if earlier.require_open().is_ok() || joined == Some(&earlier.id) => {

@@ -56,6 +56,7 @@ impl<'a> Opening<'a> {
         Ok(Self { client, challenge, within, request })
     }
 
+    /// Locks the person who will be the approval's principal in [`submit`](Self::submit).
     pub async fn lock(&self, db: &Db) -> Result<Locked> {
         let of_work = self.within.as_ref().map(|it| it.own.principal.as_str());
         let principal = of_work.or(self.challenge.person()).or(self.client.owner.as_deref());

@@ -29,7 +29,7 @@ pub enum Basis<'a> {
 }
 
 /// Reviews `details` once more, inside the transaction, and records each as active. Under
-/// [`locks::client_for`], a new guardrail or an ending comes wholly before or after this.
+/// `locks::client_for`, a new guardrail or an ending comes wholly before or after this.
 pub async fn create(
     server: &Server,
     tx: &mut Locked,
