@@ -3,7 +3,10 @@ import json
 import subprocess
 
 import httpx
+import httpx2
 import pytest
+import requests
+import requests.adapters
 from product import BUILT, serving
 from scripted import Scripted
 from world import World
@@ -38,7 +41,32 @@ def post_async(url, auth, tls=TLS, **request):
     return asyncio.run(post())
 
 
-@pytest.fixture(params=[post_sync, post_async], ids=["sync", "async"])
+def post_httpx2(url, auth, tls=TLS, **request):
+    auth = auth and auth.for_httpx2()
+    with httpx2.Client(auth=auth, verify=tls, trust_env=False, timeout=60) as client:
+        return client.post(url, **request)
+
+
+def post_httpx2_async(url, auth, tls=TLS, **request):
+    auth = auth and auth.for_httpx2()
+
+    async def post():
+        async with httpx2.AsyncClient(auth=auth, verify=tls, trust_env=False, timeout=60) as client:
+            return await client.post(url, **request)
+
+    return asyncio.run(post())
+
+
+def post_requests(url, auth, tls=TLS, content=None, follow_redirects=False, **request):
+    adapter = requests.adapters.HTTPAdapter()
+    adapter.init_poolmanager(1, 1, ssl_context=tls)
+    with requests.Session() as session:
+        session.mount("https://", adapter)
+        session.auth, session.trust_env = auth and auth.for_requests(), False
+        return session.post(url, content, allow_redirects=follow_redirects, timeout=60, **request)
+
+
+@pytest.fixture(params=[post_sync, post_async, post_httpx2, post_httpx2_async, post_requests])
 def post(request):
     return request.param
 

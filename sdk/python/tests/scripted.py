@@ -80,7 +80,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        query, form = dict(parse_qsl(url.query)), dict(parse_qsl(body.decode()))
+        query, form = dict(parse_qsl(url.query)), dict(parse_qsl(body.decode(errors="replace")))
         self.server.seen[url.path].append(Seen(time.monotonic(), self.headers, query, form, body))
         answers = self.server.answers.get(url.path, [Answer(404)])
         answer = answers.pop(0) if len(answers) > 1 else answers[0]
@@ -103,8 +103,8 @@ class Handler(BaseHTTPRequestHandler):
             self.converse(answer.frames)
             return
         self.end_headers()
-        text = answer.body if isinstance(answer.body, str) else json.dumps(answer.body)
-        self.wfile.write(text.encode())
+        body = answer.body if isinstance(answer.body, str | bytes) else json.dumps(answer.body)
+        self.wfile.write(body.encode() if isinstance(body, str) else body)
         if answer.stays_open:
             self.rfile.read()
 

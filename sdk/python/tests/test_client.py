@@ -12,16 +12,17 @@ from itertools import pairwise
 
 import httpx
 import pytest
-from conftest import post_sync
+from conftest import post_httpx2, post_requests, post_sync
 from scripted import Answer, events, until
 from world import BOOKED, RESOURCE_METADATA, TOKEN_EVENT, UNDECIDED, denial, needs, token, usd
 
 import sayso
 
 
-def test_a_streamed_body_is_repeated_and_the_callers_credentials_are_dropped(world):
+@pytest.mark.parametrize("post", [post_sync, post_httpx2, post_requests])
+def test_a_streamed_body_is_repeated_and_the_callers_credentials_are_dropped(world, post):
     headers = {"authorization": "Basic mine", "content-length": "7"}
-    response = post_sync(world.url, world.agent(), content=iter([b"a ", b"table"]), headers=headers)
+    response = post(world.url, world.agent(), content=iter([b"a ", b"table"]), headers=headers)
     assert response.text == "booked"
     assert [seen.body for seen in world.shop.seen["/book"]] == [b"a table"] * 3
     assert world.shop.tokens("/book")[0] is None
@@ -41,7 +42,9 @@ def test_a_token_goes_only_to_urls_that_its_resource_covers(world, post, path):
     world.shop_answers(BOOKED)
     post(world.url, agent := world.agent())
     post(world.shop.origin + path, agent)
-    assert (world.shop.tokens("/book")[-1], world.shop.tokens(path)) == ("Bearer minimal", [None])
+    # requests resolves the dots itself.
+    outside = world.shop.tokens(path) + world.shop.tokens("/other")
+    assert (world.shop.tokens("/book")[-1], outside) == ("Bearer minimal", [None])
 
 
 def test_plain_http_is_refused_when_the_issuer_has_tls(world, post):

@@ -16,7 +16,7 @@ async def examples(
     callback_url: str,
     saved: str,
     saved_refresh_token: str,
-    booking: dict[str, object],
+    booking: dict[str, str],
     order: dict[str, object],
     bounds: dict[str, object],
 ) -> None:

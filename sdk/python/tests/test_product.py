@@ -6,10 +6,13 @@ import secrets
 
 import httpx
 import pytest
-from conftest import post_sync
+from conftest import post_async, post_sync
 from world import usd
 
 import sayso
+
+# These tests are slow, and the wait is the same whichever library sends the request.
+each_runtime = pytest.mark.parametrize("post", [post_sync, post_async])
 
 
 def booking():
@@ -42,6 +45,7 @@ def keyed_client(demo, directory):
 
 
 @pytest.mark.parametrize("channel", ["sse", "websocket", "poll"])
+@each_runtime
 def test_a_step_is_approved_on_each_channel(demo, post, channel, caplog):
     caplog.set_level("INFO", "httpx")
     body = booking()
@@ -51,10 +55,15 @@ def test_a_step_is_approved_on_each_channel(demo, post, channel, caplog):
 
 
 @pytest.mark.parametrize("channel", ["sse", "websocket", "poll"])
+@each_runtime
 def test_an_approved_token_is_bound_to_the_key_on_each_channel(demo, post, channel):
     response = book(post, demo, demo.agent(dpop_key=sayso.Key.generate(), channels=[channel]))
     assert response.status_code == 201
     assert response.request.headers["authorization"].startswith("DPoP ")
+
+
+def test_a_step_is_approved_through_each_library(demo, post):
+    assert book(post, demo, demo.agent(dpop_key=sayso.Key.generate())).status_code == 201
 
 
 def test_a_bound_work_and_its_task_are_useless_without_the_key(demo, post):
@@ -68,8 +77,8 @@ def test_a_bound_work_and_its_task_are_useless_without_the_key(demo, post):
     assert response.status_code == 201
 
     token = response.request.headers["authorization"].removeprefix("DPoP ")
-    as_bearer, body = {"authorization": f"Bearer {token}"}, response.request.content
-    assert post(response.url, None, demo.tls, headers=as_bearer, content=body).status_code == 401
+    as_bearer, body = {"authorization": f"Bearer {token}"}, {"sku": "mouse", "quantity": 1}
+    assert post(response.url, None, demo.tls, headers=as_bearer, json=body).status_code == 401
 
 
 def test_a_denied_step_is_not_carried_out(demo, post):
@@ -82,6 +91,7 @@ def test_a_denied_step_is_not_carried_out(demo, post):
     assert body["restaurant"] not in listed.text
 
 
+@each_runtime
 def test_an_undecided_step_expires(demo, post):
     with pytest.raises(sayso.Expired):
         book(post, demo, demo.agent(on_waiting=None, approval_timeout=5))

@@ -1,6 +1,7 @@
 """The object that callers hold."""
 
 import json
+import os
 import ssl
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -14,6 +15,7 @@ from ._errors import InvalidInput
 from ._exchange import Shared
 from ._grant import Applicant, Subject, exchange
 from ._key import Key
+from ._local import log_in
 from ._login import Login
 from ._remedy import Remedies
 from ._runtime import BLOCKING, COOPERATIVE, Runtime, finish
@@ -120,6 +122,22 @@ class Agent(Auth):
 
     async def login_async(self, resource: str, redirect_uri: str) -> Login:
         return await COOPERATIVE.call(lambda: self.login(resource, redirect_uri))
+
+    def login_in_browser(self, resource: str, file: str | os.PathLike[str] | None = None) -> None:
+        """Connects the person at this machine, and waits for them.
+
+        The client must have the redirect URI `http://127.0.0.1/callback`.
+
+        Args:
+            file: Keeps the login, so that a later process needs no browser. It serves one
+                resource, and one process at a time.
+        """
+        finish(log_in(self._shared, BLOCKING, self._resource(resource), file))
+
+    async def login_in_browser_async(
+        self, resource: str, file: str | os.PathLike[str] | None = None
+    ) -> None:
+        await log_in(self._shared, COOPERATIVE, self._resource(resource), file)
 
     def restore_login(self, resource: str, refresh_token: str) -> None:
         """Acts for a person at `resource`, from what `on_refresh` gave last. Nothing is sent."""

@@ -1,54 +1,55 @@
-"""Where an exchange meets httpx."""
+"""The auth for httpx, which also gives those for other HTTP clients."""
 
-from collections.abc import AsyncGenerator, Generator
-
-import httpx
+import importlib.metadata
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ._document import Document
 from ._exchange import Exchange, Inside, Shared
-from ._runtime import BLOCKING, COOPERATIVE, finish
+from ._flow import Flows
 from ._wait import load
 
-REFUSALS = (401, 403)
+if TYPE_CHECKING:
+    import httpx2
+    from requests import PreparedRequest
 
 
-class Auth(httpx.Auth):
+class Auth(Flows):
     def __init__(
         self, shared: Shared, inside: Inside | None = None, saved: Document | None = None
     ) -> None:
+        super().__init__(partial(Exchange, shared, inside=inside, saved=saved))
         self._shared = shared
         self._inside = inside
-        self._saved = saved
 
-    def resuming(self, saved: str) -> httpx.Auth:
+    def resuming(self, saved: str) -> "Auth":
         """The auth with which to repeat the very request that raised `ApprovalPending`."""
         approval = load(self._shared.server, "the saved approval", saved)
         return Auth(self._shared, self._inside, approval)
 
-    def sync_auth_flow(
-        self, request: httpx.Request
-    ) -> Generator[httpx.Request, httpx.Response, None]:
-        exchange = Exchange(self._shared, BLOCKING, request, self._inside, self._saved)
-        request.read()
-        response = None
-        try:
-            while attempt := finish(exchange.next(response)):
-                response = yield attempt
-                if response.status_code in REFUSALS:
-                    response.read()
-        finally:
-            finish(exchange.recovery.finish())
+    # Not `__call__`: httpx2 and Pydantic AI would each take a callable for something else.
+    def for_requests(self) -> "Callable[[PreparedRequest], PreparedRequest]":
+        """This auth, for `requests`."""
+        from ._requests import RequestsAuth
 
-    async def async_auth_flow(
-        self, request: httpx.Request
-    ) -> AsyncGenerator[httpx.Request, httpx.Response]:
-        exchange = Exchange(self._shared, COOPERATIVE, request, self._inside, self._saved)
-        await request.aread()
-        response = None
-        try:
-            while attempt := await exchange.next(response):
-                response = yield attempt
-                if response.status_code in REFUSALS:
-                    await response.aread()
-        finally:
-            await exchange.recovery.finish()
+        return RequestsAuth(self._begin)
+
+    def for_httpx2(self) -> "httpx2.Auth":
+        """This auth, for the clients of `httpx2`."""
+        from ._httpx2 import Httpx2Auth
+
+        return Httpx2Auth(Flows(self._begin))
+
+    def for_mcp(self) -> Any:
+        """This auth, for the installed MCP SDK and the frameworks that use it.
+
+        It lets the gateway hold a call that needs approval. The link or the refusal is then the
+        tool's result, which the model reads, where an exception would end the run.
+        """
+        flows = Flows(partial(self._begin, may_be_held=True))
+        if importlib.metadata.version("mcp").startswith("1."):
+            return flows
+        from ._httpx2 import Httpx2Auth
+
+        return Httpx2Auth(flows)

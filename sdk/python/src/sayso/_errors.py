@@ -166,7 +166,7 @@ class Untrusted(Error):
 
 
 class Unreachable(Error):
-    """One of the agent's own requests failed. The caller's fail with httpx's errors."""
+    """One of the agent's own requests failed. The caller's fail with its client's errors."""
 
     def __init__(self, origin: str, cause: str) -> None:
         super().__init__(

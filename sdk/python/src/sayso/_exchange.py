@@ -22,6 +22,8 @@ from ._tokens import Access, Session, Sessions
 from ._urls import Identifier, innermost, origin_of
 from ._wait import Suspended, Ticket, saved_resource
 
+CREDENTIALS = ("authorization", "dpop")
+
 
 @dataclass(frozen=True)
 class Shared:
@@ -51,6 +53,7 @@ class Exchange:
         request: httpx.Request,
         inside: Inside | None,
         saved: Document | None,
+        may_be_held: bool = False,
     ) -> None:
         shared.server.transport.require_secure(request.url)
         if inside is None:
@@ -65,6 +68,7 @@ class Exchange:
         self._runtime = runtime
         self._request = request
         self._saved = saved
+        self._may_be_held = may_be_held
         self._session = session
         self._may_discover = inside is None
         self._may_renew = self._may_take_nonce = True
@@ -99,6 +103,13 @@ class Exchange:
             if self._saved and response is None:
                 self.recovery.disown()
             raise
+
+    def onward(self, method: str, url: httpx.URL) -> dict[str, str]:
+        """The credentials for following a redirect: the ordinary token, inside its resource."""
+        session = self._session
+        if session is None or not session.resource.covers(url):
+            return {}
+        return self._credentials(method, url, session.tokens.live(session.resource))
 
     async def _resume(self, saved: Document) -> Access | None:
         if saved.members.get("request") != self._fingerprint():
@@ -149,21 +160,18 @@ class Exchange:
 
     async def _attempt(self, access: Access | None = None) -> httpx.Request:
         """An approved token is given here, for one attempt, and is kept nowhere."""
-        original, session, prover = self._request, self._session, self._shared.prover
+        original, session = self._request, self._session
         if access is None and session:
             tokens, resource = session.tokens, session.resource
             access = tokens.live(resource) or await self._runtime.call(
                 lambda: tokens.access(resource)
             )
-        # A gateway would otherwise hold the call, as it does for agents that know no better.
-        headers = httpx.Headers([*original.headers.raw, (b"prefer", b"scope-challenge")])
-        for name in ("authorization", "dpop"):
+        # Without this, a gateway holds the call, as it does for agents that know no better.
+        preference = [] if self._may_be_held else [(b"prefer", b"scope-challenge")]
+        headers = httpx.Headers([*original.headers.raw, *preference])
+        for name in CREDENTIALS:
             headers.pop(name, None)
-        if access and access.is_key_bound and prover:
-            headers["authorization"] = f"DPoP {access.token}"
-            headers["dpop"] = prover.proof(original.method, original.url, access.token)
-        elif access:
-            headers["authorization"] = f"Bearer {access.token}"
+        headers.update(self._credentials(original.method, original.url, access))
         self._presented = access
         self._sent = httpx.Request(
             original.method,
@@ -174,6 +182,14 @@ class Exchange:
         )
         self._sent.read()
         return self._sent
+
+    def _credentials(self, method: str, url: httpx.URL, access: Access | None) -> dict[str, str]:
+        if access is None:
+            return {}
+        if access.is_key_bound and (prover := self._shared.prover):
+            proof = prover.proof(method, url, access.token)
+            return {"authorization": f"DPoP {access.token}", "dpop": proof}
+        return {"authorization": f"Bearer {access.token}"}
 
     async def _discover(self, location: str | None) -> bool:
         """Whether the 401 led to a resource other than the one tried, which may lie inside that."""

@@ -7,7 +7,7 @@ from ._errors import Denied, InvalidInput, ProtocolError, Untrusted
 from ._exchange import Shared
 from ._reply import refusal
 from ._runtime import COOPERATIVE
-from ._tokens import MINIMAL_SCOPE
+from ._tokens import MINIMAL_SCOPE, RefreshHook
 from ._urls import Identifier, parse_url
 
 
@@ -17,9 +17,16 @@ class Login:
     url: str
     """Where to send the person's browser."""
 
-    def __init__(self, shared: Shared, resource: Identifier, redirect_uri: str) -> None:
+    def __init__(
+        self,
+        shared: Shared,
+        resource: Identifier,
+        redirect_uri: str,
+        keep: RefreshHook | None = None,
+    ) -> None:
         self._shared = shared
         self._resource = resource
+        self._keep = keep
         self._state, self._verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
         self._target = {"redirect_uri": redirect_uri, "resource": str(resource)}
         server = shared.server
@@ -43,7 +50,7 @@ class Login:
             "code_verifier": self._verifier,
         }
         response = self._shared.server.call("token_endpoint", grant)
-        self._shared.sessions.connect(self._resource, response)
+        self._shared.sessions.connect(self._resource, response, self._keep)
 
     async def finish_async(self, callback_url: str) -> None:
         await COOPERATIVE.call(lambda: self.finish(callback_url))

@@ -4,7 +4,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -53,12 +53,12 @@ class Tokens:
         server: Server,
         holder: Literal["client", "person", "work"],
         refresh_token: str | None = None,
-        on_refresh: RefreshHook | None = None,
+        on_refresh: Iterable[RefreshHook] = (),
     ) -> None:
         self._server = server
         self._holder = holder
         self._refresh_token = refresh_token
-        self._on_refresh = on_refresh
+        self._on_refresh = tuple(on_refresh)
         self._access: dict[Identifier, Access] = {}
         self._ending = "expired"
         self._lock = threading.Lock()
@@ -80,8 +80,8 @@ class Tokens:
     def store(self, resource: Identifier, response: Document) -> Access:
         if refresh_token := response.optional("refresh_token", str):
             self._refresh_token = refresh_token
-            if self._on_refresh:
-                self._on_refresh(str(resource), refresh_token)
+            for hook in self._on_refresh:
+                hook(str(resource), refresh_token)
         access = self._access[resource] = Access.read(response, self._server)
         return access
 
@@ -150,10 +150,13 @@ class Sessions:
             tokens = Tokens(self._server, "person" if self.acts_for_person else "client")
             return self._known.setdefault(resource, Session(resource, tokens))
 
-    def connect(self, resource: Identifier, granted: Document | str) -> None:
+    def connect(
+        self, resource: Identifier, granted: Document | str, keep: RefreshHook | None = None
+    ) -> Tokens:
         """Takes on a person's token response or refresh token. The agent's own tokens all go."""
         refresh_token = granted if isinstance(granted, str) else None
-        tokens = Tokens(self._server, "person", refresh_token, self._on_refresh)
+        hooks = [hook for hook in (keep, self._on_refresh) if hook]
+        tokens = Tokens(self._server, "person", refresh_token, hooks)
         if isinstance(granted, Document):
             tokens.store(resource, granted)
         with self._lock:
@@ -161,3 +164,4 @@ class Sessions:
                 self._known.clear()
             self.acts_for_person = True
             self._known[resource] = Session(resource, tokens)
+        return tokens
