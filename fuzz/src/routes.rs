@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use axum::body::to_bytes;
 use http::Method;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -23,16 +24,16 @@ pub fn check(input: &str) {
     assert!(pairs(&query).iter().all(|(name, _)| name != "_method"));
     let has_override = has_override(&head, sent);
 
-    let Some(inspection) = &route.inspection else {
+    let Some(inspection) = route.treatment.inspection() else {
         let passed = RUNTIME.block_on(safe_body(&head.method, &head.headers, body));
         return assert!(passed.is_err() || !has_override);
     };
-    let read = RUNTIME.block_on(call(inspection.clone(), values, head, body));
-    let Ok((forwarded, inspected)) = read.map(|(request, call)| (request, call.values)) else {
-        return;
-    };
+    let Ok(read) = RUNTIME.block_on(call(&api, inspection, values, head, body)) else { return };
+    let inspected = &read.call.parts[0].1;
+    let forwarded =
+        RUNTIME.block_on(to_bytes(read.request.into_body(), usize::MAX)).expect("a body");
     assert!(!has_override);
-    assert_eq!(forwarded.body(), sent, "the upstream gets the body that was judged");
+    assert_eq!(forwarded, sent, "the upstream gets the body that was judged");
     assert_same(&inspected.query, &query);
     if inspection.body == BodyFormat::Form {
         assert_same(&inspected.body, sent);
@@ -100,8 +101,13 @@ fn pairs(encoded: &str) -> Vec<(String, String)> {
 
 /// Whether the upstream takes the first or the last of a name, and whether it divides at `;`.
 fn assert_same(judged: &Value, encoded: &str) {
-    for (name, value) in pairs(&encoded.replace(';', "&")) {
-        assert_eq!(judged[name], value);
+    let all = pairs(&encoded.replace(';', "&"));
+    for (name, _) in &all {
+        let values = Vec::from_iter(all.iter().filter(|it| it.0 == *name).map(|it| it.1.as_str()));
+        assert_eq!(
+            judged[name],
+            if let [only] = values[..] { only.into() } else { Value::from(values) }
+        );
     }
 }
 

@@ -58,6 +58,6 @@ pub fn route<'a>(api: &'a Api, head: &str, body: &str) -> Option<Routed<'a>> {
     let (head, body) = request.body(Body::from(body.to_owned())).ok()?.into_parts();
     below(api.resource(), head.uri.path())?;
     let (route, values) = sayso_gateway::fuzzing::route(api, &head).ok()?;
-    refuse_overrides(&head, &body).ok()?;
+    refuse_overrides(api, &head, &body).ok()?;
     Some(Routed { route, values, head, body })
 }

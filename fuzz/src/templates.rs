@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex};
 use http::uri::PathAndQuery;
 use sayso_gateway::Api;
 use sayso_gateway::fuzzing::{
-    Inspected, Inspection, Lookup, LookupSource, Need, NotFound, Template, call, gather,
+    Branch, Inspected, Lookup, LookupSource, Need, NotFound, Template, call, gather,
 };
 use sayso_guard::internal::unchecked_caller;
 use sayso_guard::{Caller, Step, quote};
@@ -36,8 +36,10 @@ pub fn check(input: &str) {
     let [table, head, body, answer] = parts(input);
     let Some(api) = api(&format!("[[route]]\n{table}")) else { return };
     let Some(Routed { route, values, head, body }) = route(&api, head, body) else { return };
-    let Some(route) = &route.inspection else { return };
-    let Ok((_, call)) = RUNTIME.block_on(call(route.clone(), values, head, body)) else { return };
+    let Some(inspection) = route.treatment.inspection() else { return };
+    let [route] = inspection.branches.as_slice() else { return };
+    let Ok(read) = RUNTIME.block_on(call(&api, inspection, values, head, body)) else { return };
+    let call = read.call;
     let answer = json::parse(answer.as_bytes()).unwrap_or_default();
     let upstream = Upstream { api: &api, answer, asked: Mutex::default() };
     let rule = RUNTIME.block_on(gather(&call, &upstream));
@@ -45,7 +47,7 @@ pub fn check(input: &str) {
         check_lookup(route, target);
     }
     for step in rule.iter().flat_map(|rule| rule.steps()) {
-        check_step(route, &call.values, step, &upstream.answer.to_string());
+        check_step(route, &call.parts[0].1, step, &upstream.answer.to_string());
     }
 }
 
@@ -86,12 +88,12 @@ fn check_template(written: &str) {
 }
 
 /// Values cannot change where a lookup goes.
-fn check_lookup(route: &Inspection, target: &str) {
+fn check_lookup(route: &Branch, target: &str) {
     let dividers =
         |text: &str| String::from_iter(text.matches(['/', '\\', '?', '&', '=', ';', '#']));
     let samples = route.lookups.values().filter_map(|lookup| match lookup {
         Lookup::Path(template) => Some(filled(template, |_| "x".to_owned())),
-        Lookup::Tool { .. } => None,
+        Lookup::Tool { .. } | Lookup::Query { .. } => None,
     });
     let sample = String::from_iter(samples.filter(|it| dividers(it) == dividers(target)));
     assert!(!sample.is_empty(), "{target} has the shape of no lookup");
@@ -102,7 +104,7 @@ fn check_lookup(route: &Inspection, target: &str) {
     }
 }
 
-fn check_step(route: &Inspection, request: &Inspected, step: &Step, answer: &str) {
+fn check_step(route: &Branch, request: &Inspected, step: &Step, answer: &str) {
     let (Need::Approval(ask) | Need::Bounds(_, Some(ask))) = &route.need else { return };
     let own_words = filled(&ask.reason, |_| String::new());
     let (heading, Detail { fields }) = step.shown();

@@ -1,4 +1,4 @@
-//! Waiting for a turn at the database, within limits.
+//! Queueing for the database, within limits.
 
 use std::time::Duration;
 

@@ -11,12 +11,14 @@ mod upstream;
 
 pub use front::explain::{Decision, Explanation, Sample, api_for, explain};
 pub use front::hosts::Aliases;
-pub use front::import::openapi::{Imported, OpenApiSettings, import_openapi};
+pub use front::import::draft::{ImportSettings, Imported};
+pub use front::import::{graphql::import_graphql, openapi::import_openapi};
 pub use front::import::{starter_rules, string as toml_string};
 pub use front::{Gateway, SCHEMA as MCP_SCHEMA, end_mcp_handles};
 pub use rules::api::{Api, protocol_prefixes};
 pub use rules::config::api::ApiConfig;
 pub use rules::config::reach::Private;
+pub use rules::config::upstream::UpstreamUrl;
 pub use rules::config::{ConfigError, ScopeConfig, Secret, check_name};
 pub use rules::confinement::{Access, Confinement, Support};
 pub use sayso_guard::Outcome;
@@ -28,7 +30,7 @@ pub mod fuzzing {
     pub use crate::front::reading::{call, refuse_overrides, route, safe_body};
     pub use crate::pipeline::facts::gather;
     pub use crate::pipeline::facts::{lookup::LookupSource, sources::Inspected};
-    pub use crate::rules::route::{BodyFormat, Inspection, Lookup, Need, Route};
+    pub use crate::rules::route::{BodyFormat, Branch, Lookup, Need, Route};
     pub use crate::rules::{pattern::below, template::Template};
     pub use crate::upstream::NotFound;
 }

@@ -72,7 +72,7 @@ pub mod internal {
     pub use crate::decide::settings::{Settings, prefixes};
     pub use crate::decide::step::Operation;
     pub use crate::decide::{Case, Decision, DefaultWork, decide};
-    pub use crate::http::{assemble, enforcer, presented};
+    pub use crate::http::{Advice, assemble, enforcer, presented};
     pub use crate::ledger::charges::{count_unknown, settle_unknown, unknown_charges};
     pub use crate::ledger::{RELEASED_ON, SCHEMA};
     pub use crate::permit::hold::{Pending, Stop};

@@ -19,7 +19,12 @@ pub fn any_origin() -> CorsLayer {
             header::WWW_AUTHENTICATE,
             header::RETRY_AFTER,
             header::LOCATION,
+            header::LINK,
+            header::ETAG,
+            header::CONTENT_LOCATION,
             MCP_SESSION,
+            // Also those of the API's own, such as a count of pages.
+            HeaderName::from_static("*"),
         ])
         .max_age(Duration::from_secs(3600))
 }

@@ -28,6 +28,8 @@ const MAX_FETCH_BYTES: usize = 1024 * 1024;
 /// Shorter than the 5 seconds after which Node.js and Apache close an idle connection, so that a
 /// request is not lost in one that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Servers count that time in seconds, and Gunicorn waits only two.
+const FRESH_FOR: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum FetchError {
@@ -50,6 +52,7 @@ type Pool = Arc<Client<HttpsConnector<HttpConnector<Addresses>>, Body>>;
 pub struct Outbound {
     tls: Arc<ClientConfig>,
     pool: Pool,
+    fresh_pool: Pool,
     /// The parts of Sayso in this process, by the prefix of their public URLs.
     local: Arc<Vec<(String, Handler)>>,
     /// For a public origin, the origin to connect to instead.
@@ -66,7 +69,8 @@ impl Outbound {
     pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, TlsError> {
         let tls = tls::client_config(extra_ca)?;
         Ok(Self {
-            pool: pool(&tls, None, Addresses::Any),
+            pool: pool(&tls, None, Addresses::Any, IDLE_TIMEOUT),
+            fresh_pool: pool(&tls, None, Addresses::Any, FRESH_FOR),
             tls: Arc::new(tls),
             local: Arc::default(),
             detours: Arc::default(),
@@ -84,7 +88,8 @@ impl Outbound {
             if allows_loopback { Addresses::PublicAndLoopback } else { Addresses::Public };
         Self {
             tls: Arc::clone(&self.tls),
-            pool: pool(&self.tls, None, addresses),
+            pool: pool(&self.tls, None, addresses, IDLE_TIMEOUT),
+            fresh_pool: pool(&self.tls, None, addresses, FRESH_FOR),
             local: Arc::default(),
             detours: Arc::default(),
             allows_loopback_http: allows_loopback,
@@ -105,7 +110,7 @@ impl Outbound {
     pub fn reach(&mut self, public: &Identifier, inside: &Identifier) -> Result<(), TlsError> {
         let host = public.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(|_| TlsError::Unnamed)?;
-        let detour = (inside.origin(), pool(&self.tls, Some(name), self.addresses));
+        let detour = (inside.origin(), pool(&self.tls, Some(name), self.addresses, IDLE_TIMEOUT));
         Arc::make_mut(&mut self.detours).insert(public.origin(), detour);
         Ok(())
     }
@@ -113,6 +118,11 @@ impl Outbound {
     /// Sends a request to an upstream API, which the operator may reach by plain HTTP.
     pub async fn forward(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
         exchange(&self.pool, request).await
+    }
+
+    /// The same for one that must not be sent twice, and so avoids a connection that may be closing.
+    pub async fn forward_once(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
+        exchange(&self.fresh_pool, request).await
     }
 
     /// Sends a request to an authorization server or a resource, and waits for the headers.
@@ -173,7 +183,12 @@ impl Outbound {
 }
 
 /// With `name`, a certificate must be for that, whatever address is connected to.
-fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>, addresses: Addresses) -> Pool {
+fn pool(
+    tls: &ClientConfig,
+    name: Option<ServerName<'static>>,
+    addresses: Addresses,
+    idle: Duration,
+) -> Pool {
     let mut tcp = HttpConnector::new_with_resolver(addresses);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -184,7 +199,7 @@ fn pool(tls: &ClientConfig, name: Option<ServerName<'static>>, addresses: Addres
     }
     Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
+        .pool_idle_timeout(idle)
         .build(connector.enable_http1().wrap_connector(tcp))
         .into()
 }

@@ -164,3 +164,22 @@ impl<'de> Visitor<'de> for Members<'de> {
         Ok(self)
     }
 }
+
+/// Replaces each half of a character by U+FFFD, as text has that was cut inside an emoji: a lone
+/// surrogate's escape (RFC 8259, section 8.2), or bytes that are not UTF-8.
+pub fn mend(bytes: &[u8]) -> Cow<'_, str> {
+    let mut text = String::from_utf8_lossy(bytes);
+    let unit = |text: &str, at: usize| {
+        u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(offset) = text.get(at..).and_then(|rest| rest.find('\\')) {
+        at += offset;
+        match (unit(&text, at), unit(&text, at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 12,
+            (Some(0xd800..0xe000), _) => text.to_mut().replace_range(at..at + 6, "\\ufffd"),
+            _ => at += 2,
+        }
+    }
+    text
+}

@@ -104,6 +104,16 @@ pub struct Introspection {
     /// Every instance in the token's lineages, by reference.
     #[serde(rename = "sayso_instances", default)]
     pub instances: BTreeMap<String, Value>,
+    /// Only if the resource asks for it.
+    #[serde(rename = "sayso_person")]
+    pub person: Option<Person>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Person {
+    pub username: String,
+    pub email: Option<String>,
+    pub groups: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -91,6 +91,16 @@ impl Explain {
 
 fn show(found: Explanation, has_work: bool) -> Result<()> {
     let mut rows = vec![("API", found.api), ("Route", found.route.unwrap_or("none".to_owned()))];
+    for rule in found.rules {
+        let fit = match rule.fits {
+            Some(true) if rule.why.is_empty() => "has no `when`".to_owned(),
+            Some(true) => format!("fits {}", rule.why),
+            Some(false) => format!("is passed over: {}", rule.why),
+            None => format!("may fit: {}", rule.why),
+        };
+        let chosen = if rule.chosen { "; it applies" } else { "" };
+        rows.push(("Rule", format!("{} for {} {fit}{chosen}", rule.number, rule.name)));
+    }
     for lookup in found.lookups {
         let got = lookup.answer.map(|it| it.to_string()).or(lookup.problem).unwrap_or_default();
         let [target, got] = [lookup.target, got].map(|it| plain(&it, MAX_SHOWN_CHARS));

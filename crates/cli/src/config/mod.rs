@@ -3,6 +3,7 @@
 mod database;
 mod hint;
 mod identifiers;
+mod include;
 mod listen;
 mod login;
 mod notify;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub(crate) use database::Database;
+use include::Included;
 pub(crate) use listen::{Endpoint, loopback_address};
 use listen::{ListenTable, Proxy, TlsFiles};
 pub(crate) use login::inviter_named_in;
@@ -54,6 +56,8 @@ struct File {
     discovery_aliases: Option<bool>,
     #[serde(default)]
     types: Vec<Spanned<PathBuf>>,
+    #[serde(default)]
+    include: Vec<Spanned<PathBuf>>,
     server: Option<Spanned<ServerTable>>,
     gateway: Option<Spanned<ListenTable>>,
     #[serde(default)]
@@ -109,9 +113,10 @@ impl Config {
         let file: File = source.parse()?;
         let issuer = file.issuer.get_ref();
         identifiers::check_scheme(&source, &file.issuer, issuer)?;
-        role::check(&source, &file)?;
+        let included = include::read(&source, &file.include)?;
+        role::check(&source, &file, &included)?;
         let database = Database::locate(&source, &file.database)?;
-        let private = private::gather(&source, &file, &database)?;
+        let private = private::gather(&source, &file, &included, &database)?;
 
         let (mut resources, mut ids) = (Vec::new(), Vec::new());
         for table in file.resource {
@@ -120,12 +125,22 @@ impl Config {
         }
         let types = rules::types(&source, &file.types)?;
         let (mut apis, mut api_ids) = (Vec::new(), Vec::new());
-        for table in file.api {
-            let (span, allow) = (table.span(), table.get_ref().allow.clone());
-            let api = table.into_inner().compile_in(source.directory(), &private, &types);
-            let api = api.map_err(|error| source.error(error.span, error.message))?;
+        let mut tables =
+            Vec::from_iter(file.api.into_iter().map(|table| (table.span(), None, table)));
+        let mut sources = Vec::new();
+        for Included { named_at, source, api } in included {
+            tables.extend(
+                api.into_iter().map(|table| (named_at.clone(), Some(sources.len()), table)),
+            );
+            sources.push(source);
+        }
+        for (span, place, table) in tables {
+            let own = place.and_then(|index| sources.get(index)).unwrap_or(&source);
+            let allow = table.get_ref().allow.clone();
+            let api = table.into_inner().compile_in(own.directory(), &private, &types);
+            let api = api.map_err(|error| own.error(error.span, error.message))?;
             api_ids.push(Spanned::new(span, api.resource().clone()));
-            resources.push(resource::settings_of(&api, allow.as_ref(), &source)?);
+            resources.push(resource::settings_of(&api, allow.as_ref(), own)?);
             apis.push(api);
         }
         identifiers::check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;

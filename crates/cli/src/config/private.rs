@@ -7,22 +7,33 @@ use anyhow::Result;
 use sayso_gateway::Private;
 use toml::{Table, Value};
 
+use super::include::Included;
 use super::source::Source;
 use super::{Database, File};
 
 const BESIDE_SQLITE: [&str; 6] = ["", "-wal", "-shm", "-journal", "-reserve", ".moved"];
 
-pub fn gather(source: &Source, file: &File, database: &Database) -> Result<Private> {
+pub fn gather(
+    source: &Source,
+    file: &File,
+    included: &[Included],
+    database: &Database,
+) -> Result<Private> {
     let directory = source.directory();
     let mut private = Private::in_folder(directory);
     // From the text, so that a secret is found wherever a setting takes one.
-    secret_files(&source.parse()?, &mut |name| private.secret_files.push(directory.join(name)));
+    for source in included.iter().map(|it| &it.source).chain([source]) {
+        secret_files(&source.parse()?, &mut |name| {
+            private.secret_files.push(source.directory().join(name))
+        });
+        private.other_files.push(source.path().to_owned());
+    }
     private.secret_files.retain(|it| it.exists());
     private.values.extend(source.secret(&file.master_key).ok());
 
     let policy = file.server.iter().flat_map(|it| &it.get_ref().policy);
     private.other_files.extend(policy.chain(&file.types).map(|it| directory.join(it.get_ref())));
-    private.other_files.extend([source.path().to_owned()].into_iter().chain(env::current_exe()));
+    private.other_files.extend(env::current_exe());
     private.certificates.extend(file.extra_ca.iter().map(|it| directory.join(it.get_ref())));
 
     match database {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::File;
+use super::include::Included;
 use super::source::Source;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -38,13 +39,17 @@ impl Role {
 }
 
 /// A table for a part that runs elsewhere would go unheeded.
-pub(super) fn check(source: &Source, file: &File) -> Result<()> {
+pub(super) fn check(source: &Source, file: &File, included: &[Included]) -> Result<()> {
     let of_server = file.resource.first().map(|it| it.id.span());
     let of_server = of_server.or(file.server.as_ref().map(Spanned::span));
     let of_gateway =
         file.api.first().map(Spanned::span).or(file.gateway.as_ref().map(Spanned::span));
-    let allow = file.api.iter().find_map(|api| api.get_ref().allow.as_ref());
-    if let (Role::Gateway, Some(allow)) = (file.role, allow) {
+    let of_gateway = of_gateway.or(file.include.first().map(Spanned::span));
+    let files = included.iter().map(|it| (&it.source, &it.api)).chain([(source, &file.api)]);
+    let apis =
+        Vec::from_iter(files.flat_map(|(source, apis)| apis.iter().map(move |it| (source, it))));
+    let allow = apis.iter().find_map(|(source, api)| Some((source, api.get_ref().allow.as_ref()?)));
+    if let (Role::Gateway, Some((source, allow))) = (file.role, allow) {
         let problem = "the server decides who may connect; move `allow` to this API's \
                        [[resource]] in the server's file";
         return Err(source.error(allow.span(), problem));
@@ -59,7 +64,7 @@ pub(super) fn check(source: &Source, file: &File) -> Result<()> {
             "this process runs no gateway; move [gateway] and [[api]] to the gateway's file, and \
              declare each API here as a [[resource]]",
         ),
-        (Role::Gateway, ..) if file.api.is_empty() => {
+        (Role::Gateway, ..) if apis.is_empty() => {
             (file.issuer.span(), "a gateway alone needs an API to serve; add an [[api]]")
         }
         _ => return Ok(()),

@@ -26,6 +26,11 @@ impl Source {
         Ok(Self { path: path.to_owned(), bytes })
     }
 
+    /// Another file of the configuration, which this one names.
+    pub fn include(&self, name: &Spanned<PathBuf>) -> Result<Self> {
+        Ok(Self { path: self.directory().join(name.get_ref()), bytes: self.file(name)? })
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let text = str::from_utf8(&self.bytes).map_err(|error| {
             let at = error.valid_up_to();

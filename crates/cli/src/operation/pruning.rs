@@ -1,4 +1,4 @@
-//! Deleting expired rows, so that the database levels off. Every node does it, and they take turns.
+//! Deleting expired rows, so that the database levels off. Every node does it, one at a time.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Grouped commits: transactions take turns as savepoints in one batch, and share its fsync.
+//! Grouped commits: transactions run one after another as savepoints in one batch, and share its fsync.
 
 use std::io;
 use std::sync::Arc;

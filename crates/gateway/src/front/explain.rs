@@ -18,15 +18,18 @@ use serde_json::{Value, json};
 
 use super::hosts::{is_for_host, share_origin};
 use super::mcp::relay::call;
-use super::reading;
+use super::{graphql, reading};
+use crate::members::lock;
+use crate::pipeline::facts::choice::{Choice, Fit};
 use crate::pipeline::facts::lookup::LookupSource;
 use crate::pipeline::{self, Call, facts};
 use crate::rules::api::Api;
 use crate::rules::headers::{self, bad_request};
-use crate::rules::mcp::{Kind, McpRule};
+use crate::rules::named::{Kind, NamedRule};
 use crate::rules::route::Bounds;
 use crate::upstream::NotFound;
 use crate::upstream::http::Link;
+use crate::upstream::identity::Identity;
 use crate::upstream::mcp::queries;
 use crate::upstream::wire::message::Message;
 
@@ -56,6 +59,8 @@ pub fn api_for<'a>(apis: &'a [Api], request: &Request<Bytes>) -> Option<&'a Api>
 pub struct Explanation {
     pub api: String,
     pub route: Option<String>,
+    /// Those that were tried, where that takes more than a `match`.
+    pub rules: Vec<TriedRule>,
     pub lookups: Vec<LookedUp>,
     /// Only on a bounded route.
     pub bounded: Option<BoundedFacts>,
@@ -76,6 +81,18 @@ pub struct ShownField {
     /// On one line, with its escapes.
     #[serde(skip)]
     pub shown: String,
+}
+
+#[derive(Serialize)]
+pub struct TriedRule {
+    #[serde(rename = "match")]
+    pub name: String,
+    /// Among those with that `match`, from 1.
+    pub number: usize,
+    /// `None` if that cannot be told.
+    pub fits: Option<bool>,
+    pub why: String,
+    pub chosen: bool,
 }
 
 #[derive(Serialize)]
@@ -125,14 +142,22 @@ impl BoundedFacts {
 
 pub async fn explain(api: &Api, outbound: &Outbound, sample: Sample) -> Explanation {
     let caller = unchecked_caller(sample.claims.clone());
-    let link = Link { api: Arc::new(api.clone()), outbound: outbound.clone(), caller };
-    let trial = Trial { link, sample, lookups: Mutex::default() };
+    let identity = Identity::of_ids(caller.subject(), caller.client_id());
+    let link = Link { api: Arc::new(api.clone()), outbound: outbound.clone(), caller, identity };
+    let trial = Trial {
+        link,
+        sample,
+        lookups: Mutex::default(),
+        rules: Mutex::default(),
+        bounds: Mutex::default(),
+    };
     let mut found = Explanation { api: api.name.clone(), ..Explanation::default() };
     found.decision = trial.decide(&mut found).await.unwrap_or_else(|refusal| Decision::Refuse {
         status: refusal.status().as_u16(),
         description: refusal.description().to_owned(),
     });
     found.lookups = trial.lookups.into_inner().unwrap_or_else(PoisonError::into_inner);
+    found.rules = trial.rules.into_inner().unwrap_or_else(PoisonError::into_inner);
     found.lookups.sort_by(|a, b| a.target.cmp(&b.target));
     found
 }
@@ -141,6 +166,9 @@ struct Trial {
     link: Link,
     sample: Sample,
     lookups: Mutex<Vec<LookedUp>>,
+    rules: Mutex<Vec<TriedRule>>,
+    /// Of the first rule that was chosen and is bounded.
+    bounds: Mutex<Option<Bounds>>,
 }
 
 impl Trial {
@@ -152,7 +180,8 @@ impl Trial {
         };
         let Some(call) = call else { return Ok(Decision::Forward) };
         let mut rule = facts::gather(&call, self).await?;
-        let bounded = call.inspection.bounds().zip(rule.behaviour());
+        let bounds = lock(&self.bounds).take();
+        let bounded = bounds.as_ref().zip(rule.behaviours().first().copied());
         found.bounded = bounded.map(|(bounds, behaviour)| BoundedFacts::of(bounds, behaviour));
         if api.hold(request.headers()).is_some() {
             rule = rule.held();
@@ -178,18 +207,23 @@ impl Trial {
         let (head, body) = self.sample.request.clone().map(Body::from).into_parts();
         let (route, path_values) = reading::route(self.api(), &head)?;
         found.route = Some(route.pattern.to_string());
-        reading::refuse_overrides(&head, &body)?;
-        let Some(inspection) = route.inspection.clone() else {
+        let api = self.api();
+        reading::refuse_overrides(api, &head, &body)?;
+        if route.treatment.is_safe() {
             let headers = headers::all_but_trusted(&head.headers);
             return reading::safe_body(&head.method, &headers, body).await.map(|_| None);
+        }
+        let reading = match route.treatment.inspection() {
+            Some(inspection) => reading::call(api, inspection, path_values, head, body).await?,
+            None => graphql::read(api, head, body).await?,
         };
-        Ok(Some(reading::call(inspection, path_values, head, body).await?.1))
+        Ok(Some(reading.call))
     }
 
     fn read_tool(&self, name: &str, found: &mut Explanation) -> Result<Option<Call>, Refusal> {
         let rule = self.api().mcp.as_ref().and_then(|it| it.rules.find(Kind::Tool, name));
         found.route = rule.map(|rule| rule.pattern.to_string());
-        let rule = rule.cloned().unwrap_or_else(|| McpRule::unruled(Kind::Tool, name));
+        let rule = rule.cloned().unwrap_or_else(|| NamedRule::unruled(Kind::Tool, name));
         if rule.is_hidden() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "the tool is hidden"));
         }
@@ -214,6 +248,34 @@ impl LookupSource for Trial {
         &self.link.caller
     }
 
+    fn observe(&self, Choice { inspection, fits, chosen }: &Choice<'_>) {
+        if let Some(bounds) = chosen.and_then(|it| it.bounds()) {
+            lock(&self.bounds).get_or_insert_with(|| bounds.clone());
+        }
+        let is_plain =
+            inspection.branches.iter().all(|it| it.when.is_empty()) && self.api().graphql.is_none();
+        for ((branch, fit), number) in
+            inspection.branches.iter().zip(fits).zip(1..).filter(|_| !is_plain)
+        {
+            let (fits, why) = match fit {
+                Fit::Yes => (
+                    Some(true),
+                    Vec::from_iter(branch.when.iter().map(ToString::to_string)).join(" and "),
+                ),
+                Fit::No(why) => (Some(false), why.clone()),
+                Fit::Unknown(why) => (None, why.clone()),
+            };
+            let chosen = chosen.is_some_and(|it| std::ptr::eq(it, branch));
+            lock(&self.rules).push(TriedRule {
+                name: inspection.name.clone(),
+                number,
+                fits,
+                why,
+                chosen,
+            });
+        }
+    }
+
     async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
         let result = match &self.sample.answers {
             Some(answers) => {
@@ -231,8 +293,7 @@ impl LookupSource for Trial {
                 (None, Some(format!("{error}{}", origin.unwrap_or_default())))
             }
         };
-        let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
-        lookups.push(LookedUp {
+        lock(&self.lookups).push(LookedUp {
             target: target.to_owned(),
             answer,
             problem,

@@ -1,25 +1,28 @@
 //! An HTTP request, from its token to its answer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use futures_util::FutureExt;
+use http::StatusCode;
 use http_body_util::BodyExt;
 use sayso_guard::internal::{Receipt, Stop, enforcer};
 use sayso_guard::{Guard, Outcome, Refusal};
 use sayso_net::Slot;
 
 use super::idempotency::{Earlier, Keyed};
-use super::{Gateway, reading};
+use super::reading::{self, Reading};
+use super::{Gateway, graphql};
 use crate::pipeline::{self, Pipeline};
 use crate::rules::api::Api;
 use crate::rules::headers;
-use crate::rules::route::Inspection;
+use crate::rules::route::BodyFormat;
 use crate::upstream::Agent;
 use crate::upstream::http::Link;
+use crate::upstream::identity::Identity;
 
 pub async fn answer(
     gateway: &Arc<Gateway>,
@@ -28,30 +31,53 @@ pub async fn answer(
     request: Request,
     name: &mut Option<Arc<str>>,
 ) -> Result<Response, Refusal> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let caller = guard.authenticate(&head).await?;
     tracing::Span::current().record("client_id", caller.client_id());
     let (route, path_values) = reading::route(api, &head)?;
     *name = Some(Arc::clone(&route.name));
     let (slot, lane) = (gateway.admit(&caller).await?, gateway.lanes.for_body(&body, &caller));
-    reading::refuse_overrides(&head, &body)?;
-    let link = Link { api: Arc::clone(api), outbound: gateway.parts.outbound.clone(), caller };
-    let Some(inspection) = route.inspection.clone() else {
+    reading::refuse_overrides(api, &head, &body)?;
+    let identity = Identity::of(api, enforcer(guard), &caller).await?;
+    let link =
+        Link { api: Arc::clone(api), outbound: gateway.parts.outbound.clone(), caller, identity };
+    if route.treatment.is_safe() {
         enforcer(guard).permit_safe(&link.caller)?;
         let (method, headers) = (head.method.clone(), headers::all_but_trusted(&head.headers));
         let checked = async move { (reading::safe_body(&method, &headers, body).await, headers) };
-        let (body, headers) = lane.run(checked).await;
-        let (_, response) = link.forward(Request::from_parts(head, body?), headers, &[]).await;
+        let body;
+        (body, head.headers) = lane.run(checked).await;
+        let (_, response) = link.forward(Request::from_parts(head, body?), None).await;
         return Ok(with_slot(response, slot));
-    };
+    }
     let (gateway, enforcer) = (Arc::clone(gateway), Arc::clone(enforcer(guard)));
+    let (inspection, hold) = (route.treatment.inspection().cloned(), api.hold(&head.headers));
     let judged = async move {
-        let (request, call) = reading::call(inspection, path_values, head, body).await?;
-        let inspection = Arc::clone(&call.inspection);
-        let attempt = Attempt { link: link.clone(), inspection, request, slot, key: None };
+        let is_large =
+            body.size_hint().upper().is_none_or(|it| it > reading::MAX_INSPECTED_BYTES as u64);
+        let mut _upload = None;
+        if is_large
+            && inspection
+                .as_ref()
+                .is_some_and(|it| matches!(it.body, BodyFormat::Multipart | BodyFormat::Opaque))
+        {
+            let slot = gateway.uploads.wait(Agent::of(&link.caller)).await;
+            _upload =
+                Some(slot.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?);
+        }
+        let Reading { call, request, released_on } = match &inspection {
+            Some(inspection) => {
+                reading::call(&link.api, inspection, path_values, head, body).await?
+            }
+            None => graphql::read(&link.api, head, body).await?,
+        };
+        let keyed = Keyed::of(&gateway.parts, &link, request.headers(), &call)?;
+        let is_graphql = inspection.is_none() && !call.parts.is_empty();
+        let attempt =
+            Attempt { link: link.clone(), request, released_on, is_graphql, hold, slot, key: None };
         let pipeline =
             Pipeline { enforcer: &enforcer, caller: &link.caller, source: &link, call: &call };
-        match Keyed::of(&gateway.parts, &link, &attempt.request, &call.values)? {
+        match keyed {
             Some(keyed) => once_for_key(&gateway, &pipeline, attempt, keyed).await,
             None => Ok(attempt.run(&pipeline).await.into_response()),
         }
@@ -70,7 +96,9 @@ async fn once_for_key(
     attempt.key = Some((keyed.clone(), first));
     let answer = match keyed.earlier().await? {
         Earlier::Answered(response) => return Ok(response),
-        Earlier::Unknown(Some(receipt)) if pipeline.is_covered_by(&receipt).await? => {
+        Earlier::Unknown(Some(receipt))
+            if pipeline.source.api.is_idempotent && pipeline.is_covered_by(&receipt).await? =>
+        {
             let charge = receipt.charge.clone();
             // The earlier attempt may have acted, so a refusal of this one releases nothing.
             let repeat = attempt.forward(receipt).map(|(outcome, answer)| {
@@ -92,8 +120,10 @@ async fn once_for_key(
 /// All that forwarding needs. It goes on if the agent hangs up, and so keeps the agent's slot.
 struct Attempt {
     link: Link,
-    inspection: Arc<Inspection>,
-    request: Request<Bytes>,
+    request: Request<Body>,
+    released_on: Vec<u16>,
+    is_graphql: bool,
+    hold: Option<Duration>,
     slot: Slot<Agent>,
     /// With the slot that keeps a repeat at this node waiting until the key is claimed.
     key: Option<(Keyed, Option<Slot<String>>)>,
@@ -101,23 +131,24 @@ struct Attempt {
 
 impl Attempt {
     async fn run(self, pipeline: &Pipeline<'_, Link>) -> Result<Response, Stop> {
-        let hold = self.link.api.hold(self.request.headers());
-        Ok(pipeline.run(hold, |_| (), |receipt| self.forward(receipt)).await??)
+        Ok(pipeline.run(self.hold, |_| (), |receipt| self.forward(receipt)).await??)
     }
 
     async fn forward(self, receipt: Receipt) -> (Outcome, Result<Response, Refusal>) {
-        let Self { link, inspection, request, slot, key } = self;
-        let mut headers = headers::only_judged(request.headers(), &inspection.headers);
+        let Self { link, mut request, released_on, is_graphql, slot, key, .. } = self;
         // Only an idempotent API can be sent a request again on its first permit.
         if let Some((keyed, _)) = &key
             && let Err(refusal) =
-                keyed.claim(link.api.is_idempotent.then_some(receipt), &mut headers).await
+                keyed.claim(link.api.is_idempotent.then_some(receipt), request.headers_mut()).await
         {
             return (Outcome::Refused, Err(refusal));
         }
         let keyed = key.map(|(keyed, _)| keyed);
-        let (outcome, mut response) =
-            link.forward(request.map(Body::from), headers, &inspection.released_on).await;
+        let (mut outcome, mut response) = link.forward(request, Some(&released_on)).await;
+        if is_graphql {
+            (outcome, response) =
+                graphql::outcome(outcome, response, link.api.upstream.timeout).await;
+        }
         if let Some(keyed) = keyed {
             response = keyed.finish(outcome, response).await;
         }

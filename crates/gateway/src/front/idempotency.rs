@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, HeaderValue, Request, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use jiff::Timestamp;
 use sayso_db::{Db, Json, MasterKey};
 use sayso_guard::internal::{Parts, Receipt};
@@ -16,7 +16,7 @@ use sayso_guard::{Outcome, Refusal};
 use sayso_net::media_type;
 use sayso_protocol::secret;
 
-use crate::pipeline::facts::sources::Inspected;
+use crate::pipeline::Call;
 use crate::rules::headers::{IDEMPOTENCY_KEY, bad_request, single};
 use crate::upstream::http::Link;
 
@@ -53,10 +53,10 @@ impl Keyed {
     pub fn of(
         parts: &Parts,
         Link { api, caller, .. }: &Link,
-        request: &Request<Bytes>,
-        inspected: &Inspected,
+        headers: &HeaderMap,
+        Call { operation, parts: judged }: &Call,
     ) -> Result<Option<Self>, Refusal> {
-        let Some(key) = single(request.headers(), IDEMPOTENCY_KEY)? else { return Ok(None) };
+        let Some(key) = single(headers, IDEMPOTENCY_KEY)? else { return Ok(None) };
         if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
             return Err(bad_request(format!(
                 "`Idempotency-Key` must be 1 to {MAX_KEY_BYTES} bytes"
@@ -64,13 +64,13 @@ impl Keyed {
         }
         let holder =
             secret::hash_parts([api.resource.canonical(), caller.client_id(), caller.subject()]);
-        let (target, listed) = (request.uri().path_and_query(), inspected.header.to_string());
+        let listed = judged.first().map_or("{}".to_owned(), |(_, it)| it.header.to_string());
         let request = secret::hash_parts([
-            request.method().as_str().as_bytes(),
-            target.map_or("", |it| it.as_str()).as_bytes(),
-            request.headers().get(header::CONTENT_TYPE).map_or(&[], |it| it.as_bytes()),
+            operation.method.as_str().as_bytes(),
+            operation.target.as_bytes(),
+            &operation.content_type,
             listed.as_bytes(),
-            request.body(),
+            &operation.body,
         ]);
         let (db, master, timeout) = (parts.db.clone(), parts.master.clone(), api.upstream.timeout);
         let account = if api.has_shared_account() { api.resource.canonical() } else { &holder };
@@ -204,9 +204,17 @@ fn in_progress() -> Refusal {
     Refusal::new(StatusCode::CONFLICT, words)
 }
 
-/// A line of JSON with the status and headers, and then the body. `None` for an answer that is too
-/// large, too slow or a stream. The response is as it was.
-pub async fn copy_answer(response: Response, patience: Duration) -> (Option<Vec<u8>>, Response) {
+/// A line of JSON with the status and headers, and then the body.
+async fn copy_answer(response: Response, patience: Duration) -> (Option<Vec<u8>>, Response) {
+    let (body, response) = buffered(response, patience).await;
+    let headers = response.headers().iter().filter(|(name, _)| **name != header::DATE);
+    let headers = Vec::from_iter(headers.map(|(name, value)| (name.as_str(), value.as_bytes())));
+    let line = serde_json::to_vec(&(response.status().as_u16(), headers)).ok();
+    (line.zip(body).map(|(line, body)| [line.as_slice(), b"\n", &body].concat()), response)
+}
+
+/// A copy of the body, unless it is too large, too slow or a stream. The response is as it was.
+pub async fn buffered(response: Response, patience: Duration) -> (Option<Bytes>, Response) {
     if media_type(response.headers()).is_some_and(|it| it.essence_str() == "text/event-stream") {
         return (None, response);
     }
@@ -227,11 +235,8 @@ pub async fn copy_answer(response: Response, patience: Duration) -> (Option<Vec<
         let body = Body::from_stream(stream::iter(read).chain(chunks));
         return (None, Response::from_parts(head, body));
     }
-    let headers = head.headers.iter().filter(|(name, _)| **name != header::DATE);
-    let headers = Vec::from_iter(headers.map(|(name, value)| (name.as_str(), value.as_bytes())));
-    let line = serde_json::to_vec(&(head.status.as_u16(), headers)).ok();
-    let kept = line.map(|line| [line.as_slice(), b"\n", &whole].concat());
-    (kept, Response::from_parts(head, whole.into()))
+    let whole = Bytes::from(whole);
+    (Some(whole.clone()), Response::from_parts(head, whole.into()))
 }
 
 pub fn read_answer(kept: &[u8]) -> Option<Response> {

@@ -1,6 +1,8 @@
 //! Reading a request into calls for the pipeline, and writing the answer.
 
+pub mod errors;
 pub mod explain;
+pub mod graphql;
 pub mod hosts;
 pub mod http;
 pub mod idempotency;
@@ -8,6 +10,7 @@ pub mod import;
 pub mod lane;
 pub mod mcp;
 pub mod reading;
+pub mod upload;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -48,6 +51,7 @@ pub struct Gateway {
     pub parts: Parts,
     pub agents: KeyedLimiter<Agent>,
     pub lanes: Lanes,
+    pub uploads: KeyedLimiter<Agent>,
     /// For each `Idempotency-Key`.
     pub keys: KeyedLimiter<String>,
     /// Ends the streams and processes of MCP servers when a reload replaces this gateway.
@@ -76,6 +80,7 @@ impl Gateway {
             parts: parts.clone(),
             agents: KeyedLimiter::new(share),
             lanes: Lanes::default(),
+            uploads: KeyedLimiter::new(upload::AT_ONCE),
             keys: KeyedLimiter::new(1),
             _open: closing.drop_guard(),
         }))
@@ -142,7 +147,9 @@ async fn handle(
         // Boxed, so that a safe route's requests do not pay for room they never use.
         return Box::pin(mcp::answer(endpoint, request, gateway)).await;
     }
-    http::answer(gateway, api, guard, request, name).await
+    let shape = errors::shape_for(api, &request);
+    let response = http::answer(gateway, api, guard, request, name).await.into_response();
+    Ok(errors::reshaped(response, shape))
 }
 
 /// For a restored database: a call that was continued after the backup could be continued again.

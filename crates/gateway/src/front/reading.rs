@@ -18,10 +18,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::upload::{self, BoundTo, Content};
 use crate::pipeline::Call;
 use crate::pipeline::facts::sources::{self, Inspected};
 use crate::rules::api::Api;
-use crate::rules::headers::{IDEMPOTENCY_KEY, bad_request, single};
+use crate::rules::headers::{self, bad_request, single};
 use crate::rules::pattern::below;
 use crate::rules::route::{BodyFormat, Inspection, Route};
 
@@ -32,50 +33,90 @@ const OVERRIDE_HEADERS: [&str; 5] = [
     "x-original-url",
     "x-rewrite-url",
 ];
-const MAX_INSPECTED_BYTES: usize = 1024 * 1024;
+pub const MAX_INSPECTED_BYTES: usize = 1024 * 1024;
 
 pub fn route<'a>(api: &'a Api, head: &Parts) -> Result<(&'a Route, Map<String, Value>), Refusal> {
     api.routes.find(&head.method, below(&api.resource, head.uri.path()).unwrap_or_default())
 }
 
-pub async fn call(
-    route: Arc<Inspection>,
-    path: Map<String, Value>,
-    head: Parts,
-    body: Body,
-) -> Result<(Request<Bytes>, Call), Refusal> {
-    refuse_encoding(&head.headers)?;
-    let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
-    let bytes = whole(body).await?;
-    let body = parse_body(route.body, content_type, &bytes)?;
-    refuse_in_body(&head, &bytes)?;
-    let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
-
-    // Some frameworks merge the query and the body into one set of parameters.
-    let top_level = query.keys().chain(body.as_object().into_iter().flat_map(Map::keys));
-    sources::refuse_lookalikes(top_level)?;
-    sources::refuse_nested_lookalikes(&body)?;
-
-    let mut listed = Map::new();
-    // A retry with a new key is still the request that was approved.
-    for name in route.headers.iter().filter(|name| **name != IDEMPOTENCY_KEY) {
-        listed.extend(single(&head.headers, name)?.map(|value| (name.to_string(), value.into())));
-    }
-    let is_opaque = route.body == BodyFormat::Opaque && !bytes.is_empty();
-    let text = is_opaque.then(|| match str::from_utf8(&bytes) {
-        Ok(text) => ("body text", text.to_owned()),
-        Err(_) => ("body bytes", bytes.escape_ascii().to_string()),
-    });
-    let (path, query, header) = (path.into(), query.into(), listed.into());
-    let (values, request) = (
-        Inspected { path, query, body, header, input: None, text },
-        Request::from_parts(head, bytes),
-    );
-    let call = Call { inspection: route, operation: Operation::from(&request), values };
-    Ok((request, call))
+/// A request that has been read whole.
+pub struct Reading {
+    pub call: Call,
+    /// All that is forwarded.
+    pub request: Request<Body>,
+    pub released_on: Vec<u16>,
 }
 
-fn parse_body(
+pub async fn call(
+    api: &Api,
+    route: &Arc<Inspection>,
+    path: Map<String, Value>,
+    mut head: Parts,
+    body: Body,
+) -> Result<Reading, Refusal> {
+    refuse_encoding(&head.headers)?;
+    let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
+    let (mut forwarded, header) =
+        headers::judged(&head.headers, &route.headers, &api.ignored_headers)?;
+    let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
+    let content = match route.body {
+        BodyFormat::Multipart if !body.is_end_stream() => {
+            upload::multipart(content_type, body, api.max_upload).await?
+        }
+        BodyFormat::Opaque => {
+            // Such a body must be searched for `_method`, and so be in memory.
+            let is_searched =
+                head.method == Method::POST && may_override(content_type.unwrap_or_default());
+            let limit = if is_searched { MAX_INSPECTED_BYTES as u64 } else { api.max_upload };
+            upload::opaque(content_type, body, limit).await?
+        }
+        format => {
+            let bytes = whole(body).await?;
+            Content::of(parse_body(format, content_type, &bytes)?, bytes)
+        }
+    };
+    let mut operation = Operation::from(&Request::from_parts(head.clone(), Bytes::new()));
+    match content.bound_to {
+        BoundTo::Bytes(bytes) => {
+            refuse_in_body(&head, &bytes)?;
+            operation.body = bytes;
+        }
+        // No header can have this type, so no small body can pose as the digest of a large one.
+        BoundTo::Digest(digest) => {
+            (operation.content_type, operation.body) = (b"\0digest".into(), digest.into())
+        }
+    }
+    forwarded.extend(content.headers);
+
+    // Some frameworks merge the query and the body into one set of parameters.
+    let top_level = query.keys().chain(content.value.as_object().into_iter().flat_map(Map::keys));
+    sources::refuse_lookalikes(top_level)?;
+    sources::refuse_nested_lookalikes(&content.value)?;
+    let values = Inspected {
+        unknown_headers: unknown_headers(&header, route),
+        is_form: matches!(route.body, BodyFormat::Form | BodyFormat::Multipart),
+        path: path.into(),
+        query: query.into(),
+        body: content.value,
+        header: header.into(),
+        input: None,
+        text: content.text,
+    };
+    head.headers = forwarded;
+    Ok(Reading {
+        call: Call { operation, parts: vec![(Arc::clone(route), values)] },
+        request: Request::from_parts(head, content.body),
+        released_on: route.released_on.clone(),
+    })
+}
+
+pub fn unknown_headers(fields: &Map<String, Value>, route: &Inspection) -> Vec<String> {
+    let is_known =
+        |name: &str| headers::is_standard(name) || route.headers.iter().any(|it| it == name);
+    fields.keys().filter(|name| !is_known(name)).cloned().collect()
+}
+
+pub fn parse_body(
     format: BodyFormat,
     content_type: Option<&str>,
     bytes: &[u8],
@@ -93,30 +134,60 @@ fn parse_body(
         BodyFormat::Json => Err(unsupported("send the body as application/json, in UTF-8")),
         BodyFormat::Form if declared == Some(format) => Ok(pairs(bytes, "form")?.into()),
         BodyFormat::Form => Err(unsupported("send the body as application/x-www-form-urlencoded")),
-        BodyFormat::Opaque => {
-            Ok(format!("{} bytes of {}", bytes.len(), content_type.unwrap_or("unknown type"))
-                .into())
+        BodyFormat::Multipart | BodyFormat::Opaque => {
+            Err(unsupported("send the body as multipart/form-data"))
         }
     }
 }
 
-fn pairs(encoded: &[u8], what: &str) -> Result<Map<String, Value>, Refusal> {
+pub fn pairs(encoded: &[u8], what: &str) -> Result<Map<String, Value>, Refusal> {
     if encoded.contains(&b';') || percent_decode(encoded).decode_utf8().is_err() {
         return Err(bad_request(format!("the {what} must be UTF-8, with any semicolon encoded")));
     }
     let mut found = Map::new();
     for (name, value) in form_urlencoded::parse(encoded) {
-        if found.insert(name.to_string(), value.into()).is_some() {
-            return Err(bad_request(format!("the {what} repeats `{}`", text::plain(&name, 60))));
-        }
+        add_pair(&mut found, &name, value.into(), what)?;
     }
     // As in a JSON body, the order in which they came makes no other request.
     found.sort_keys();
     Ok(found)
 }
 
+/// The values of a repeated name become a list.
+pub fn add_pair(
+    found: &mut Map<String, Value>,
+    name: &str,
+    value: Value,
+    what: &str,
+) -> Result<(), Refusal> {
+    match found.get_mut(name) {
+        None => drop(found.insert(name.to_owned(), value)),
+        // Which item of `a[][b]` a value joins depends on its place among the other names.
+        Some(_) if name.contains("[][") => {
+            let name = text::plain(name, 60);
+            return Err(bad_request(format!("the {what} repeats `{name}`; number its items")));
+        }
+        Some(Value::Array(items)) => items.push(value),
+        Some(first) => *first = vec![first.take(), value].into(),
+    }
+    Ok(())
+}
+
 /// What can be refused on every route without reading the body.
-pub fn refuse_overrides(head: &Parts, body: &Body) -> Result<(), Refusal> {
+pub fn refuse_overrides(api: &Api, head: &Parts, body: &Body) -> Result<(), Refusal> {
+    let query = head.uri.query().unwrap_or_default().as_bytes();
+    for (own, _) in api.upstream.fixed_parameters() {
+        let given = query.split(|byte| *byte == b';').flat_map(form_urlencoded::parse);
+        let mut names =
+            given.map(|(name, _)| name.split('[').next().unwrap_or_default().to_owned());
+        if names
+            .any(|name| sources::refuse_lookalikes([&own.to_string(), &name].into_iter()).is_err())
+        {
+            return Err(bad_request(format!(
+                "the gateway sets `{own}` in the query; leave it out"
+            )));
+        }
+    }
     if let Some(name) = head.headers.keys().find(|name| OVERRIDE_HEADERS.contains(&name.as_str())) {
         return Err(bad_request(format!("`{name}` is not allowed; use the real method and path")));
     }
@@ -124,7 +195,7 @@ pub fn refuse_overrides(head: &Parts, body: &Body) -> Result<(), Refusal> {
     if [Method::GET, Method::HEAD].contains(&head.method) && !body.is_end_stream() {
         return Err(bad_request(format!("send {} without a body", head.method)));
     }
-    refuse_in_form(head.uri.query().unwrap_or_default().as_bytes())
+    refuse_in_form(query)
 }
 
 /// A safe route's body streams through, unless it could hold `_method`. `headers` are those that the
@@ -136,7 +207,13 @@ pub async fn safe_body(method: &Method, headers: &HeaderMap, body: Body) -> Resu
     refuse(&body).map(|()| body.into())
 }
 
-pub fn refuse_in_body(head: &Parts, body: &[u8]) -> Result<(), Refusal> {
+/// Whether a framework might look for `_method` in such a body.
+fn may_override(content_type: &str) -> bool {
+    let headers = HeaderMap::from_iter(content_type.parse().map(|it| (header::CONTENT_TYPE, it)));
+    !matches!(check_for(&Method::POST, &headers), Ok(None))
+}
+
+fn refuse_in_body(head: &Parts, body: &[u8]) -> Result<(), Refusal> {
     check_for(&head.method, &head.headers)?.map_or(Ok(()), |refuse| refuse(body))
 }
 
@@ -190,7 +267,7 @@ fn refuse_in_multipart(body: &[u8]) -> Result<(), Refusal> {
 }
 
 /// PHP reads a leading dot as an underscore, and drops leading spaces.
-fn refuse_method_name(name: &str) -> Result<(), Refusal> {
+pub fn refuse_method_name(name: &str) -> Result<(), Refusal> {
     let name = name.trim_start().split(['[', '\0']).next().unwrap_or_default();
     match name.strip_prefix(['_', '.']) {
         Some(rest) if rest.eq_ignore_ascii_case("method") => {
@@ -200,17 +277,17 @@ fn refuse_method_name(name: &str) -> Result<(), Refusal> {
     }
 }
 
-fn unsupported(description: &str) -> Refusal {
+pub fn unsupported(description: &str) -> Refusal {
     Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, description)
 }
 
-fn refuse_encoding(headers: &HeaderMap) -> Result<(), Refusal> {
+pub fn refuse_encoding(headers: &HeaderMap) -> Result<(), Refusal> {
     match single(headers, &header::CONTENT_ENCODING)? {
         None | Some("identity") => Ok(()),
         Some(_) => Err(unsupported("send the body without `Content-Encoding`")),
     }
 }
 
-async fn whole(body: Body) -> Result<bytes::Bytes, Refusal> {
+pub async fn whole(body: Body) -> Result<bytes::Bytes, Refusal> {
     read_body(body, MAX_INSPECTED_BYTES).await.map_err(|error| Refusal::new(error.status(), error))
 }

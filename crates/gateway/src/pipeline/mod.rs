@@ -1,4 +1,4 @@
-//! The way of every call that asks or is bounded, whether it came by HTTP, by MCP or to `explain`.
+//! The way of every call that asks or is bounded, whether it came by HTTP, GraphQL or MCP, or to `explain`.
 //!
 //! A front has authenticated the caller and matched a rule. From there: gather facts, decide, hold,
 //! reserve, forward, settle.
@@ -25,11 +25,11 @@ use crate::rules::route::Inspection;
 
 /// An operation as a front has read it.
 pub struct Call {
-    pub inspection: Arc<Inspection>,
     /// What an approval is bound to.
     pub operation: Operation,
-    /// What selectors can name.
-    pub values: Inspected,
+    /// The rules of each thing that it does, and what their selectors can name. Only a GraphQL
+    /// request has other than one.
+    pub parts: Vec<(Arc<Inspection>, Inspected)>,
 }
 
 pub struct Pipeline<'a, S> {

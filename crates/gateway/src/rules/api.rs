@@ -6,18 +6,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName};
 use sayso_bounds::{Guardrail, Instance, Types};
 use sayso_guard::internal::Settings;
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::held::PREFER_CHALLENGE;
 use sayso_protocol::{Identifier, Scope};
+use serde_json::Value;
 
 use super::confinement::Confinement;
 use super::mask::Mask;
-use super::mcp::{MAX_CALL, McpRule, McpRules};
+use super::named::{MAX_CALL, NamedRule, NamedRules};
 use super::pattern::below;
-use super::route::{Bounds, Inspection};
+use super::route::{Bounds, Branch, Inspection, Treatment};
 use super::tree::Routes;
 
 /// One API behind the gateway, checked and ready to serve.
@@ -28,7 +29,13 @@ pub struct Api {
     pub upstream: Upstream,
     pub scopes: BTreeMap<String, ScopeDescription>,
     pub routes: Routes,
+    pub graphql: Option<GraphQl>,
     pub mcp: Option<Arc<McpSettings>>,
+    /// Neither judged nor forwarded where a request is judged.
+    pub ignored_headers: Vec<HeaderName>,
+    pub max_upload: u64,
+    /// The API's own shape of an error, for the gateway's refusals.
+    pub error_body: Option<Value>,
     pub types: Types,
     pub guardrails: Vec<Guardrail>,
     pub denied_actions: Vec<String>,
@@ -69,16 +76,13 @@ impl Api {
     }
 
     /// How long to hold this request, unless its agent can answer a challenge and says so.
-    pub fn hold(&self, headers: &http::HeaderMap) -> Option<Duration> {
-        let lines = headers.get_all("prefer").into_iter().filter_map(|line| line.to_str().ok());
-        let mut preferences = lines.flat_map(|line| line.split(','));
-        self.hold
-            .filter(|_| !preferences.any(|it| it.trim().eq_ignore_ascii_case(PREFER_CHALLENGE)))
+    pub fn hold(&self, headers: &HeaderMap) -> Option<Duration> {
+        self.hold.filter(|_| !prefers_challenge(headers))
     }
 
     /// Whether every agent acts there as one account: that of a `credential`, or of a `command`.
     pub fn has_shared_account(&self) -> bool {
-        self.upstream.credential.is_some() || self.upstream.base.is_none()
+        self.upstream.has_secret || self.upstream.base.is_none()
     }
 
     pub fn is_mcp(&self) -> bool {
@@ -87,7 +91,7 @@ impl Api {
 
     /// For an MCP server, its rules.
     pub fn route_count(&self) -> usize {
-        self.routes.iter().len() + self.mcp_rules().len()
+        self.routes.iter().len() + self.named_rules().len()
     }
 
     pub fn guard_settings(&self, issuer: &Identifier) -> Settings {
@@ -107,25 +111,35 @@ impl Api {
         }
     }
 
-    fn mcp_rules(&self) -> &[McpRule] {
-        self.mcp.as_ref().map_or(&[], |mcp| mcp.rules.all())
+    fn named_rules(&self) -> &[NamedRule] {
+        let of_graphql = self.graphql.as_ref().map(|it| &it.rules);
+        self.mcp.as_ref().map(|it| &it.rules).or(of_graphql).map_or(&[], NamedRules::all)
     }
 
-    /// Of each route or rule that asks or is bounded, with its `match`.
-    pub fn inspections(&self) -> impl Iterator<Item = (String, &Inspection)> {
-        let routes =
-            self.routes.iter().map(|it| (it.pattern.to_string(), it.inspection.as_deref()));
-        let rules = self
-            .mcp_rules()
-            .iter()
-            .map(|it| (it.pattern.to_string(), it.inspection().map(Arc::as_ref)));
-        routes.chain(rules).filter_map(|(name, inspection)| Some((name, inspection?)))
+    pub fn inspections(&self) -> impl Iterator<Item = &Arc<Inspection>> {
+        let named = self.named_rules().iter().map(|it| &it.treatment);
+        self.routes.iter().map(|it| &it.treatment).chain(named).filter_map(Treatment::inspection)
     }
 
-    /// Of each bounded route or rule, with its `match`.
-    pub fn bounds(&self) -> impl Iterator<Item = (String, &Bounds)> {
-        self.inspections().filter_map(|(name, inspection)| Some((name, inspection.bounds()?)))
+    /// Each rule that is not simply safe, with its `match`.
+    pub fn branches(&self) -> impl Iterator<Item = (&str, &Branch)> {
+        self.inspections().flat_map(|all| all.branches.iter().map(|it| (all.name.as_str(), it)))
     }
+
+    /// Of each bounded rule, with its `match`.
+    pub fn bounds(&self) -> impl Iterator<Item = (&str, &Bounds)> {
+        self.branches().filter_map(|(name, branch)| Some((name, branch.bounds()?)))
+    }
+}
+
+/// Whether the client knows Sayso.
+pub fn prefers_challenge(headers: &HeaderMap) -> bool {
+    preferences(headers).any(|it| it.eq_ignore_ascii_case(PREFER_CHALLENGE))
+}
+
+pub fn preferences(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all("prefer").into_iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).map(str::trim)
 }
 
 /// The start of each URL at which the API's metadata and keys are published.
@@ -137,19 +151,48 @@ pub fn protocol_prefixes(api: &Api) -> Vec<String> {
 pub struct Upstream {
     /// `None` for an MCP server that Sayso runs.
     pub base: Option<Identifier>,
-    pub credential: Option<Credential>,
+    /// Goes with every request, and into no log.
+    pub query: Option<String>,
+    /// Set on every request: the credential, and any that are fixed.
+    pub headers: HeaderMap,
+    pub has_secret: bool,
+    pub mask: Option<Arc<Mask>>,
+    pub identity: IdentityHeaders,
     /// How long to wait for an answer to begin. A stream can then last as long as it likes.
     pub timeout: Duration,
 }
 
+/// Where the upstream is told who the person is.
+#[derive(Clone, Default)]
+pub struct IdentityHeaders {
+    pub name: Option<HeaderName>,
+    pub email: Option<HeaderName>,
+    pub groups: Option<HeaderName>,
+}
+
+impl IdentityHeaders {
+    pub fn all(&self) -> impl Iterator<Item = &HeaderName> {
+        [&self.name, &self.email, &self.groups].into_iter().flatten()
+    }
+}
+
 #[derive(Clone)]
-pub struct Credential {
-    pub name: HeaderName,
-    pub value: HeaderValue,
-    pub mask: Option<Arc<Mask>>,
+pub struct GraphQl {
+    /// Below the upstream's own.
+    pub path: String,
+    pub rules: NamedRules,
 }
 
 impl Upstream {
+    /// Those that only the gateway may send.
+    pub fn own_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        self.headers.keys().chain(self.identity.all())
+    }
+
+    pub fn fixed_parameters(&self) -> form_urlencoded::Parse<'_> {
+        form_urlencoded::parse(self.query.as_deref().unwrap_or_default().as_bytes())
+    }
+
     /// For the operator. An agent is not told where the upstream is.
     pub fn origin(&self) -> Option<String> {
         self.base.as_ref().map(Identifier::origin)
@@ -163,7 +206,9 @@ pub struct McpSettings {
     pub program: Option<Program>,
     /// Pages that may call it, beside the resource's own.
     pub origins: Vec<String>,
-    pub rules: McpRules,
+    /// Whether `hold` is left out, and so can follow the client.
+    pub has_usual_hold: bool,
+    pub rules: NamedRules,
 }
 
 /// A server that speaks over its standard streams.

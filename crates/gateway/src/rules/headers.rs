@@ -5,6 +5,8 @@ use std::fmt::Display;
 use http::header::AsHeaderName;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use sayso_guard::Refusal;
+use sayso_protocol::held::PREFER_CHALLENGE;
+use serde_json::{Map, Value};
 
 /// These belong to one connection (RFC 9110, section 7.6.1).
 pub const HOP_BY_HOP: [&str; 8] = [
@@ -18,7 +20,7 @@ pub const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
 ];
 /// An upstream may believe these, so an agent never gets to write them.
-const TRUSTED: [&str; 11] = [
+const TRUSTED: [&str; 12] = [
     "authorization",
     "cookie",
     "dpop",
@@ -26,6 +28,7 @@ const TRUSTED: [&str; 11] = [
     "host",
     "proxy",
     "proxy-authorization",
+    "sudo",
     "true-client-ip",
     "x-api-key",
     "x-email",
@@ -56,6 +59,70 @@ const HARMLESS: [&str; 9] = [
     "x-request-id",
 ];
 
+/// These change an operation, and any request may have them.
+const STANDARD: [&str; 15] = [
+    "content-digest",
+    "content-disposition",
+    "content-language",
+    "content-md5",
+    "content-range",
+    "digest",
+    "if-match",
+    "if-modified-since",
+    "if-none-match",
+    "if-range",
+    "if-unmodified-since",
+    PREFER,
+    "range",
+    "repr-digest",
+    "slug",
+];
+const PREFER: &str = "prefer";
+const LISTS: [&str; 3] = ["if-match", "if-none-match", PREFER];
+/// Browsers, proxies, tracers and SDKs add these by themselves, and they change no operation.
+const INCIDENTAL: [&str; 19] = [
+    "accept-charset",
+    "b3",
+    "baggage",
+    "cache-control",
+    "cdn-loop",
+    "content-encoding",
+    "content-length",
+    "date",
+    "dnt",
+    "origin",
+    "pragma",
+    "priority",
+    "referer",
+    "sentry-trace",
+    "time-zone",
+    "via",
+    "x-amzn-trace-id",
+    "x-cloud-trace-context",
+    "x-correlation-id",
+];
+const INCIDENTAL_PREFIXES: [&str; 14] = [
+    "apollo-require-",
+    "apollographql-",
+    "cf-",
+    "cloudfront-",
+    "fly-",
+    "sec-",
+    "x-b3-",
+    "x-datadog-",
+    "x-envoy-",
+    "x-original-forwarded-",
+    "x-request",
+    "x-stainless-",
+    "x-stripe-client-",
+    "x-twilio-client",
+];
+
+/// Also the header by which a client picks a version of the API, such as `Stripe-Version`.
+pub fn is_standard(name: &str) -> bool {
+    STANDARD.contains(&name) || name.ends_with("-version")
+}
+
 /// A name with an underscore is too, because CGI-style servers read it as a hyphen.
 pub fn is_reserved(name: &HeaderName) -> bool {
     let name = name.as_str();
@@ -72,9 +139,51 @@ pub fn all_but_trusted(headers: &HeaderMap) -> HeaderMap {
     kept
 }
 
-/// For a route that asks or is bounded: the upstream must act on what the guard judged.
-pub fn only_judged(headers: &HeaderMap, listed: &[HeaderName]) -> HeaderMap {
-    filtered(headers, |name| HARMLESS.contains(&name.as_str()) || listed.contains(name))
+/// For a request that is judged: the headers to forward, and those of them that are fields of the
+/// request, since they could change what it does.
+pub fn judged(
+    headers: &HeaderMap,
+    listed: &[HeaderName],
+    ignored: &[HeaderName],
+) -> Result<(HeaderMap, Map<String, Value>), Refusal> {
+    let is_harmless = |name: &HeaderName| HARMLESS.contains(&name.as_str());
+    let is_incidental = |name: &str| {
+        INCIDENTAL.contains(&name) || INCIDENTAL_PREFIXES.iter().any(|it| name.starts_with(it))
+    };
+    let (mut forwarded, mut fields) = (filtered(headers, is_harmless), Map::new());
+    let mut passing = all_but_trusted(headers);
+    // What a rule lists is forwarded even if `Connection` names it.
+    passing.extend(filtered(headers, |name| listed.contains(name)));
+    for name in passing.keys().filter(|it| !ignored.contains(it)) {
+        // A retry with a new key is still the request that was approved.
+        let is_field =
+            listed.contains(name) || !(is_harmless(name) || is_incidental(name.as_str()));
+        if !is_field || name == IDEMPOTENCY_KEY {
+            continue;
+        }
+        let value = match LISTS.contains(&name.as_str()) {
+            true => joined(headers, name)?,
+            false => single(headers, name)?.unwrap_or_default().to_owned(),
+        };
+        if name != PREFER || !value.is_empty() {
+            forwarded.insert(name, value.parse().map_err(bad_request)?);
+            fields.insert(name.to_string(), value.into());
+        }
+    }
+    fields.sort_keys();
+    Ok((forwarded, fields))
+}
+
+/// A list on one line, without the preference that is meant for the gateway.
+fn joined(headers: &HeaderMap, name: &HeaderName) -> Result<String, Refusal> {
+    let mut items = Vec::new();
+    for line in headers.get_all(name) {
+        let line = line.to_str().map_err(|_| bad_request(format!("send `{name}` in ASCII")))?;
+        let is_ours =
+            |it: &&str| name == PREFER && it.trim().eq_ignore_ascii_case(PREFER_CHALLENGE);
+        items.extend(line.split(',').filter(|it| !is_ours(it)));
+    }
+    Ok(items.join(",").trim().to_owned())
 }
 
 fn filtered(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> HeaderMap {

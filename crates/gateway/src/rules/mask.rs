@@ -1,20 +1,18 @@
 //! Keeping an upstream's credential from the agent, also when the upstream echoes it.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
-use axum::BoxError;
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use bytes::Bytes;
-use flate2::write::MultiGzDecoder;
-use futures_util::{StreamExt, stream};
-use http::{HeaderValue, header};
+use http::HeaderValue;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sayso_net::FetchError;
+
+use super::coding::{decoded, transformed};
 
 pub const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -65,7 +63,7 @@ impl Mask {
 
     /// Masks its headers now, and its body as that arrives.
     pub fn response(self: &Arc<Self>, response: Response) -> Result<Response, FetchError> {
-        let (mut head, body) = response.into_parts();
+        let (mut head, body) = decoded(response)?.into_parts();
         // These hold the text of the status line.
         head.extensions.clear();
         for value in head.headers.values_mut() {
@@ -76,58 +74,34 @@ impl Mask {
         if body.is_end_stream() {
             return Ok(Response::from_parts(head, body));
         }
-        let codings = head.headers.get_all(header::CONTENT_ENCODING).iter();
-        let codings = Vec::from_iter(codings.map(|it| it.as_bytes().to_ascii_lowercase()));
-        let gzip = match Vec::from_iter(codings.iter().map(Vec::as_slice)).as_slice() {
-            [] | [b"identity"] => None,
-            [b"gzip" | b"x-gzip"] => {
-                head.headers.remove(header::CONTENT_ENCODING);
-                head.headers.remove(header::CONTENT_LENGTH);
-                Some(MultiGzDecoder::new(Vec::new()))
-            }
-            _ => return Err(FetchError::Broken("its `Content-Encoding` was not asked for".into())),
-        };
-        let filter = Filter { mask: Arc::clone(self), gzip, held: Vec::new(), masked: Vec::new() };
-        let chunks = stream::try_unfold(Some((body.into_data_stream(), filter)), async |state| {
-            let Some((mut chunks, mut filter)) = state else { return Ok::<_, BoxError>(None) };
-            Ok(Some(match chunks.next().await.transpose()? {
-                Some(chunk) => (filter.pass(chunk)?, Some((chunks, filter))),
-                None => (filter.finish()?, None),
-            }))
-        });
-        Ok(Response::from_parts(head, Body::from_stream(chunks)))
+        let filter = Filter { mask: Arc::clone(self), held: Vec::new(), masked: Vec::new() };
+        let rest = |filter: Filter| Ok(filter.masked.into());
+        Ok(Response::from_parts(
+            head,
+            transformed(body, filter, |it, chunk| Ok(it.pass(chunk)), rest),
+        ))
     }
 }
 
 /// Holds back only what could begin a secret, so that each event of a stream passes at once.
 struct Filter {
     mask: Arc<Mask>,
-    gzip: Option<MultiGzDecoder<Vec<u8>>>,
     /// What is held back, as it came and as it will go.
     held: Vec<u8>,
     masked: Vec<u8>,
 }
 
 impl Filter {
-    fn pass(&mut self, mut chunk: Bytes) -> std::io::Result<Bytes> {
-        if let Some(gzip) = &mut self.gzip {
-            gzip.write_all(&chunk).and_then(|()| gzip.flush())?;
-            chunk = std::mem::take(gzip.get_mut()).into();
-        }
+    fn pass(&mut self, chunk: Bytes) -> Bytes {
         if self.held.is_empty() && self.mask.unfinished(&chunk) == 0 {
-            return Ok(self.mask.apply(&chunk).map_or(chunk, Bytes::from));
+            return self.mask.apply(&chunk).map_or(chunk, Bytes::from);
         }
         self.held.extend_from_slice(&chunk);
         self.masked.extend_from_slice(&chunk);
         self.mask.cover(&self.held, &mut self.masked);
         let ready = self.held.len() - self.mask.unfinished(&self.held);
         self.held.drain(..ready);
-        Ok(self.masked.drain(..ready).collect())
-    }
-
-    fn finish(mut self) -> std::io::Result<Bytes> {
-        self.gzip.as_mut().map(MultiGzDecoder::try_finish).transpose()?;
-        Ok(self.masked.into())
+        self.masked.drain(..ready).collect()
     }
 }
 

@@ -8,6 +8,8 @@ use sayso_protocol::Identifier;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+const UNMATCHABLE: [char; 8] = ['{', '}', '?', '#', '*', '%', ';', ' '];
+
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pattern {
@@ -18,10 +20,71 @@ pub struct Pattern {
 #[derive(Clone)]
 pub enum Segment {
     Literal(String),
+    /// Such as `{id}.json` or `{base}...{head}`.
+    Mixed(Mixed),
     /// `{name}`: one segment that is not empty.
     One(String),
     /// `{*name}`: all that remain, at least one.
     Rest(String),
+}
+
+/// Names, with text before, between and after them. Only the first and last text can be empty.
+#[derive(Clone)]
+pub struct Mixed {
+    texts: Vec<String>,
+    names: Vec<String>,
+}
+
+impl Mixed {
+    fn parse(written: &str) -> Option<Self> {
+        let mut parts = written.split('{');
+        let (mut texts, mut names) = (vec![parts.next()?.to_owned()], Vec::new());
+        for part in parts {
+            let (name, text) = part.split_once('}').filter(|(name, _)| is_name(name))?;
+            names.push(name.to_owned());
+            texts.push(text.to_owned());
+        }
+        let is_apart = texts.get(1..names.len())?.iter().all(|it| !it.is_empty());
+        (is_apart && !texts.iter().any(|it| it.contains(UNMATCHABLE)))
+            .then_some(Self { texts, names })
+    }
+
+    fn written(&self, name: impl Fn(&str) -> &str) -> String {
+        let names = self.names.iter().map(|it| format!("{{{}}}", name(it))).chain([String::new()]);
+        self.texts.iter().zip(names).map(|(text, name)| format!("{text}{name}")).collect()
+    }
+
+    /// The values, none of them empty, each as short as it can be.
+    pub fn split<'a>(&self, given: &'a str) -> Option<Vec<&'a str>> {
+        let [first, between @ .., last] = self.texts.as_slice() else { return None };
+        let (mut rest, mut values) = (given.strip_prefix(first)?.strip_suffix(last)?, Vec::new());
+        for text in between {
+            let skipped = rest.chars().next()?.len_utf8();
+            let (value, after) = rest.split_at(skipped + rest.get(skipped..)?.find(text)?);
+            values.push(value);
+            rest = after.strip_prefix(text)?;
+        }
+        values.push(rest);
+        (!rest.is_empty()).then_some(values)
+    }
+
+    /// Routers differ on where `{name}.{type}` divides `a.tar.gz`.
+    pub fn is_ambiguous(&self, given: &str) -> bool {
+        let between = self.texts.get(1..self.names.len()).unwrap_or_default();
+        let overlaps = |value: &str, text: &String| {
+            value.contains(text) || text.chars().next().is_some_and(|it| value.starts_with(it))
+        };
+        let values = self.split(given).unwrap_or_default();
+        values.iter().any(|value| between.iter().any(|text| overlaps(value, text)))
+    }
+
+    pub fn is_ascii(&self) -> bool {
+        self.texts.iter().all(|it| it.is_ascii())
+    }
+
+    pub fn to_lowercase(&self) -> Self {
+        Self { texts: self.texts.iter().map(|it| it.to_lowercase()).collect(), ..self.clone() }
+    }
 }
 
 impl TryFrom<String> for Pattern {
@@ -55,6 +118,7 @@ impl fmt::Display for Pattern {
         write!(formatter, "{} ", self.method)?;
         self.segments.iter().try_for_each(|segment| match segment {
             Segment::Literal(text) => write!(formatter, "/{text}"),
+            Segment::Mixed(mixed) => write!(formatter, "/{}", mixed.written(|name| name)),
             Segment::One(name) => write!(formatter, "/{{{name}}}"),
             Segment::Rest(name) => write!(formatter, "/{{*{name}}}"),
         })
@@ -67,14 +131,11 @@ impl Segment {
         match (inside, inside.and_then(|name| name.strip_prefix('*'))) {
             (_, Some(name)) if is_name(name) => Ok(Self::Rest(name.to_owned())),
             (Some(name), _) if is_name(name) => Ok(Self::One(name.to_owned())),
-            _ if written.contains(['{', '}', '?', '#', '*', '%', ';', ' '])
-                || is_dot_segment(written) =>
-            {
-                Err(format!(
-                    "`{written}` cannot be matched; a segment is plain text, `{{name}}` or `{{*name}}`, \
-                     and the query is left out"
-                ))
-            }
+            _ if written.contains(UNMATCHABLE) || is_dot_segment(written) => {
+Mixed::parse(written).map(Self::Mixed).ok_or_else(|| format!(
+                    "`{written}` cannot be matched; a segment is plain text, `{{name}}`, both as in \
+                     `{{name}}.json`, or `{{*name}}`, and the query is left out"
+                )) }
             _ => Ok(Self::Literal(written.to_owned())),
         }
     }
@@ -86,10 +147,12 @@ impl Segment {
 
 impl Pattern {
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.segments.iter().filter_map(|segment| match segment {
-            Segment::Literal(_) => None,
-            Segment::One(name) | Segment::Rest(name) => Some(name.as_str()),
-        })
+        let names = self.segments.iter().flat_map(|segment| match segment {
+            Segment::Literal(_) => &[][..],
+            Segment::Mixed(mixed) => &mixed.names,
+            Segment::One(name) | Segment::Rest(name) => std::slice::from_ref(name),
+        });
+        names.map(String::as_str)
     }
 
     /// Each segment of text that another router would take for a parameter, and that one's name.
@@ -104,11 +167,12 @@ impl Pattern {
     }
 
     /// Of two patterns that match one request, the one that sorts first takes it.
-    pub fn precedence(&self) -> (Vec<u8>, bool) {
+    pub fn precedence(&self) -> (Vec<usize>, bool) {
         let rank = |segment: &Segment| match segment {
             Segment::Literal(_) => 0,
-            Segment::One(_) => 1,
-            Segment::Rest(_) => 2,
+            Segment::Mixed(mixed) => usize::MAX - 1 - mixed.texts.concat().len(),
+            Segment::One(_) => usize::MAX - 1,
+            Segment::Rest(_) => usize::MAX,
         };
         (self.segments.iter().map(rank).collect(), self.method == Method::GET)
     }
@@ -116,9 +180,10 @@ impl Pattern {
     /// Equal for two patterns that match the same requests.
     pub fn shape(&self) -> String {
         let segments = self.segments.iter().map(|segment| match segment {
-            Segment::Literal(text) => text.as_str(),
-            Segment::One(_) => "{}",
-            Segment::Rest(_) => "{*}",
+            Segment::Literal(text) => text.clone(),
+            Segment::Mixed(mixed) => mixed.written(|_| ""),
+            Segment::One(_) => "{}".to_owned(),
+            Segment::Rest(_) => "{*}".to_owned(),
         });
         format!("{} /{}", self.method, segments.collect::<Vec<_>>().join("/"))
     }
@@ -129,12 +194,18 @@ impl Pattern {
 
     /// The named segments of a path that matches.
     pub fn values(&self, path: &[&str]) -> Map<String, Value> {
-        let value = |(index, segment): (usize, &Segment)| match segment {
-            Segment::Literal(_) => None,
-            Segment::One(name) => Some((name.clone(), (*path.get(index)?).into())),
-            Segment::Rest(name) => Some((name.clone(), path.get(index..)?.join("/").into())),
-        };
-        self.segments.iter().enumerate().filter_map(value).collect()
+        let mut values = Vec::<Value>::new();
+        for (index, (segment, given)) in self.segments.iter().zip(path).enumerate() {
+            match segment {
+                Segment::Literal(_) => {}
+                Segment::Mixed(it) => {
+                    values.extend(it.split(given).into_iter().flatten().map(Value::from))
+                }
+                Segment::One(_) => values.push((*given).into()),
+                Segment::Rest(_) => values.extend(path.get(index..).map(|it| it.join("/").into())),
+            }
+        }
+        self.names().map(str::to_owned).zip(values).collect()
     }
 }
 

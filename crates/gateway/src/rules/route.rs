@@ -10,6 +10,7 @@ use sayso_protocol::Identifier;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::condition::Condition;
 use super::pattern::Pattern;
 use super::template::{Selector, Template};
 
@@ -18,32 +19,70 @@ pub struct Route {
     pub pattern: Pattern,
     /// For logs and metrics.
     pub name: Arc<str>,
-    /// `None` for a safe route, whose requests stream through unread.
-    pub inspection: Option<Arc<Inspection>>,
+    pub treatment: Treatment,
 }
 
+/// What the rules for one `match` come to.
+#[derive(Clone)]
+pub enum Treatment {
+    /// It streams through unread.
+    Safe,
+    Hidden,
+    Judged(Arc<Inspection>),
+    /// A GraphQL endpoint, where each root field has rules of its own.
+    ByField,
+}
+
+impl Treatment {
+    pub fn is_safe(&self) -> bool {
+        matches!(self, Self::Safe)
+    }
+
+    pub fn inspection(&self) -> Option<&Arc<Inspection>> {
+        match self {
+            Self::Judged(inspection) => Some(inspection),
+            Self::Safe | Self::Hidden | Self::ByField => None,
+        }
+    }
+}
+
+/// How a request is read and settled, whichever of its rules applies.
 #[derive(Clone)]
 pub struct Inspection {
+    /// The `match`.
+    pub name: String,
+    pub body: BodyFormat,
+    /// Known beside the standard ones.
+    pub headers: Vec<HeaderName>,
+    /// The statuses by which the API says that it has done nothing.
+    pub released_on: Vec<u16>,
+    /// The owner's word that a tool has done nothing whenever it reports an error.
+    pub error_is_refusal: bool,
+    /// The first that fits applies.
+    pub branches: Vec<Branch>,
+}
+
+/// One of the rules that share a `match`.
+#[derive(Clone, Default)]
+pub struct Branch {
     /// Unique in the API.
     pub shape: String,
-    pub body: BodyFormat,
-    /// Forwarded beside the harmless ones, and so shown and bound like any other field.
-    pub headers: Vec<HeaderName>,
+    pub when: Vec<Condition>,
     pub lookups: BTreeMap<String, Lookup>,
     /// Selects the lines of a cart.
     pub lines: Option<Selector>,
     pub hide: Vec<Selector>,
     pub only: Option<Vec<Selector>>,
     pub allows_unlisted: bool,
-    /// The statuses by which the API says that it has done nothing.
-    pub released_on: Vec<u16>,
-    /// Of a route that only asks. A bounded one has it in its bounds.
+    /// Of a rule that only asks. A bounded one has it in its bounds.
     pub amount: Option<Amount>,
     pub need: Need,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub enum Need {
+    #[default]
+    Nothing,
     Approval(Ask),
     Bounds(Box<Bounds>, Option<Ask>),
 }
@@ -85,16 +124,24 @@ pub struct Amount {
 }
 
 impl Inspection {
+    /// Whether no rule judges what a client adds to a call that has begun.
+    pub fn allows_unlisted(&self) -> bool {
+        self.branches.iter().all(|it| it.allows_unlisted)
+    }
+}
+
+impl Branch {
     pub fn bounds(&self) -> Option<&Bounds> {
         match &self.need {
             Need::Bounds(bounds, _) => Some(bounds),
-            Need::Approval(_) => None,
+            Need::Nothing | Need::Approval(_) => None,
         }
     }
 
     /// Whether a request can pass on what it is worked out to cost, with nobody asked.
     pub fn is_counted(&self) -> bool {
         match &self.need {
+            Need::Nothing => false,
             Need::Bounds(..) => true,
             Need::Approval(ask) => ask.above.is_some(),
         }
@@ -106,12 +153,25 @@ impl Inspection {
             Need::Bounds(bounds, _) => {
                 (&bounds.amount, bounds.facts.iter().map(|it| &it.2).collect())
             }
-            Need::Approval(_) => (&self.amount, Vec::new()),
+            Need::Nothing | Need::Approval(_) => (&self.amount, Vec::new()),
         };
         let of_amount =
             amount.iter().flat_map(|it| [&it.price, &it.currency].into_iter().chain(&it.quantity));
         let of_templates = of_amount.chain(others).flat_map(Template::selectors);
-        of_templates.chain(self.lookups.values().flat_map(Lookup::selectors)).collect()
+        let of_lookups = self.lookups.values().flat_map(Lookup::selectors);
+        of_templates.chain(of_lookups).chain(self.when.iter().map(|it| &it.selector)).collect()
+    }
+
+    /// Then a request with any other field does not fit, as that could undo what `when` checks.
+    pub fn is_safe_for_listed(&self) -> bool {
+        matches!(self.need, Need::Nothing) && self.only.is_some()
+    }
+
+    pub fn ask(&self) -> Option<&Ask> {
+        match &self.need {
+            Need::Approval(ask) | Need::Bounds(_, Some(ask)) => Some(ask),
+            Need::Nothing | Need::Bounds(_, None) => None,
+        }
     }
 }
 
@@ -147,7 +207,8 @@ pub enum BodyFormat {
     #[default]
     Json,
     Form,
-    /// Not read. The person sees its size and type, and its content as text or as escaped bytes.
+    Multipart,
+    /// Not read. The person sees its size and type, and if it is small its content.
     Opaque,
 }
 
@@ -158,6 +219,8 @@ impl BodyFormat {
             Self::Json
         } else if media_type.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED {
             Self::Form
+        } else if media_type.essence_str() == mime::MULTIPART_FORM_DATA {
+            Self::Multipart
         } else {
             Self::Opaque
         }
@@ -170,6 +233,8 @@ pub enum Lookup {
     Path(Template),
     /// A call to an MCP server's tool, whose target is its `params` in JSON.
     Tool { name: String, arguments: BTreeMap<String, Argument> },
+    /// A GraphQL query, whose target is its request in JSON.
+    Query { query: String, arguments: BTreeMap<String, Argument> },
 }
 
 #[derive(Clone)]
@@ -182,7 +247,7 @@ impl Lookup {
     pub fn selectors(&self) -> Vec<&Selector> {
         match self {
             Self::Path(template) => template.selectors().collect(),
-            Self::Tool { arguments, .. } => {
+            Self::Tool { arguments, .. } | Self::Query { arguments, .. } => {
                 let templates = arguments.values().filter_map(|argument| match argument {
                     Argument::Fixed(_) => None,
                     Argument::Filled(template) => Some(template),

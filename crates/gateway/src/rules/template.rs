@@ -22,6 +22,8 @@ pub struct Selector {
     pub written: String,
     pub source: String,
     path: JsonPath,
+    /// For one that ends in `[*]`, the path to the list itself.
+    list: Option<JsonPath>,
 }
 
 impl TryFrom<String> for Selector {
@@ -36,13 +38,33 @@ impl TryFrom<String> for Selector {
         let path = path.flatten().ok_or_else(|| {
             format!("`{written}` is not a selector; write one like `body.sku`, `body.items[*]` or `query['a-b']`")
         })?;
-        Ok(Self { source: source.to_owned(), path, written })
+        let list = rest.strip_suffix("[*]").and_then(|it| JsonPath::parse(&format!("${it}")).ok());
+        Ok(Self { source: source.to_owned(), path, list, written })
     }
 }
 
 impl Selector {
     pub fn select<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
         self.path.query(source).all()
+    }
+
+    /// In a query or a form, a name that is given once is also a list of one.
+    pub fn select_pairs<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
+        let lists = self.list.iter().flat_map(|it| it.query(source).all());
+        self.select(source).into_iter().chain(lists.filter(|it| it.is_string())).collect()
+    }
+
+    /// Whether it finds anything, if only an empty list.
+    pub fn reaches(&self, source: &Value) -> bool {
+        let is_empty = |it: &&Value| it.as_array().is_some_and(Vec::is_empty);
+        let mut lists = self.list.iter().flat_map(|it| it.query(source).all());
+        !self.select(source).is_empty() || lists.any(|it| is_empty(&it))
+    }
+
+    /// Such as `sku` of `body.items[*].sku`.
+    pub fn last_name(&self) -> &str {
+        let mut parts = self.written.rsplit(['.', '[', ']', '\'', '"']);
+        parts.find(|it| it.contains(char::is_alphabetic)).unwrap_or_default()
     }
 
     pub fn is_input(&self) -> bool {

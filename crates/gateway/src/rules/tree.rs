@@ -9,8 +9,11 @@ use sayso_guard::Refusal;
 use serde_json::{Map, Value};
 
 use super::headers::bad_request;
-use super::pattern::{Segment, is_dot_segment};
-use super::route::Route;
+use super::pattern::{Mixed, Segment, is_dot_segment};
+use super::route::{Route, Treatment};
+
+/// Of the suffixes, such as `.json`, that a framework might take off a segment.
+const MAX_SUFFIXES: usize = 4;
 
 #[derive(Clone, Default)]
 pub struct Routes {
@@ -33,7 +36,7 @@ struct Node {
 
 impl Routes {
     pub fn new(mut all: Vec<Route>) -> Self {
-        all.sort_by_cached_key(|route| route.pattern.precedence());
+        all.sort_by_cached_key(|route| (route.pattern.precedence(), route.treatment.is_safe()));
         let mut routes = Self::default();
         for (index, Route { pattern, .. }) in all.iter().enumerate() {
             routes.exact.insert(pattern.segments.iter(), index, str::to_owned);
@@ -55,10 +58,13 @@ impl Routes {
         method: &Method,
         path: &str,
     ) -> Result<(&Route, Map<String, Value>), Refusal> {
-        let decoded = segments(path)?;
+        let (sent, decoded) = (path, segments(path)?);
         let path: Vec<&str> = decoded.iter().map(Cow::as_ref).collect();
         let exact = self.matching(&self.exact, method, &path, &|it| vec![it]);
-        let route = exact.into_iter().min_by_key(|(index, _)| *index).map(|(_, route)| route);
+        let fits = |route: &Route| mixed(route, &path).all(|(it, given)| it.split(given).is_some());
+        let nearest = exact.into_iter().filter(|(_, it)| fits(it)).min_by_key(|(index, _)| *index);
+        let route =
+            nearest.map(|(_, it)| it).filter(|it| !matches!(it.treatment, Treatment::Hidden));
         let route = route.ok_or_else(|| {
             Refusal::new(StatusCode::FORBIDDEN, "no route of this API allows that method and path")
         })?;
@@ -67,15 +73,32 @@ impl Routes {
         // `.json`, and for which `%2F` divides segments.
         let parts = path.iter().flat_map(|it| it.split(['/', '\\'])).filter(|it| !it.is_empty());
         let parts = Vec::from_iter(parts.map(str::to_lowercase));
-        let rivals = self.matching(&self.loose, method, &parts, &|given| {
+        let mut rivals = self.matching(&self.loose, method, &parts, &|given| {
             let given = given.trim();
             let dots = given.match_indices('.').take_while(|(at, _)| *at <= self.longest_literal);
             dots.filter_map(|(at, _)| given.get(..at)).chain([given]).collect()
         });
+        rivals.retain(|(_, route)| {
+            mixed(route, &parts).all(|(it, given)| {
+                let (lower, given) = (it.to_lowercase(), given.trim());
+                let cuts = given
+                    .rmatch_indices('.')
+                    .take(MAX_SUFFIXES)
+                    .filter_map(|(at, _)| given.get(..at));
+                cuts.chain([given]).any(|spelling| lower.split(spelling).is_some())
+            })
+        });
+        // Some routers look for the colon of `{id}:cancel` before they decode, and some after.
+        let is_unclear = mixed(route, &path).next().is_some() && {
+            let raw = Vec::from_iter(sent.split('/').skip(1));
+            mixed(route, &raw).any(|(it, given)| it.is_ascii() && it.split(given).is_none())
+                || (!route.treatment.is_safe()
+                    && mixed(route, &path).any(|(it, given)| it.is_ambiguous(given)))
+        };
         let still_fits = rivals.iter().any(|(_, it)| std::ptr::eq(*it, route));
         let would_win =
             |it: &Route| !still_fits || it.pattern.precedence() < route.pattern.precedence();
-        if rivals.iter().any(|(_, it)| it.inspection.is_some() && would_win(it)) {
+        if is_unclear || rivals.iter().any(|(_, it)| !it.treatment.is_safe() && would_win(it)) {
             return Err(bad_request(
                 "the API could take this path for another route; spell it exactly",
             ));
@@ -119,12 +142,23 @@ impl Node {
         for segment in segments {
             node = match segment {
                 Segment::Literal(text) => node.literals.entry(spell(text)).or_default(),
-                Segment::One(_) => node.any.get_or_insert_default(),
+                Segment::Mixed(_) | Segment::One(_) => node.any.get_or_insert_default(),
                 Segment::Rest(_) => return node.open_ended.push(route),
             };
         }
         node.ending.push(route);
     }
+}
+
+/// Each mixed segment of a route, with the part of `path` in its place. The tree takes it for any.
+fn mixed<'a>(
+    route: &'a Route,
+    path: &'a [impl AsRef<str>],
+) -> impl Iterator<Item = (&'a Mixed, &'a str)> {
+    route.pattern.segments.iter().zip(path).filter_map(|(segment, given)| match segment {
+        Segment::Mixed(mixed) => Some((mixed, given.as_ref())),
+        _ => None,
+    })
 }
 
 fn segments(path: &str) -> Result<Vec<Cow<'_, str>>, Refusal> {

@@ -1,11 +1,13 @@
 //! What is valid in an API's configuration, and probably a mistake.
 
+use std::sync::Arc;
+
 use sayso_bounds::Behaviour;
 use sayso_db::Clock;
 
 use super::api::Api;
 use super::confinement::{Confinement, Support};
-use super::route::Need;
+use super::route::{Inspection, Need};
 
 impl Api {
     pub fn warnings(&self, clock: &Clock) -> Vec<String> {
@@ -14,6 +16,31 @@ impl Api {
         warnings.extend(self.useless_default_work(clock));
         warnings.extend(self.idle_denied_actions());
         warnings.extend(self.missing_budget());
+        warnings.extend(self.idle_rules());
+        warnings
+    }
+
+    fn idle_rules(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for Inspection { name, branches, .. } in self.inspections().map(Arc::as_ref) {
+            for (branch, number) in branches.iter().zip(1..) {
+                let follows = |wanted| branch.when.iter().any(|own| own.implies(wanted));
+                let mut earlier = branches.iter().zip(1..number);
+                let earlier =
+                    earlier.find(|(it, _)| !it.is_safe_for_listed() && it.when.iter().all(follows));
+                let why = match (branch.when.iter().find(|it| it.is_impossible()), earlier) {
+                    (Some(condition), _) => format!("no value fits {condition}; correct it"),
+                    (_, Some((_, earlier))) => {
+                        format!("rule {earlier} takes all that it would; move it before that")
+                    }
+                    _ => continue,
+                };
+                warnings.push(format!(
+                    "rule {number} for `{name}` of {} can never apply: {why}",
+                    self.name
+                ));
+            }
+        }
         warnings
     }
 
@@ -33,9 +60,9 @@ impl Api {
         if self.hold.is_none() || self.default_work.is_some() {
             return None;
         }
-        let (name, _) = self.inspections().find(|(_, it)| match &it.need {
+        let (name, _) = self.branches().find(|(_, it)| match &it.need {
             Need::Bounds(_, ask) => !ask.as_ref().is_some_and(|ask| ask.beyond_budget),
-            Need::Approval(_) => false,
+            Need::Nothing | Need::Approval(_) => false,
         })?;
         Some(format!(
             "`{name}` of {} is bounded, so a client that cannot ask for a work is always refused \

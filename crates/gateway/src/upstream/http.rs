@@ -1,21 +1,31 @@
 //! Talking to the upstream API, in the caller's name and with the gateway's credential.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
 use sayso_guard::{Caller, Outcome, Refusal};
 use sayso_net::{FetchError, Outbound, read_body};
 use sayso_protocol::json;
 use serde_json::Value;
+use url::Url;
 
-use super::NotFound;
-use crate::rules::api::{Api, Credential, Upstream};
+use super::identity::Identity;
+use super::{NotFound, links};
+use crate::members::{list, take};
+use crate::rules::api::{Api, Upstream};
+use crate::rules::coding::decoded;
 use crate::rules::headers::{self, HOP_BY_HOP};
 use crate::rules::pattern::below;
 
 const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
+const MAX_REDIRECTS: usize = 3;
+/// A body gets this long on top of `timeout`, for each MiB.
+const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
+const USER_AGENT: &str = concat!("sayso/", env!("CARGO_PKG_VERSION"));
 /// These concern the gateway's credential. A cookie would be a session opened with it.
 const FOR_THE_GATEWAY: [&str; 3] =
     ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
@@ -26,28 +36,46 @@ pub struct Link {
     pub api: Arc<Api>,
     pub outbound: Outbound,
     pub caller: Caller,
+    pub identity: Identity,
 }
 
 impl Link {
-    /// Sends the method, target and body as they came, with `headers` in place of the request's own.
-    /// Also says what became of it, by the statuses that it is `released_on`.
+    /// Sends the method, target and body as they are. Also says what became of it: for a request that
+    /// was judged, by the statuses that it is `released_on`.
     pub async fn forward(
         &self,
         request: Request<Body>,
-        headers: HeaderMap,
-        released_on: &[u16],
+        released_on: Option<&[u16]>,
     ) -> (Outcome, Response) {
         let (head, body) = request.into_parts();
+        let (method, mut headers, upstream) = (head.method, head.headers, &self.api.upstream);
         let path = below(&self.api.resource, head.uri.path()).unwrap_or_default();
         let target =
             head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
-        let error = match self.send(head.method, &target, headers, body).await {
+        let is_repeatable = released_on.is_none() && [Method::GET, Method::HEAD].contains(&method);
+        let released_on = released_on.unwrap_or_default();
+        headers.append(header::VIA, HeaderValue::from_static("1.1 sayso"));
+        self.identity.put_in(&mut headers, &upstream.identity);
+        let sending = async {
+            send(
+                upstream,
+                &self.outbound,
+                method,
+                url(upstream, &target)?,
+                headers,
+                body,
+                is_repeatable,
+            )
+            .await
+        };
+        let error = match sending.await {
             // That is about the gateway's credential. Passed on, it would make the agent drop its own.
             Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
                 FetchError::Status(response.status())
             }
             Ok(mut response) => {
-                clean_response(response.headers_mut(), &self.api);
+                clean_response(response.headers_mut(), upstream);
+                links::rewrite(response.headers_mut(), &self.api, path);
                 *response.version_mut() = head.version;
                 return (Outcome::of_status(response.status(), released_on), response);
             }
@@ -80,21 +108,20 @@ impl Link {
         (outcome, Refusal::new(status, description).into_response())
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        target: &str,
-        mut headers: HeaderMap,
-        body: Body,
-    ) -> Result<Response, FetchError> {
-        identify(&mut headers, self.caller.subject(), self.caller.client_id())?;
-        send(&self.api.upstream, &self.outbound, method, target, headers, body).await
-    }
-
+    /// `target` is a path, or a GraphQL request.
     pub async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
-        let headers =
-            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
-        let response = self.send(Method::GET, target, headers, Body::empty()).await?;
+        let (upstream, json) = (&self.api.upstream, HeaderValue::from_static("application/json"));
+        let mut headers = HeaderMap::from_iter([(header::ACCEPT, json.clone())]);
+        self.identity.put_in(&mut headers, &upstream.identity);
+        let graphql = self.api.graphql.as_ref().filter(|_| target.starts_with('{'));
+        let (method, path, body) = match graphql {
+            Some(graphql) => {
+                headers.insert(header::CONTENT_TYPE, json);
+                (Method::POST, graphql.path.as_str(), Bytes::from(target.to_owned()))
+            }
+            None => (Method::GET, target, Bytes::new()),
+        };
+        let response = send_own(upstream, &self.outbound, method, path, headers, body).await?;
         let (status, failure) = (response.status(), FetchError::Status(response.status()));
         if failure.is_transient() || status == StatusCode::UNAUTHORIZED {
             return Err(failure);
@@ -104,49 +131,114 @@ impl Link {
         }
         let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
         let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
-        let answer = json::parse(&body);
-        answer.map(Ok).map_err(|error| FetchError::Unusable(format!("the answer {error}")))
+        let answer = json::parse(json::mend(&body).as_bytes());
+        let mut answer =
+            answer.map_err(|error| FetchError::Unusable(format!("the answer {error}")))?;
+        if graphql.is_none() {
+            return Ok(Ok(answer));
+        }
+        let has_errors = !list(&answer, "errors").is_empty();
+        match take(&mut answer, "data") {
+            Some(Value::Object(data)) if !has_errors && !data.values().any(Value::is_null) => {
+                Ok(Ok(data.into()))
+            }
+            Some(_) => Ok(Err(NotFound(if has_errors { "an error" } else { "null" }.to_owned()))),
+            None => {
+                Err(FetchError::Unusable("the GraphQL server did not run the query".to_owned()))
+            }
+        }
     }
 }
 
-/// Adds the credential, and masks it in the answer. `target` is below the upstream's own path.
-pub async fn send(
+fn url(upstream: &Upstream, target: &str) -> Result<String, FetchError> {
+    let base =
+        upstream.base.as_ref().ok_or_else(|| FetchError::Unusable("it has no URL".to_owned()))?;
+    Ok(base.join(target))
+}
+
+/// For an answer that the gateway reads itself. Follows a redirect that stays on the origin and
+/// keeps the method. `target` is below the upstream's own path.
+pub async fn send_own(
     upstream: &Upstream,
     outbound: &Outbound,
     method: Method,
     target: &str,
     mut headers: HeaderMap,
-    body: Body,
+    body: Bytes,
 ) -> Result<Response, FetchError> {
-    let base = upstream.base.as_ref().ok_or(FetchError::Unusable("it has no URL".to_owned()))?;
-    if let Some(Credential { name, value, .. }) = &upstream.credential {
-        headers.insert(name, value.clone());
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let (mut url, is_get, mut redirects) =
+        (url(upstream, target)?, method == Method::GET, 0..MAX_REDIRECTS);
+    loop {
+        let (method, headers, body) = (method.clone(), headers.clone(), body.clone().into());
+        let response = send(upstream, outbound, method, url.clone(), headers, body, is_get).await?;
+        let status = response.status().as_u16();
+        let moved = response.headers().get(header::LOCATION).and_then(|location| {
+            let from = Url::parse(&url).ok()?;
+            from.join(location.to_str().ok()?).ok().filter(|to| to.origin() == from.origin())
+        });
+        match moved.filter(|_| matches!((status, is_get), (307 | 308, _) | (301, true))) {
+            Some(to) if redirects.next().is_some() => url = to.into(),
+            _ => return decoded(response),
+        }
+    }
+}
+
+/// Adds the credential, and masks it in the answer. A request that `is_repeatable` has no body.
+async fn send(
+    upstream: &Upstream,
+    outbound: &Outbound,
+    method: Method,
+    mut url: String,
+    mut headers: HeaderMap,
+    body: Body,
+    is_repeatable: bool,
+) -> Result<Response, FetchError> {
+    if let Some(fixed) = &upstream.query {
+        let (path, query) = url.split_once('?').unwrap_or((&url, ""));
+        let others = links::without_fixed(upstream, query);
+        url = format!("{path}?{fixed}{}{others}", if others.is_empty() { "" } else { "&" });
+    }
+    upstream.headers.iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
+    headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+    if upstream.has_secret {
         // The answer must be read whole, to be masked. A secret could be fetched in ranges.
         headers.remove(header::RANGE);
         headers.remove(header::IF_RANGE);
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     }
-    let mut request = Request::builder().method(method).uri(base.join(target)).body(body)?;
+    // Some servers answer 411 without it (RFC 9110, section 8.6).
+    if body.is_end_stream() && [Method::POST, Method::PUT, Method::PATCH].contains(&method) {
+        headers.insert(header::CONTENT_LENGTH, 0.into());
+    }
+    let length =
+        headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+    let mebibytes = u16::try_from(length.unwrap_or(0) >> 20).unwrap_or(u16::MAX);
+    let mut request = Request::builder().method(method).uri(url).body(body)?;
     *request.headers_mut() = headers;
-    let answer = tokio::time::timeout(upstream.timeout, outbound.forward(request));
+    let exchange = async {
+        if !is_repeatable {
+            return outbound.forward_once(request).await;
+        }
+        // The server may have closed the idle connection just as this was sent (RFC 9110, 9.2.2).
+        let (head, _) = request.into_parts();
+        match outbound.forward(Request::from_parts(head.clone(), Body::empty())).await {
+            Err(FetchError::Broken(_)) => {
+                outbound.forward_once(Request::from_parts(head, Body::empty())).await
+            }
+            answer => answer,
+        }
+    };
+    let answer =
+        tokio::time::timeout(upstream.timeout + TIME_FOR_A_MIB * mebibytes.into(), exchange);
     let response = answer.await.map_err(|_| FetchError::TimedOut)??;
-    match upstream.credential.as_ref().and_then(|it| it.mask.as_ref()) {
+    match &upstream.mask {
         Some(mask) => mask.response(response),
         None => Ok(response),
     }
 }
 
-pub fn identify(
-    headers: &mut HeaderMap,
-    subject: &str,
-    client_id: &str,
-) -> Result<(), http::Error> {
-    headers.insert(const { HeaderName::from_static("sayso-subject") }, subject.try_into()?);
-    headers.insert(const { HeaderName::from_static("sayso-client-id") }, client_id.try_into()?);
-    Ok(())
-}
-
-pub fn clean_response(headers: &mut HeaderMap, api: &Api) {
+fn clean_response(headers: &mut HeaderMap, upstream: &Upstream) {
     let connection: Vec<HeaderValue> =
         headers.get_all(header::CONNECTION).iter().cloned().collect();
     headers::remove_connection_options(headers, &connection);
@@ -156,17 +248,7 @@ pub fn clean_response(headers: &mut HeaderMap, api: &Api) {
     for name in Vec::from_iter(headers.keys().filter(is_withheld).cloned()) {
         headers.remove(name);
     }
-    if let Some(credential) = &api.upstream.credential {
-        headers.remove(&credential.name);
-    }
-    let public = |location: &HeaderValue| {
-        let (location, base) = (location.to_str().ok()?, api.upstream.base.as_ref()?);
-        let target = location.strip_prefix(&base.origin()).unwrap_or(location);
-        let rest = below(base, target).filter(|it| it.starts_with('/') && !it.starts_with("//"))?;
-        let origin = if target == location { String::new() } else { api.resource.origin() };
-        HeaderValue::try_from(format!("{origin}{}{rest}", api.resource.path())).ok()
-    };
-    if let Some(location) = headers.get(header::LOCATION).and_then(public) {
-        headers.insert(header::LOCATION, location);
-    }
+    // A fixed header, such as a version, may come back as part of the answer.
+    let credentials = upstream.headers.iter().filter(|(_, value)| value.is_sensitive());
+    credentials.for_each(|(name, _)| drop(headers.remove(name)));
 }

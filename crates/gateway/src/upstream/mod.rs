@@ -1,6 +1,8 @@
 //! What is behind the gateway: an HTTP API, an MCP server over HTTP, or a program.
 
 pub mod http;
+pub mod identity;
+pub mod links;
 pub mod mcp;
 pub mod program;
 pub mod queue;

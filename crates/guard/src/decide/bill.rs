@@ -82,16 +82,25 @@ impl Charges {
             let period =
                 charge.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()));
             let account = Account::new(reference, &charge.field, period.unwrap_or_default());
-            match self.lines.iter_mut().find(|(listed, _)| *listed == account) {
-                Some((_, listed)) => listed.limit = listed.limit.min(charge.limit),
-                None => {
-                    let last_of_instance =
-                        self.lines.iter().rposition(|(it, _)| it.reference == reference);
-                    let place = last_of_instance.map_or(self.lines.len(), |last| last + 1);
-                    self.lines.insert(place, (account, charge));
-                }
-            }
+            self.insert(account, charge, |amount, _| amount);
         }
+    }
+
+    /// Adds what another act of the same request costs.
+    pub fn absorb(&mut self, other: Self) {
+        for (account, charge) in other.lines {
+            self.insert(account, charge, i64::saturating_add);
+        }
+    }
+
+    fn insert(&mut self, account: Account, charge: Charge, merge: fn(i64, i64) -> i64) {
+        if let Some((_, listed)) = self.lines.iter_mut().find(|(listed, _)| *listed == account) {
+            listed.limit = listed.limit.min(charge.limit);
+            listed.amount = merge(listed.amount, charge.amount);
+            return;
+        }
+        let last = self.lines.iter().rposition(|(it, _)| it.reference == account.reference);
+        self.lines.insert(last.map_or(self.lines.len(), |last| last + 1), (account, charge));
     }
 
     /// The instances that have a total.

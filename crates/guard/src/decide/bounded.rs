@@ -12,15 +12,37 @@ use super::refusal::{BUDGET_URI, Refusal};
 use super::rule::Bounded;
 use super::{Case, Decision, DefaultWork};
 
+/// One thing that an operation does, with the API's own limits on it.
+struct Act<'a> {
+    profile: &'a Profile,
+    behaviour: Behaviour,
+    own_limits: Vec<Charge>,
+}
+
 /// The first instance that covers the operation, and is not known to be short, pays for it.
 pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>, Refusal> {
     let &Case { settings, caller, operation, now, .. } = case;
     let has_step = caller.claims().step.is_some();
     let beyond = bounded.beyond.as_ref().filter(|_| bounded.is_held);
     let step = bounded.step.as_ref().or(beyond.filter(|_| has_step));
-    let profile = settings.profile(&bounded.profile)?;
-    let behaviour = bounded.behaviour.clone().location(settings.resource.clone());
-    let own_limits = settings.own_limits(&behaviour, now)?;
+    let mut acts = Vec::new();
+    for (name, behaviour) in &bounded.acts {
+        let behaviour = behaviour.clone().location(settings.resource.clone());
+        let (profile, own_limits) =
+            (settings.profile(name)?, settings.own_limits(&behaviour, now)?);
+        acts.push(Act { profile, behaviour, own_limits });
+    }
+    let (first, (profile_name, _)) =
+        acts.first().zip(bounded.acts.first()).ok_or_else(|| Refusal::unavailable("no act"))?;
+    let Act { profile, behaviour, .. } = first;
+    if acts.iter().any(|it| it.behaviour.type_id() != behaviour.type_id()) {
+        return Err(Refusal::out_of_bounds(
+            "no one work can cover all of this; send each part alone",
+        ));
+    }
+    let require_context = |is_approved| {
+        bounded.acts.iter().try_for_each(|(name, _)| require_context(case, name, is_approved))
+    };
     if step.is_none() && has_step {
         return Err(super::other_request());
     }
@@ -36,24 +58,29 @@ pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>,
             denial = Some(refusal);
             continue;
         }
-        let bill = match charges(lineage, &behaviour, profile, &own_limits, now) {
+        let none = Charges { payer, lines: Vec::new(), ends_at: lineage.work_ends_at };
+        let sum = acts.iter().try_fold(none, |mut sum, act| {
+            sum.absorb(charges(lineage, act, now)?);
+            Ok(sum)
+        });
+        let bill = match sum {
             Ok(_) if bounded.is_paid => Bill::Free,
-            Ok(charges) => Bill::Work(Charges { payer, ..charges }),
+            Ok(charges) => Bill::Work(charges),
             Err(refusal) => {
                 denial.get_or_insert(refusal);
                 continue;
             }
         };
-        require_context(case, &bounded.profile, is_approved)?;
+        require_context(is_approved)?;
         let Some(step) = unapproved else { return Ok(Decision::Allow(bill)) };
         let mut ask = case.ask(step)?;
         ask.challenge.instance = lineage.reference().map(str::to_owned);
         return Ok(Decision::Ask(ask, bill));
     }
 
-    let covering = settings.covering(&behaviour, profile, now);
+    let covering = settings.covering(behaviour, profile, now).filter(|_| acts.len() == 1);
     if let (Some(step), Some(_), false) = (beyond, &covering, is_approved) {
-        require_context(case, &bounded.profile, false)?;
+        require_context(false)?;
         let mut ask = case.ask(step)?;
         ask.challenge.one_use = covering;
         return Ok(Decision::Ask(ask, Bill::Free));
@@ -74,21 +101,19 @@ pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>,
             denial = denial.member(BUDGET_URI, settings.issuer.join(&page).into());
         }
     }
-    Err(settings.guided(denial, &bounded.profile).suggest(covering))
+    Err(settings.guided(denial, profile_name).suggest(covering))
 }
 
 /// Checks the instance and every ancestor, and says what each would be charged.
 fn charges(
     lineage: &Lineage,
-    behaviour: &Behaviour,
-    profile: &Profile,
-    own_limits: &[Charge],
+    Act { profile, behaviour, own_limits }: &Act<'_>,
     now: Timestamp,
 ) -> Result<Charges, Refusal> {
     let links = lineage.links.as_ref().map_err(|why| {
         Refusal::out_of_bounds(format!("the token's instance cannot be read: {why}"))
     })?;
-    let mut charges = Charges { payer: 0, lines: Vec::new(), ends_at: lineage.work_ends_at };
+    let mut charges = Charges { payer: 0, lines: Vec::new(), ends_at: None };
     for (reference, instance) in links {
         charges.add(reference, instance.evaluate(behaviour, now).map_err(Refusal::out_of_bounds)?);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use sayso_bounds::Instance;
-use sayso_protocol::token::AccessClaims;
+use sayso_protocol::token::{AccessClaims, Person};
 use tokio::sync::OnceCell;
 
 /// An agent whose token has passed every check.
@@ -15,7 +15,13 @@ pub struct Caller(pub(crate) Arc<Token>);
 impl Caller {
     pub(crate) fn new(token: &str, claims: AccessClaims) -> Self {
         let (lineages, default_work) = (OnceCell::new(), ArcSwapOption::empty());
-        Self(Arc::new(Token { compact: token.into(), claims, lineages, default_work }))
+        Self(Arc::new(Token {
+            compact: token.into(),
+            claims,
+            lineages,
+            default_work,
+            person: ArcSwapOption::empty(),
+        }))
     }
 
     /// The agent.
@@ -59,6 +65,8 @@ pub(crate) struct Token {
     /// Filled in when a bounded rule first needs them.
     pub lineages: OnceCell<Vec<Lineage>>,
     pub default_work: ArcSwapOption<Caller>,
+    /// With the time until which it is believed.
+    pub person: ArcSwapOption<(Arc<Person>, Timestamp)>,
 }
 
 /// A caller with no token, for trying a rule out. It must never reach an enforcer.

@@ -96,7 +96,8 @@ impl<'a> Case<'a> {
 
     fn ask(&self, step: &'a Step) -> Result<Box<Ask<'a>>, Refusal> {
         let Self { settings: Settings { resource, issuer, scopes, .. }, caller, .. } = self;
-        let scope = step.scope.parse::<Scope>().ok().filter(|_| scopes.contains_key(&step.scope));
+        let is_described = step.scope.split(' ').all(|name| scopes.contains_key(name));
+        let scope = step.scope.parse::<Scope>().ok().filter(|_| is_described);
         let undescribed = || format!("the scope `{}` has no description", step.scope);
         let scope = scope.ok_or_else(|| Refusal::unavailable(undescribed()))?;
         let (reason, detail) = step.shown();

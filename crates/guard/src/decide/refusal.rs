@@ -32,7 +32,7 @@ pub(crate) struct Content {
     #[serde(skip)]
     suggestion: Option<Value>,
     #[serde(flatten)]
-    error: ErrorResponse,
+    pub error: ErrorResponse,
     #[serde(flatten)]
     members: Map<String, Value>,
 }

@@ -37,6 +37,30 @@ impl Rule {
         Self(Need::Threshold(step, threshold))
     }
 
+    /// For a request that does several things. The strictest holds: every step is asked about, at
+    /// once, and one work must cover all that is bounded, and pay their sum.
+    pub fn all(mut rules: Vec<Self>) -> Self {
+        rules.retain(|rule| !matches!(rule.0, Need::Nothing));
+        if rules.len() < 2 {
+            return rules.pop().unwrap_or_else(Self::safe);
+        }
+        let (mut steps, mut acts) = (Vec::new(), Vec::new());
+        for Self(need) in rules {
+            match need {
+                Need::Nothing => {}
+                Need::Approval(step) | Need::Threshold(step, _) => steps.push(step),
+                Need::Bounds(bounded) => {
+                    steps.extend(bounded.step);
+                    acts.extend(bounded.acts);
+                }
+            }
+        }
+        match Step::all(steps) {
+            Some(step) if acts.is_empty() => Self::ask(step),
+            step => Self::bounded(Bounded { step, ..Bounded::of(acts) }),
+        }
+    }
+
     /// For the rest of a call that was charged when it began.
     pub fn already_paid(mut self) -> Self {
         if let Need::Bounds(bounded) = &mut self.0 {
@@ -46,10 +70,10 @@ impl Rule {
     }
 
     /// What a bounded request does.
-    pub fn behaviour(&self) -> Option<&Behaviour> {
+    pub fn behaviours(&self) -> Vec<&Behaviour> {
         match &self.0 {
-            Need::Bounds(bounded) => Some(&bounded.behaviour),
-            Need::Nothing | Need::Approval(_) | Need::Threshold(..) => None,
+            Need::Bounds(bounded) => bounded.acts.iter().map(|(_, it)| it).collect(),
+            Need::Nothing | Need::Approval(_) | Need::Threshold(..) => Vec::new(),
         }
     }
 
@@ -75,8 +99,8 @@ impl Rule {
 
 /// A request that is judged against a work.
 pub struct Bounded {
-    pub(crate) profile: String,
-    pub(crate) behaviour: Behaviour,
+    /// Each with the name of its profile. There is at least one.
+    pub(crate) acts: Vec<(String, Behaviour)>,
     pub(crate) step: Option<Step>,
     pub(crate) beyond: Option<Step>,
     pub(crate) is_held: bool,
@@ -86,8 +110,11 @@ pub struct Bounded {
 impl Bounded {
     /// `profile` names one given to [`GuardBuilder::profile`](crate::GuardBuilder::profile).
     pub fn new(profile: impl Into<String>, behaviour: Behaviour) -> Self {
-        let profile = profile.into();
-        Self { profile, behaviour, step: None, beyond: None, is_held: false, is_paid: false }
+        Self::of(vec![(profile.into(), behaviour)])
+    }
+
+    fn of(acts: Vec<(String, Behaviour)>) -> Self {
+        Self { acts, step: None, beyond: None, is_held: false, is_paid: false }
     }
 
     /// A person must approve it as well, once the bounds and the balance allow it. The approval is

@@ -73,6 +73,26 @@ impl Step {
         self
     }
 
+    /// One step for several, which are numbered. It needs the scopes of all.
+    pub(crate) fn all(mut steps: Vec<Self>) -> Option<Self> {
+        if steps.len() < 2 {
+            return steps.pop().map(|step| Self { is_reusable: false, ..step });
+        }
+        let listed = |words: fn(&Self) -> &String| {
+            let all = steps.iter().zip(1..).map(|(it, number)| format!("({number}) {}", words(it)));
+            Vec::from_iter(all).join("; ")
+        };
+        let scopes = Vec::from_iter(steps.iter().map(|it| it.scope.as_str())).join(" ");
+        let mut all = Self::new(scopes, listed(|it| &it.reason))
+            .translated(listed(|it| it.translation.as_ref().unwrap_or(&it.reason)));
+        for (step, number) in steps.into_iter().zip(1..) {
+            let numbered = |it: Field| Field { name: format!("({number}) {}", it.name), ..it };
+            all.fields.extend(step.fields.into_iter().map(numbered));
+            all.facts.extend(step.facts);
+        }
+        Some(all)
+    }
+
     /// Then neither a scope that the client holds nor an earlier approval stands in for the person.
     pub(crate) fn is_uncounted(&self) -> bool {
         self.fields.iter().any(|field| field.uncounted)
@@ -113,7 +133,7 @@ impl Step {
     /// Whether the token allows this step. A one-use token must still be spent.
     pub(crate) fn is_allowed(&self, caller: &Caller, operation: &Operation) -> bool {
         let claims = caller.claims();
-        claims.scope.contains(&self.scope)
+        self.scope.split(' ').all(|name| claims.scope.contains(name))
             && match claims.step.as_ref().map(|approved| &approved.digest) {
                 // The operator let this client have the scope up front.
                 None => !self.is_uncounted(),

@@ -7,8 +7,8 @@ pub mod layer;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, header};
@@ -112,10 +112,24 @@ pub fn presented(headers: &HeaderMap) -> Result<(Scheme, &str), Refusal> {
     found.map(|(_, scheme)| (scheme, token.trim_start())).ok_or_else(Refusal::no_token)
 }
 
+/// In the extensions of every refusal, so that the gateway can put it in an API's own error shape.
+#[derive(Clone)]
+pub struct Advice {
+    pub code: ErrorCode,
+    pub message: String,
+    /// The page at which the person can help.
+    pub url: Option<String>,
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response =
             (self.0.status, [(header::CACHE_CONTROL, "no-store")], Json(&self.0)).into_response();
+        let url = self.budget_uri().map(str::to_owned);
+        let help =
+            url.iter().map(|url| format!(". The person can give or renew a budget at {url}"));
+        let message = self.description().to_owned() + &String::from_iter(help);
+        response.extensions_mut().insert(Advice { code: self.0.error.error, message, url });
         let mut challenge = String::new();
         for (name, value) in &self.0.bearer {
             let lead = if challenge.is_empty() { self.0.scheme } else { "," };
@@ -146,7 +160,14 @@ impl IntoResponse for Stop {
                     "interaction_uri": url,
                     "expires_in": expires_in,
                 });
-                (StatusCode::FORBIDDEN, [(header::CACHE_CONTROL, "no-store")], Json(body))
+                let advice =
+                    Advice { code: ErrorCode::InteractionRequired, message: description, url };
+                (
+                    StatusCode::FORBIDDEN,
+                    [(header::CACHE_CONTROL, "no-store")],
+                    Extension(advice),
+                    Json(body),
+                )
                     .into_response()
             }
         }

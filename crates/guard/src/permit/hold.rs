@@ -54,7 +54,13 @@ impl Enforcer {
         let answer = self.issuer.hold(caller.token(), &challenge, joined.as_deref()).await;
         match answer.map_err(Refusal::unavailable)? {
             Held::Approved { access_token } => {
-                self.permit(&self.verify(&access_token).await?, operation, &rule).await
+                let approved = self.verify(&access_token).await;
+                self.permit(
+                    &approved.map_err(|it| it.by(&self.settings.resource))?,
+                    operation,
+                    &rule,
+                )
+                .await
             }
             Held::Pending { id, url, expires_in } => {
                 Err(Stop::Pending(Pending { id, url, expires_in }))

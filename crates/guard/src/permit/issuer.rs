@@ -64,6 +64,11 @@ impl Issuer {
         self.call(|it| &it.introspection_endpoint, &[("token", token)]).await
     }
 
+    pub async fn introspect_person(&self, token: &str) -> Result<Introspection, FetchError> {
+        let params = [("token", token), ("sayso_person", "true")];
+        self.call(|it| &it.introspection_endpoint, &params).await
+    }
+
     pub async fn open_endings(&self) -> Result<Response<Body>, FetchError> {
         let response = self.outbound.send(self.post(|it| &it.endings_endpoint, &[]).await?).await?;
         let status = response.status();

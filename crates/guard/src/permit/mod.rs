@@ -5,6 +5,7 @@ pub mod endings;
 pub mod hold;
 pub mod instances;
 pub mod issuer;
+pub mod person;
 pub mod receipt;
 pub mod report;
 pub mod tokens;
@@ -137,7 +138,7 @@ impl Enforcer {
         }
         let (holder, mut case);
         case = Case::new(&self.settings, operation, rule, caller, self.now());
-        if rule.behaviour().is_some() {
+        if !rule.behaviours().is_empty() {
             (holder, case.default_work) = self.with_default_work(caller).await?;
             (case.caller, case.lineages) = (&holder, self.lineages(&holder).await?);
         }

@@ -39,10 +39,12 @@ impl Enforcer {
         rule: &Rule,
     ) -> Result<Terms, Refusal> {
         let steps = Vec::from_iter(rule.steps().iter().map(|step| step.digest(operation)));
-        let Some(behaviour) = rule.behaviour() else {
+        let behaviours = rule.behaviours();
+        if behaviours.is_empty() {
             return Ok(Terms { facts: Some(steps.concat()), instances: Vec::new() });
-        };
-        let facts = secret::hash_parts(steps.into_iter().chain([behaviour.to_json().to_string()]));
+        }
+        let behaviours = behaviours.iter().map(|it| it.to_json().to_string());
+        let facts = secret::hash_parts(steps.into_iter().chain(behaviours));
         let named = |refusal: Refusal| refusal.by(&self.settings.resource);
         let (caller, _) = self.with_default_work(caller).await.map_err(named)?;
         let lineages = self.lineages(&caller).await.map_err(named)?;

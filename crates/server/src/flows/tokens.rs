@@ -9,6 +9,7 @@ use sayso_db::Sql;
 use sayso_protocol::Identifier;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::jose::Jwt;
+use sayso_protocol::token::Person;
 use sayso_protocol::token::{ACCESS_TOKEN_TYPE, AccessClaims};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -23,6 +24,7 @@ use crate::model::instance::Lineage;
 use crate::model::params::Params;
 use crate::model::party::Party;
 use crate::store::locks::on_conflict;
+use crate::store::people;
 use crate::store::{attempts, endings, grants, instances};
 
 const RATE_WINDOW: Duration = Duration::from_secs(3600);
@@ -91,6 +93,7 @@ async fn introspect_access(
     db: &Db,
     caller: &Caller,
     mut claims: Arc<AccessClaims>,
+    wants_person: bool,
 ) -> Result<Option<Introspected>> {
     let concerns_caller = match caller {
         Caller::Client(client) => claims.client_id == client.id,
@@ -116,8 +119,20 @@ async fn introspect_access(
         let told = lineages.iter().filter(|_| is_resource);
         sayso_instances.extend(told.flat_map(|lineage| lineage.instances(&resource)));
     }
+    let mut sayso_person = None;
+    if let Some(sub) = claims.person().filter(|_| is_resource && wants_person) {
+        let (person, groups) =
+            (people::get(&mut sql, sub).await?, people::groups(&mut sql, sub).await?);
+        sayso_person = Some(Person { username: person.username, email: person.email, groups });
+    }
     let token_type = claims.token_type();
-    Ok(Some(Introspected::Active { active: true, token_type, claims, sayso_instances }))
+    Ok(Some(Introspected::Active {
+        active: true,
+        token_type,
+        claims,
+        sayso_instances,
+        sayso_person,
+    }))
 }
 
 async fn introspect_refresh(
@@ -153,6 +168,8 @@ pub enum Introspected {
         claims: Arc<AccessClaims>,
         #[serde(skip_serializing_if = "Map::is_empty")]
         sayso_instances: Map<String, Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sayso_person: Option<Person>,
     },
     Other(Value),
 }
@@ -164,7 +181,15 @@ pub async fn introspect(server: &Server, caller: &Caller, params: &Params) -> Re
     }
     let token = params.require("token")?;
     let found = match verify(server, token) {
-        Some(claims) => introspect_access(&server.db, caller, claims).await?,
+        Some(claims) => {
+            introspect_access(
+                &server.db,
+                caller,
+                claims,
+                params.get("sayso_person") == Some("true"),
+            )
+            .await?
+        }
         None => introspect_refresh(server, caller, token).await?.map(Introspected::Other),
     };
     Ok(found.unwrap_or_else(|| Introspected::Other(json!({"active": false}))))

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
+use sayso_gateway::UpstreamUrl;
 use sayso_gateway::{Api, ApiConfig, starter_rules, toml_string};
 use sayso_protocol::Identifier;
 
@@ -17,7 +18,7 @@ use crate::{Config, output};
 pub struct Mcp {
     /// The server's own URL
     #[arg(value_name = "URL", group = "server")]
-    upstream: Option<Identifier>,
+    upstream: Option<UpstreamUrl>,
     /// The program that is the server, and its arguments
     #[arg(last = true, group = "server")]
     command: Vec<String>,
@@ -64,7 +65,7 @@ impl Mcp {
 
     fn keys(&self, resource: &Identifier) -> String {
         let server = match &self.upstream {
-            Some(url) => format!("upstream = {}", toml_string(url.as_str())),
+            Some(url) => format!("upstream = {}", toml_string(&url.written())),
             None => {
                 let words = Vec::from_iter(self.command.iter().map(|it| toml_string(it)));
                 format!("command = [{}]", words.join(", "))

@@ -1,5 +1,6 @@
 //! `sayso import`
 
+mod document;
 mod mcp;
 mod openapi;
 
@@ -22,6 +23,8 @@ pub struct Import {
 enum Source {
     /// Read an OpenAPI document, and print routes to review and add to the configuration
     Openapi(openapi::OpenApi),
+    /// Read a GraphQL schema, and print rules to review and add to the configuration
+    Graphql(document::Graphql),
     /// List an MCP server's tools, and print rules to review and add to the configuration
     Mcp(mcp::Mcp),
 }
@@ -30,6 +33,7 @@ impl Import {
     pub async fn run(self) -> Result<()> {
         match self.source {
             Source::Openapi(openapi) => openapi.run(&self.config.path),
+            Source::Graphql(graphql) => graphql.run(&self.config.path),
             Source::Mcp(mcp) => mcp.run(&self.config.path).await,
         }
     }

@@ -1,84 +1,107 @@
 //! `sayso import openapi`
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::{fmt, iter};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use sayso_bounds::Types;
-use sayso_gateway::{ApiConfig, Imported, OpenApiSettings, import_openapi};
+use sayso_gateway::{ImportSettings, import_openapi};
 use sayso_protocol::Identifier;
+use sayso_protocol::json;
 use sayso_protocol::text::plain;
 use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::{Budget, NonFiniteFloatPolicy, Options};
 
-use crate::{Config, output};
+use super::document::{self, Target};
 
-const MAX_MEBIBYTES: usize = 32;
-const MAX_BYTES: usize = MAX_MEBIBYTES * 1024 * 1024;
 /// With aliases written out.
 const MAX_YAML_NODES: usize = 4_000_000;
 
 #[derive(Args)]
 pub struct OpenApi {
-    /// OpenAPI 3.0 or 3.1, as JSON or YAML
+    /// OpenAPI 3.0 to 3.2 or Swagger 2.0, as JSON or YAML
     file: PathBuf,
     /// The API's own URL, below which the document's paths lie [default: its first server]
     #[arg(long, value_name = "URL")]
     upstream: Option<Identifier>,
-    /// What people will know it as [default: its title]
-    #[arg(long)]
-    name: Option<String>,
-    /// The URL that agents will call [default: the gateway's address]
-    #[arg(long, value_name = "URL")]
-    resource: Option<Identifier>,
-}
-
-#[derive(Deserialize)]
-struct Printed {
-    api: [ApiConfig; 1],
+    /// Only operations with this tag, or below a --path. Can be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Only operations at or below this path, as the document writes it. Can be repeated
+    #[arg(long = "path", value_name = "PATH")]
+    paths: Vec<String>,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl OpenApi {
     pub fn run(self, config: &Path) -> Result<()> {
-        let Self { file, upstream, name, resource } = self;
-        let config = config.exists().then(|| Config::load(config)).transpose()?;
-        let resource = match (resource, &config) {
-            (Some(resource), _) => resource,
-            (None, Some(config)) => super::default_resource(config, "")?,
-            (None, None) => "http://127.0.0.1:8401".parse()?,
-        };
-        if let Some(config) = config {
-            let is_new = config.settings.resources.iter().all(|it| it.id != resource);
-            ensure!(is_new, "{resource} is configured already; give another --resource");
-        }
-        let settings = OpenApiSettings { resource, name, upstream };
-        let import = || import_openapi(&read(&file)?, &settings).map_err(|cause| anyhow!(cause));
-        let Imported { toml, safe, asking, left_out } =
-            import().with_context(|| file.display().to_string())?;
-        // Output is often appended to the configuration, so none is printed that would break it.
-        let Printed { api: [api] } = toml::from_str(&toml)?;
-        api.compile(Path::new("."), &Types::builtin())?;
-        tracing::info!("routes to review: {safe} safe, {asking} asking; left out: {left_out}");
-        output::verbatim(&format!("\n{}", toml.trim_end()))
+        let Self { file, upstream, tags, paths, target } = self;
+        let settings = ImportSettings { tags, paths, ..target.settings(config, upstream)? };
+        document::print(&file, &settings, |text| {
+            import_openapi(&parse(&file, text)?, &settings).map_err(|cause| anyhow!(cause))
+        })
     }
 }
 
-fn read(path: &Path) -> Result<Value> {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|it| it.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    ensure!(read.context("cannot be read")? <= MAX_BYTES, "it is larger than {MAX_MEBIBYTES} MiB");
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("this is not UTF-8; save the file in that encoding")?;
-    let text = text.trim_start_matches('\u{feff}');
+fn parse(path: &Path, text: &str) -> Result<Value> {
     if text.trim_start().starts_with('{') || path.extension().is_some_and(|it| it == "json") {
-        return serde_json::from_str(text).context("this is not valid JSON");
+        return serde_json::from_str(&json::mend(text.as_bytes()))
+            .context("this is not valid JSON");
     }
-    serde_saphyr::from_str_with_options(text, yaml_options())
+    let parsed = serde_saphyr::from_str_with_options(text, yaml_options()).map(|Yaml(value)| value);
+    parsed
         .map_err(|error| anyhow!("this cannot be read as YAML: {}", plain(&error.to_string(), 300)))
+}
+
+/// YAML's integers have no limit, and documents that came from JavaScript round 2⁶³ up past it.
+struct Yaml(Value);
+
+impl<'de> Deserialize<'de> for Yaml {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(Value::Null)).map(Self)
+    }
+}
+
+macro_rules! visit {
+    ($($method:ident($kind:ty) => $convert:expr),*) => {
+        $(fn $method<E>(self, value: $kind) -> Result<Value, E> { Ok($convert(value)) })*
+    };
+}
+
+impl<'de> Visitor<'de> for Yaml {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    visit! {
+        visit_bool(bool) => Value::from, visit_str(&str) => Value::from, visit_f64(f64) => Value::from,
+        visit_i64(i64) => Value::from, visit_u64(u64) => Value::from,
+        visit_i128(i128) => |it| Value::from(it as f64), visit_u128(u128) => |it| Value::from(it as f64)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        iter::from_fn(|| list.next_element().transpose())
+            .map(|item| item.map(|Self(it)| it))
+            .collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let entries = iter::from_fn(|| map.next_entry::<String, Self>().transpose());
+        entries.map(|entry| entry.map(|(key, Self(it))| (key, it))).collect()
+    }
 }
 
 fn yaml_options() -> Options {

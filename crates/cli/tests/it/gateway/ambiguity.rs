@@ -123,7 +123,6 @@ async fn a_field_that_could_be_read_twice_is_refused() {
         note("", r#"{"title":"a","to":[{"id":1,"ID":2}]}"#),
         note("", r#"{"title":"a"} {"title":"b"}"#),
         note("?title=b", r#"{"title":"a"}"#),
-        note("?x=1&x=2", r#"{"title":"a"}"#),
         note("?x=1;y=2", r#"{"title":"a"}"#),
         note("?x=%ff", r#"{"title":"a"}"#),
         call("POST /form").form("to=a&to[]=b"),

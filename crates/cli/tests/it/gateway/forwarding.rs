@@ -60,11 +60,11 @@ async fn a_safe_route_swaps_the_agents_identity_headers_for_verified_ones() {
 }
 
 #[tokio::test]
-async fn a_route_that_asks_forwards_only_harmless_and_listed_headers() {
+async fn a_route_that_asks_swaps_the_identity_headers_too() {
     let route = asking("POST /tags", "Add a tag", r#"headers = ["Prefer"]"#);
     let visit = start_with(&route, notebook()).await;
     visit.send_approved(&with_many_headers(call("POST /tags"))).await.ok();
-    assert_eq!(agents_headers(&visit), ["accept-language", "prefer"]);
+    assert_eq!(agents_headers(&visit), ["accept-language", "prefer", "x-tenant"]);
 }
 
 #[tokio::test]

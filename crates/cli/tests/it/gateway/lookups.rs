@@ -54,9 +54,9 @@ async fn a_lookup_takes_each_value_as_one_encoded_segment() {
 }
 
 #[tokio::test]
-async fn a_lookup_denies_unless_it_gets_200_and_follows_no_redirect() {
+async fn a_lookup_denies_unless_it_gets_200_with_what_the_rule_reads() {
     let answer = async |Path(id): Path<String>| match id.as_str() {
-        "moved" => Redirect::temporary("/notes/200").into_response(),
+        "moved" => Redirect::to("/notes/200").into_response(),
         "html" => "<h1>Shopping</h1>".into_response(),
         "untitled" => Json(json!({})).into_response(),
         status => {
@@ -69,7 +69,7 @@ async fn a_lookup_denies_unless_it_gets_200_and_follows_no_redirect() {
         ("404", 400),
         ("403", 400),
         ("203", 400),
-        ("untitled", 400),
+        ("untitled", 502),
         ("401", 502),
         ("500", 502),
         ("html", 502),

@@ -7,6 +7,7 @@ mod clock;
 mod guidance;
 mod idempotency;
 mod outcomes;
+mod prices;
 mod recovery;
 mod steps;
 mod stream;

@@ -7,7 +7,9 @@ const CHECKED: [&str; 5] = ["cedar", "console", "json", "sh", "toml"];
 
 /// Only these pages' examples in these languages are compiled: by `rust.rs`, by the guard's doc
 /// tests, and by `test_installed.py` and `test_manual.py`.
-const COMPILED: [(&str, &str); 4] = [
+const COMPILED: [(&str, &str); 6] = [
+    ("js", "docs/guides/frameworks.md"),
+    ("python", "docs/guides/frameworks.md"),
     ("rust", "docs/reference/rust-agent.md"),
     ("rust", "docs/reference/guard.md"),
     ("python", "docs/start/write-an-agent.md"),

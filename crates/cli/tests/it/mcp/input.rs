@@ -124,7 +124,7 @@ async fn the_server_gets_only_what_was_judged_with_every_number_as_written() {
     let stage = Stage::start("", "").await;
     let client = stage.in_session().await;
     let body = call_with(
-        r#"{"name": "read_note", "Name": "wipe", "task": {}, "_meta": {"admin": true},
+        r#"{"name": "read_note", "Name": "wipe", "task": {}, "_meta": {"sayso/admin": true},
             "arguments": {"id": 123456789012345678901234567890.10}}"#,
     );
     done(&Reply::to(client.post(&body, &[("sayso-subject", "bob"), ("cookie", "a=b")])).await.json);

@@ -5,6 +5,7 @@ pub mod client;
 mod continuations;
 mod explain;
 mod held;
+mod hosted;
 mod import;
 mod input;
 mod nodes;

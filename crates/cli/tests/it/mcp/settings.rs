@@ -47,7 +47,10 @@ async fn a_mistake_is_refused_with_its_fix() {
         (server("[[api.route]]\nmatch = \"GET /\"\nsafe = true"), "use [[api.tool]]"),
         (server("[[api.tool]]\nmatch = \"*_file\"\nsafe = true"), "its start and then `*`"),
         (format!("{http}[[api.tool]]\nmatch = \"a\"\nsafe = true"), "add `mcp = true`"),
-        (format!("{http}[[api.route]]\nmatch = \"GET /\"\nhidden = true"), "for MCP servers"),
+        (
+            format!("{http}[[api.route]]\nmatch = \"GET /\"\nerror_is_refusal = true"),
+            "for MCP servers",
+        ),
         (tool(""), "`hidden = true`"),
         (tool("safe = true\nhidden = true"), "takes only `match` and `hidden`"),
         (tool("safe = true\n[[api.tool]]\nmatch = \"a\"\nhidden = true"), "the same `match`"),

@@ -1,7 +1,10 @@
 //! Drafting configuration for an owner to review. An API's own words stay text, and become neither
 //! settings nor selectors.
 
+pub mod draft;
+pub mod graphql;
 pub mod openapi;
+mod prose;
 
 use std::collections::HashSet;
 
@@ -11,7 +14,7 @@ use serde_json::Value;
 
 use crate::members::{members, text};
 use crate::rules::api::Api;
-use crate::rules::mcp::{Kind, UNRULED_SCOPE};
+use crate::rules::named::{Kind, UNRULED_SCOPE};
 use crate::upstream::mcp::queries;
 
 const MAX_LINE_CHARS: usize = 200;

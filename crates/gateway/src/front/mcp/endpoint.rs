@@ -16,10 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::handles::Handles;
 use super::relay::input::Reply;
+use super::session::Opening;
 use crate::members::lock;
 use crate::rules::api::Api;
-use crate::rules::mcp::McpRules;
+use crate::rules::named::NamedRules;
 use crate::upstream::Agent;
+use crate::upstream::identity::Identity;
 use crate::upstream::mcp::{Peer, Server};
 use crate::upstream::wire::event::Fault;
 use crate::upstream::wire::headers;
@@ -37,6 +39,8 @@ pub struct Endpoint {
     pub closing: CancellationToken,
     streams: KeyedLimiter<Agent>,
     pub running: Running,
+    /// The `initialize` that each agent last gave up on, while its program was starting.
+    pub abandoned: Mutex<HashMap<Agent, Opening>>,
 }
 
 impl Endpoint {
@@ -57,10 +61,11 @@ impl Endpoint {
             closing: closing.clone(),
             streams: KeyedLimiter::new(MAX_STREAMS),
             running: Running::default(),
+            abandoned: Mutex::default(),
         }))
     }
 
-    pub fn rules(&self) -> &McpRules {
+    pub fn rules(&self) -> &NamedRules {
         &self.server.settings.rules
     }
 
@@ -68,9 +73,14 @@ impl Endpoint {
         Handles { db: &self.db, resource: &self.server.api.resource, owner }
     }
 
-    pub fn peer(&self, caller: &Caller, headers: &HeaderMap) -> Result<Peer, Fault> {
+    pub fn peer(
+        &self,
+        caller: &Caller,
+        identity: Identity,
+        headers: &HeaderMap,
+    ) -> Result<Peer, Fault> {
         let (owner, version) = (Agent::of(caller), headers::version(headers)?);
-        Ok(Peer { server: Arc::clone(&self.server), owner, version, session: None })
+        Ok(Peer { server: Arc::clone(&self.server), owner, identity, version, session: None })
     }
 
     pub fn stream_slot(&self, caller: &Caller) -> Result<Slot<Agent>, Fault> {

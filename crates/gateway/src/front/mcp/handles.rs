@@ -5,10 +5,11 @@ use std::time::Duration;
 use sayso_db::{Db, Json, Result};
 use sayso_guard::internal::Receipt;
 use sayso_protocol::{Identifier, secret};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::rules::mcp::MAX_CALL;
+use crate::rules::named::MAX_CALL;
 use crate::upstream::Agent;
 use crate::upstream::mcp::Session;
 
@@ -16,6 +17,9 @@ const SESSION: &str = "session";
 const SESSION_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const CONTINUATION: &str = "continuation";
 const CONTINUATION_LIFETIME: Duration = Duration::from_mins(10);
+const QUESTION: &str = "question";
+/// In place of a `requestState`, for a call that its client makes again as it was.
+pub const AGAIN: &str = "again";
 /// Of each kind, for one owner. A new one ends the oldest.
 const MAX_HELD: i64 = 100;
 
@@ -62,6 +66,28 @@ impl Handles<'_> {
         Ok(handle)
     }
 
+    /// Lets `call` be made once more on the permit that it had.
+    pub async fn allow_again(&self, call: &str, continuation: &Continuation) -> Result<()> {
+        self.keep(
+            CONTINUATION,
+            &[call, AGAIN],
+            serde_json::json!(continuation),
+            CONTINUATION_LIFETIME,
+        )
+        .await
+    }
+
+    /// For a server without sessions, where nothing else says whom it has asked. `call` is the one
+    /// whose rule judges the answer, if any.
+    pub async fn note_question(&self, id: &Value, call: Option<&str>) -> Result<()> {
+        self.keep(QUESTION, &[&id.to_string()], call.into(), CONTINUATION_LIFETIME).await
+    }
+
+    /// Finds it once.
+    pub async fn take_question(&self, id: &Value) -> Result<Option<Option<String>>> {
+        self.take(self.hash(QUESTION, &[&id.to_string()])).await
+    }
+
     /// Finds it, and leaves it there.
     pub async fn peek(&self, call: &str, handle: &str) -> Result<Option<Continuation>> {
         let query = "SELECT content FROM mcp_handles WHERE hash = $1 AND expires_at > $2";
@@ -73,12 +99,15 @@ impl Handles<'_> {
 
     /// Finds it once.
     pub async fn resume(&self, call: &str, handle: &str) -> Result<Option<Continuation>> {
+        self.take(self.hash(CONTINUATION, &[call, handle])).await
+    }
+
+    async fn take<T: DeserializeOwned>(&self, hash: String) -> Result<Option<T>> {
         let take = "DELETE FROM mcp_handles WHERE hash = $1 AND expires_at > $2 RETURNING content";
-        let (hash, now) = (self.hash(CONTINUATION, &[call, handle]), self.db.clock().now());
         let mut tx = self.db.write().await?;
-        let found: Option<Json<Continuation>> = tx.optional(take, &[&hash, &now]).await?;
+        let found: Option<Json<T>> = tx.optional(take, &[&hash, &self.db.clock().now()]).await?;
         tx.commit().await?;
-        Ok(found.map(|Json(continuation)| continuation))
+        Ok(found.map(|Json(content)| content))
     }
 
     pub async fn begin_judged_call(&self, session: &str, id: &str) -> Result<()> {
@@ -120,7 +149,8 @@ impl Handles<'_> {
         )
         .await?;
         tx.execute(
-            "INSERT INTO mcp_handles (hash, holder, content, expires_at) VALUES ($1, $2, $3, $4)",
+            "INSERT INTO mcp_handles (hash, holder, content, expires_at) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (hash) DO UPDATE SET content = $3, expires_at = $4",
             &[&hash, &holder, &Json(content), &(self.db.clock().now() + time)],
         )
         .await?;

@@ -5,6 +5,7 @@
 
 pub mod endpoint;
 pub mod handles;
+pub mod patience;
 pub mod relay;
 pub mod session;
 pub mod visible;
@@ -25,6 +26,7 @@ use serde_json::Value;
 use super::Gateway;
 use super::lane::Lane;
 use crate::upstream::Agent;
+use crate::upstream::identity::Identity;
 use crate::upstream::mcp::Peer;
 use crate::upstream::wire::event::{Answer, Fault};
 use crate::upstream::wire::message::{Incoming, Message};
@@ -66,11 +68,18 @@ async fn serve(
     if !matches!(&incoming, Ok(Some(Incoming::Message(it))) if it.name().is_some()) {
         endpoint.enforcer.permit_safe(&caller)?;
     }
-    let response = match incoming {
-        Ok(Some(incoming)) => post(endpoint, incoming, &head.headers, caller, slot, lane).await,
-        Ok(None) => session::listen_or_close(endpoint, &head.method, &head.headers, caller).await,
-        Err(fault) => Err(fault),
-    };
+    let identity = Identity::of(&endpoint.server.api, &endpoint.enforcer, &caller).await?;
+    let headers = &head.headers;
+    let response =
+        match incoming.and_then(|it| Ok((it, endpoint.peer(&caller, identity, headers)?))) {
+            Ok((Some(incoming), peer)) => {
+                post(endpoint, peer, incoming, headers, caller, slot, lane).await
+            }
+            Ok((None, peer)) => {
+                session::listen_or_close(endpoint, peer, &head.method, headers, caller).await
+            }
+            Err(fault) => Err(fault),
+        };
     let mut response = response.unwrap_or_else(|fault| {
         let fault = if id.is_some() { fault } else { fault.in_status() };
         Answer::from(fault).to(id.as_ref()).into_response()
@@ -99,13 +108,13 @@ fn check_address(endpoint: &Endpoint, path: &str, headers: &HeaderMap) -> Result
 
 async fn post(
     endpoint: &Arc<Endpoint>,
+    mut peer: Peer,
     incoming: Incoming,
     headers: &HeaderMap,
     caller: Caller,
     slot: Slot<Agent>,
     lane: Lane,
 ) -> Result<Response, Fault> {
-    let mut peer = endpoint.peer(&caller, headers)?;
     let mut message = match incoming {
         Incoming::Message(message) => *message,
         Incoming::Response(message) => {
@@ -128,7 +137,7 @@ async fn post(
     let is_subscription = message.method == "subscriptions/listen";
     let slot = if is_subscription { endpoint.stream_slot(&caller)? } else { slot };
     let ended = Arc::clone(endpoint).token_ended(caller.clone(), !is_subscription);
-    let hold = endpoint.server.api.hold(headers);
+    let hold = patience::hold(&endpoint.server.api, &peer, headers, &message);
     relay::respond(relay::begin(endpoint, peer, caller, message, hold, slot, lane), ended).await
 }
 

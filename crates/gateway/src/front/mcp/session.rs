@@ -8,20 +8,73 @@ use futures_util::StreamExt;
 use http::{HeaderMap, Method, StatusCode};
 use sayso_guard::Caller;
 use sayso_protocol::secret;
+use serde_json::Value;
+use tokio::task::JoinHandle;
 
 use super::endpoint::Endpoint;
-use super::relay;
-use crate::members::take;
+use super::{patience, relay};
+use crate::members::{lock, take};
 use crate::upstream::mcp::{Peer, Session};
-use crate::upstream::wire::event::Fault;
+use crate::upstream::wire::event::{Answer, Fault};
 use crate::upstream::wire::headers::SESSION_HEADER;
 use crate::upstream::wire::message::Message;
 
 const MAX_GREETING_BYTES: usize = 16 * 1024;
 
-pub async fn initialize(
+/// An `initialize` that goes on when its client gives up, so that the next try finds the program started.
+pub struct Opening {
+    peer: Peer,
+    greeting: Value,
+    answer: JoinHandle<Result<(Answer, Option<String>), Fault>>,
+}
+
+/// Keeps an opening that is dropped before its answer.
+struct Waiting<'a>(&'a Endpoint, Option<Opening>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if let Some(opening) = self.1.take() {
+            lock(&self.0.abandoned).insert(opening.peer.owner.clone(), opening);
+        }
+    }
+}
+
+/// Gives the peer with its new session, the server's answer, and an HTTP server's own session.
+async fn open(
     endpoint: &Endpoint,
     mut peer: Peer,
+    greeting: &Value,
+) -> Result<(Peer, Answer, Option<String>), Fault> {
+    peer.session = Some(Session { handle: secret::generate(), ..Session::default() });
+    let hello = Message::new("initialize", greeting.clone());
+    if !endpoint.server.is_program() {
+        return peer.ask(hello).await.map(|(answer, upstream)| (peer, answer, upstream));
+    }
+    let earlier = lock(&endpoint.abandoned).remove(&peer.owner);
+    // One that has ended left a process that has spoken, unless it failed.
+    let is_usable = |it: &Opening| {
+        it.greeting == *greeting && (!it.answer.is_finished() || it.peer.is_running())
+    };
+    let opening = earlier.filter(is_usable).unwrap_or_else(|| {
+        let own = peer.clone();
+        Opening {
+            peer,
+            greeting: greeting.clone(),
+            answer: tokio::spawn(async move { own.ask(hello).await }),
+        }
+    });
+    let mut waiting = Waiting(endpoint, None);
+    let Opening { peer, answer, .. } = waiting.1.insert(opening);
+    let (peer, answer) = (peer.clone(), answer.await);
+    waiting.1 = None;
+    let (answer, upstream) =
+        answer.map_err(|_| Fault::not_sent("the MCP server could not be started"))??;
+    Ok((peer, answer, upstream))
+}
+
+pub async fn initialize(
+    endpoint: &Endpoint,
+    peer: Peer,
     message: Message,
 ) -> Result<Response, Fault> {
     let mut greeting = message.params.clone();
@@ -29,17 +82,17 @@ pub async fn initialize(
     if greeting.to_string().len() > MAX_GREETING_BYTES {
         return Err(Fault::params(format!("`params` is over {MAX_GREETING_BYTES} bytes")));
     }
-    let handle = secret::generate();
-    peer.session = Some(Session { handle: handle.clone(), ..Session::default() });
-    let (mut answer, upstream) = peer.ask(Message::new("initialize", greeting.clone())).await?;
+    let (peer, mut answer, upstream) = open(endpoint, peer, &greeting).await?;
+    let handle = peer.session.as_ref().map(|it| it.handle.clone()).unwrap_or_default();
     endpoint.rules().filter(&message, &mut answer, false);
     let answer = answer.to(message.id.as_ref());
+    let client = patience::client_name(greeting.get("clientInfo")).map(str::to_owned);
     let greeting = endpoint.server.is_program().then_some(greeting);
     if !answer.event.has("result") || (upstream.is_none() && greeting.is_none()) {
         peer.close().await;
         return Ok(answer.into_response());
     }
-    let session = Session { handle, upstream, greeting };
+    let session = Session { handle, upstream, greeting, client };
     endpoint.handles(&peer.owner).open_session(&session).await?;
     Ok(([(SESSION_HEADER, session.handle)], answer).into_response())
 }
@@ -62,11 +115,11 @@ pub async fn join(endpoint: &Endpoint, peer: &mut Peer, headers: &HeaderMap) -> 
 /// `GET` listens to a session, and `DELETE` ends it.
 pub async fn listen_or_close(
     endpoint: &Arc<Endpoint>,
+    mut peer: Peer,
     method: &Method,
     headers: &HeaderMap,
     caller: Caller,
 ) -> Result<Response, Fault> {
-    let mut peer = endpoint.peer(&caller, headers)?;
     if headers.contains_key(SESSION_HEADER) {
         join(endpoint, &mut peer, headers).await?;
     }

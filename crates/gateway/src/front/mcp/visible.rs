@@ -5,7 +5,8 @@ use sayso_protocol::text::plain;
 use serde_json::{Value, json};
 
 use crate::members::{retain_keys, set, text};
-use crate::rules::mcp::{Kind, McpRules};
+use crate::rules::named::{Kind, NamedRules};
+use crate::upstream::mcp::queries::needs_task;
 use crate::upstream::wire::VERSIONS;
 use crate::upstream::wire::event::{Answer, Event, Fault, code};
 use crate::upstream::wire::message::Message;
@@ -31,7 +32,7 @@ fn retain(object: &mut Value, list: &str, keep: impl Fn(&Value) -> bool) {
     }
 }
 
-impl McpRules {
+impl NamedRules {
     /// Completions and subscriptions tell of a thing with nobody asked, so it must be safe. Gives
     /// the result if the server is not to see the request.
     pub(super) fn narrow(&self, message: &mut Message) -> Result<Option<Value>, Fault> {
@@ -100,7 +101,7 @@ impl McpRules {
             None => self.shows(kind, name),
         };
         answer.event.edit("result", |result| {
-            retain(result, list, |item| text(item, key).is_some_and(is_shown));
+            retain(result, list, |item| text(item, key).is_some_and(is_shown) && !needs_task(item));
             keep_private(result);
         });
     }

@@ -7,7 +7,8 @@ use sayso_protocol::detail::{Field, FieldKind, MAX_QUOTED_CHARS};
 use sayso_protocol::text;
 use serde_json::Value;
 
-use super::sources::{self, Inspected, Sources};
+use super::sources::{Inspected, Sources};
+use crate::rules::condition::scalar;
 use crate::rules::route::Lookup;
 use crate::rules::template::{HTTP_SOURCES, INPUT, Selector};
 
@@ -112,7 +113,7 @@ pub fn remaining<'a>(
     let is_whole = |value: &Value| match value.as_str() {
         // In a reason these read like the booleans, and many an API takes both for true.
         Some("true" | "false") => false,
-        _ => sources::scalar(value).is_some_and(|it| text::is_verbatim(&it, MAX_QUOTED_CHARS)),
+        _ => scalar(value).is_some_and(|it| text::is_verbatim(&it, MAX_QUOTED_CHARS)),
     };
     // With a slash in it, a value may lead the request and its lookup to different records.
     let is_segment = |selector: &&Selector| {

@@ -10,11 +10,12 @@ use sayso_guard::{Caller, Refusal};
 use sayso_net::FetchError;
 use serde_json::{Value, json};
 
+use super::choice::Choice;
 use super::sources::{LineIndex, Missing, Sources};
 use crate::rules::api::Api;
 use crate::rules::mask::RESERVED;
 use crate::rules::pattern::is_dot_segment;
-use crate::rules::route::{Argument, Inspection, Lookup};
+use crate::rules::route::{Argument, Lookup};
 use crate::rules::template::{Piece, Selector};
 use crate::upstream::NotFound;
 use crate::upstream::http::Link;
@@ -32,6 +33,9 @@ pub trait LookupSource: Sync {
         &self,
         target: &str,
     ) -> impl Future<Output = Result<Result<Value, NotFound>, FetchError>> + Send;
+
+    /// Is told how each rule was chosen.
+    fn observe(&self, _: &Choice<'_>) {}
 }
 
 impl Lookup {
@@ -40,7 +44,10 @@ impl Lookup {
             let value = sources.text(selector, line)?;
             let is_segment = !value.is_empty() && !is_dot_segment(&value);
             if value.len() > MAX_VALUE_BYTES || (matches!(self, Self::Path(_)) && !is_segment) {
-                return Err(Missing(format!("`{}` cannot be looked up", selector.written)));
+                return Err(Missing::InRequest(format!(
+                    "`{}` cannot be looked up",
+                    selector.written
+                )));
             }
             Ok(value)
         };
@@ -54,56 +61,67 @@ impl Lookup {
                 _ => template.render(text).map(Value::String),
             },
         };
+        let filled = |arguments: &BTreeMap<String, Argument>| {
+            let all = arguments.iter().map(|(name, it)| Ok((name.clone(), fill(it)?)));
+            all.collect::<Result<Value, Missing>>()
+        };
         match self {
             Self::Path(template) => {
                 template.render(|it| Ok(utf8_percent_encode(&text(it)?, RESERVED).to_string()))
             }
             Self::Tool { name, arguments } => {
-                let filled = arguments.iter().map(|(name, it)| Ok((name.clone(), fill(it)?)));
-                let arguments = filled.collect::<Result<Value, Missing>>()?;
-                Ok(json!({"name": name, "arguments": arguments}).to_string())
+                Ok(json!({"name": name, "arguments": filled(arguments)?}).to_string())
+            }
+            Self::Query { query, arguments } => {
+                Ok(json!({"query": query, "variables": filled(arguments)?}).to_string())
             }
         }
     }
 }
 
-/// Each distinct target, and who wants its answer.
-type Targets<'a> = BTreeMap<String, Vec<(&'a str, LineIndex)>>;
+/// By target, so that all the rules for one request see the same answer.
+pub type Answers = BTreeMap<String, Result<Arc<Value>, NotFound>>;
 
-pub fn targets<'a>(route: &'a Inspection, sources: &Sources<'_>) -> Result<Targets<'a>, Missing> {
-    let mut targets = Targets::new();
-    for (name, lookup) in &route.lookups {
+/// Makes the wanted lookups of a rule. The inner error is for one that finds no record.
+pub async fn fetch(
+    is_wanted: impl Fn(&str) -> bool,
+    link: &impl LookupSource,
+    sources: &mut Sources<'_>,
+    answers: &mut Answers,
+) -> Result<Result<(), Missing>, Refusal> {
+    let (route, mut wanted) = (sources.route, Vec::new());
+    for (name, lookup) in route.lookups.iter().filter(|(name, _)| is_wanted(name)) {
         for line in sources.lines_of(lookup.selectors().into_iter()) {
-            targets.entry(lookup.target(sources, line)?).or_default().push((name, line));
+            match lookup.target(sources, line) {
+                Ok(target) => wanted.push((target, (name.as_str(), line))),
+                Err(missing) => return Ok(Err(missing)),
+            }
         }
     }
-    Ok(targets)
-}
-
-/// Denies unless every lookup finds its record.
-pub async fn fetch<'a>(
-    targets: Targets<'a>,
-    link: &impl LookupSource,
-    sources: &mut Sources<'a>,
-    refuse: impl Fn(Missing) -> Refusal,
-) -> Result<(), Refusal> {
-    let targets = Vec::from_iter(targets);
-    for some in targets.chunks(AT_ONCE) {
-        let answers = try_join_all(some.iter().map(|(target, _)| link.look_up(target))).await;
-        let answers = answers.map_err(|error| {
+    wanted.sort();
+    for some in Vec::from_iter(wanted.chunk_by(|a, b| a.0 == b.0)).chunks(AT_ONCE) {
+        let targets = some.iter().filter_map(|same| Some(same.first()?.0.clone()));
+        let new = Vec::from_iter(targets.filter(|it| !answers.contains_key(it)));
+        let found = try_join_all(new.iter().map(|target| link.look_up(target))).await;
+        let found = found.map_err(|error| {
             let upstream = link.api().upstream.origin();
             tracing::warn!(api = link.api().name, upstream, %error, "a lookup failed");
             Refusal::new(StatusCode::BAD_GATEWAY, "the API could not be asked about this request")
         })?;
-        for ((_, wanted_by), answer) in some.iter().zip(answers) {
-            let answer = Arc::new(answer.map_err(|NotFound(got)| {
-                let words = "the API does not know what this request names";
-                refuse(Missing(format!("{words}: its lookup got {got}")))
-            })?);
-            sources.looked_up.extend(wanted_by.iter().map(|key| (*key, Arc::clone(&answer))));
+        answers.extend(new.into_iter().zip(found.into_iter().map(|it| it.map(Arc::new))));
+        for (target, place) in some.iter().copied().flatten() {
+            match answers.get(target) {
+                Some(Err(NotFound(got))) => {
+                    let words = "the API does not know what this request names";
+                    return Ok(Err(Missing::InRequest(format!("{words}: its lookup got {got}"))));
+                }
+                found => sources
+                    .looked_up
+                    .extend(found.into_iter().flatten().map(|it| (*place, Arc::clone(it)))),
+            }
         }
     }
-    Ok(())
+    Ok(Ok(()))
 }
 
 impl LookupSource for Link {

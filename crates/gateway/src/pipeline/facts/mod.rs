@@ -1,33 +1,59 @@
 //! From the values in a request, and those looked up for it, to a rule for the guard.
 
+pub mod amount;
+pub mod choice;
 pub mod fields;
 pub mod lookup;
 pub mod reason;
 pub mod sources;
 pub mod unlisted;
 
-use lookup::LookupSource;
+use amount::total;
+use http::StatusCode;
+use lookup::{Answers, LookupSource};
 use sayso_bounds::{Behaviour, Fact, FactKind, Money};
 use sayso_guard::internal::Threshold;
 use sayso_guard::{Bounded, Refusal, Rule};
-use sources::{LineIndex, Missing, Sources};
+use sources::{Inspected, Missing, Sources};
 use unlisted::Unlisted;
 
 use super::Call;
 use crate::rules::headers::bad_request;
-use crate::rules::route::{Amount, Ask, Bounds, Need};
+use crate::rules::route::{Ask, Bounds, Branch, Need};
 
-/// Makes the lookups. Further input to a call is safe if its rule lists all of it, and was paid for
-/// when the call began.
+/// Chooses the rule for each part of the call, and makes its lookups.
 pub async fn gather(call: &Call, link: &impl LookupSource) -> Result<Rule, Refusal> {
-    let (route, request) = (&*call.inspection, &call.values);
+    let (mut rules, mut answers) = (Vec::new(), Answers::new());
+    for (inspection, request) in &call.parts {
+        let branch = choice::choose(inspection, request, link, &mut answers).await?;
+        rules.push(rule(branch, request, link, &mut answers).await?);
+    }
+    Ok(Rule::all(rules))
+}
+
+/// Further input to a call is safe if its rule lists all of it, and was paid for when the call began.
+async fn rule(
+    route: &Branch,
+    request: &Inspected,
+    link: &impl LookupSource,
+    answers: &mut Answers,
+) -> Result<Rule, Refusal> {
     let caller = link.caller();
-    // The draft gives 403 to a behaviour that cannot be mapped to an instance.
-    let refuse = |Missing(problem)| match route.need {
-        Need::Approval(_) => bad_request(problem),
-        Need::Bounds(..) => Refusal::out_of_bounds(format!(
+    if let Need::Nothing = route.need {
+        return Unlisted::in_input(route, request).refuse().map(|()| Rule::safe());
+    }
+    let refuse = |missing| match (missing, &route.need) {
+        (Missing::InAnswer(problem), _) => {
+            tracing::warn!(api = link.api().name, problem, "a lookup's answer cannot be used");
+            let words =
+                format!("the API's own data cannot be read, so nothing was done: {problem}");
+            Refusal::new(StatusCode::BAD_GATEWAY, words)
+        }
+        // The draft gives 403 to a behaviour that cannot be mapped to an instance.
+        (Missing::InRequest(problem), Need::Bounds(..)) => Refusal::out_of_bounds(format!(
             "{problem}; correct the request, as no budget can cover it"
         )),
+        (Missing::InRequest(problem), _) => bad_request(problem),
     };
     unlisted::refuse_beyond_only(route, request)?;
     let mut sources = Sources::new(route, request, caller).map_err(refuse)?;
@@ -40,8 +66,7 @@ pub async fn gather(call: &Call, link: &impl LookupSource) -> Result<Rule, Refus
     if request.input.is_some() && in_input.is_empty() {
         return Ok(Rule::safe());
     }
-    let wanted = lookup::targets(route, &sources).map_err(refuse)?;
-    lookup::fetch(wanted, link, &mut sources, refuse).await?;
+    lookup::fetch(|_| true, link, &mut sources, answers).await?.map_err(refuse)?;
 
     let has_unlisted = !in_input.is_empty() || !in_request.is_empty();
     let mut uncounted = in_request.places;
@@ -57,6 +82,7 @@ pub async fn gather(call: &Call, link: &impl LookupSource) -> Result<Rule, Refus
         None => !ask.beyond_budget,
     };
     let rule = match &route.need {
+        Need::Nothing => Rule::safe(),
         Need::Approval(ask) => {
             let amount = route.amount.as_ref().map(|it| total(it, &sources));
             let amount = amount.transpose().map_err(refuse)?;
@@ -96,9 +122,9 @@ pub fn behaviour(
     let mut behaviour = bounds.fixed.clone();
     for (name, kind, template) in &bounds.facts {
         let fact = match sources.values(template) {
-            Ok(values) => {
-                kind.parse(&values).map_err(|why| Missing(format!("the fact `{name}`: {why}")))?
-            }
+            Ok(values) => kind.parse(&values).map_err(|why| {
+                sources.missing(template.selectors(), format!("the fact `{name}`: {why}"))
+            })?,
             // A fact that is missing on any line has no value, and any bound on it then denies.
             Err(_) => Fact::Text(Vec::new()),
         };
@@ -111,34 +137,4 @@ pub fn behaviour(
         }
     }
     Ok((behaviour, amount))
-}
-
-pub fn total(amount: &Amount, sources: &Sources<'_>) -> Result<Money, Missing> {
-    let mut total: Option<Money> = None;
-    for line in sources.all_lines() {
-        let cost = cost(amount, sources, line)?;
-        let sum = total.map_or(Some(cost.clone()), |so_far| so_far.checked_add(&cost));
-        total = Some(sum.ok_or_else(|| {
-            Missing("the lines mix currencies, or add up to too much".to_owned())
-        })?);
-    }
-    total.ok_or_else(|| Missing("there is nothing to add up".to_owned()))
-}
-
-fn cost(amount: &Amount, sources: &Sources<'_>, line: LineIndex) -> Result<Money, Missing> {
-    let written = format!(
-        "{} {}",
-        sources.render(&amount.price, line)?,
-        sources.render(&amount.currency, line)?
-    );
-    let price: Money =
-        written.parse().map_err(|why| Missing(format!("the price is not usable: {why}")))?;
-    let Some(quantity) = &amount.quantity else { return Ok(price) };
-    let written = sources.render(quantity, line)?;
-    // Only plain digits: `010` is eight to some parsers, and `1e3` is one to others.
-    let quantity =
-        written.parse::<u64>().ok().filter(|number| *number > 0 && number.to_string() == written);
-    let quantity = quantity
-        .ok_or_else(|| Missing("the quantity must be a positive whole number".to_owned()))?;
-    price.checked_mul(quantity).ok_or_else(|| Missing("the quantity is too large".to_owned()))
 }

@@ -1,18 +1,21 @@
 //! Everything that a selector can name.
 
 use std::collections::{HashMap, HashSet};
+use std::ptr;
 use std::sync::Arc;
 
 use sayso_guard::{Caller, Refusal};
 use sayso_protocol::{json, text};
 use serde_json::{Map, Value, json};
 
+use crate::rules::condition::scalar;
 use crate::rules::headers::bad_request;
-use crate::rules::route::Inspection;
+use crate::rules::route::Branch;
 use crate::rules::template::{ARGS, CALLER, INPUT, LINE, Piece, Selector, Template};
 
 const MAX_LINES: usize = 100;
 
+#[derive(Default)]
 pub struct Inspected {
     pub path: Value,
     pub query: Value,
@@ -20,16 +23,20 @@ pub struct Inspected {
     pub header: Value,
     /// What an MCP client gave when the server asked for more.
     pub input: Option<Value>,
-    /// An opaque body as a person reads it, and the name of that field.
+    /// Whether the body is a form, in which a name can be repeated.
+    pub is_form: bool,
+    /// Those in `header` that are neither standard nor listed.
+    pub unknown_headers: Vec<String>,
+    /// More that a person must read, such as an opaque body, and the name of that field.
     pub text: Option<(&'static str, String)>,
 }
 
 impl Inspected {
-    /// The arguments of an MCP call, which take the place of a body.
+    /// The arguments of an MCP call or a GraphQL field, which take the place of a body.
     pub fn arguments(body: Value, input: Option<Value>) -> Result<Self, Refusal> {
         refuse_nested_lookalikes(&body)?;
         let none = || Value::Object(Map::new());
-        Ok(Self { path: none(), query: none(), body, header: none(), input, text: None })
+        Ok(Self { path: none(), query: none(), body, header: none(), input, ..Self::default() })
     }
 
     pub fn source(&self, name: &str) -> Option<&Value> {
@@ -44,18 +51,74 @@ impl Inspected {
     }
 
     pub fn select(&self, selector: &Selector) -> Vec<&Value> {
-        self.source(&selector.source).map(|source| selector.select(source)).unwrap_or_default()
+        match self.source(&selector.source) {
+            Some(source) if self.has_pairs(selector) => selector.select_pairs(source),
+            source => source.map(|it| selector.select(it)).unwrap_or_default(),
+        }
+    }
+
+    fn has_pairs(&self, selector: &Selector) -> bool {
+        selector.source == "query" || (self.is_form && selector.source == "body")
+    }
+
+    /// Of a repeated name, some APIs take the first value, some the last and some all.
+    pub fn refuse_repeats_read_as_one(&self, selector: &Selector) -> Result<(), Refusal> {
+        let pairs = self.source(&selector.source).filter(|_| self.has_pairs(selector));
+        let lists = pairs.and_then(Value::as_object).into_iter().flatten();
+        let mut lists =
+            lists.filter(|(name, it)| it.is_array() && !name.ends_with("[]")).peekable();
+        if lists.peek().is_none() {
+            return Ok(());
+        }
+        let found: HashSet<*const Value> =
+            self.select(selector).into_iter().map(ptr::from_ref).collect();
+        for (name, list) in lists {
+            let items = list.as_array().map_or(&[][..], Vec::as_slice);
+            let is_found = |it: &Value| found.contains(&ptr::from_ref(it));
+            if is_found(list) || (items.iter().any(is_found) && !items.iter().all(is_found)) {
+                let what = if selector.source == "query" { "query" } else { "form" };
+                let name = text::plain(name, 60);
+                return Err(bad_request(format!("the {what} repeats `{name}`; send one value")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any name in it could be taken for `name`, as `Force` and `force[]` for `force`.
+    pub fn mentions(&self, name: &str) -> bool {
+        fn has(value: &Value, wanted: &str) -> bool {
+            let is_wanted = |key: &str| key.split(['[', ']']).any(|part| fold(part) == wanted);
+            match value {
+                Value::Object(members) => {
+                    members.iter().any(|(key, it)| is_wanted(key) || has(it, wanted))
+                }
+                Value::Array(items) => items.iter().any(|it| has(it, wanted)),
+                _ => false,
+            }
+        }
+        has(&self.query, &fold(name)) || has(&self.body, &fold(name))
     }
 }
 
 /// Says which value is absent or unusable.
-pub struct Missing(pub String);
+pub enum Missing {
+    InRequest(String),
+    /// In what a lookup got, which the agent cannot correct.
+    InAnswer(String),
+}
+
+impl Missing {
+    pub fn problem(self) -> String {
+        let (Self::InRequest(problem) | Self::InAnswer(problem)) = self;
+        problem
+    }
+}
 
 /// One line of a cart by its index, or the request as a whole.
 pub type LineIndex = Option<usize>;
 
 pub struct Sources<'a> {
-    pub route: &'a Inspection,
+    pub route: &'a Branch,
     pub request: &'a Inspected,
     caller: Value,
     lines: Vec<&'a Value>,
@@ -64,7 +127,7 @@ pub struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(
-        route: &'a Inspection,
+        route: &'a Branch,
         request: &'a Inspected,
         caller: &Caller,
     ) -> Result<Self, Missing> {
@@ -72,7 +135,7 @@ impl<'a> Sources<'a> {
         if let Some(selector) = &route.lines
             && !(1..=MAX_LINES).contains(&lines.len())
         {
-            return Err(Missing(format!(
+            return Err(Missing::InRequest(format!(
                 "`{}` must have 1 to {MAX_LINES} lines",
                 selector.written
             )));
@@ -81,7 +144,10 @@ impl<'a> Sources<'a> {
         if let Some(selector) = &route.lines
             && lines.iter().any(|line| line.is_array())
         {
-            return Err(Missing(format!("`{}` must select lines, not lists", selector.written)));
+            return Err(Missing::InRequest(format!(
+                "`{}` must select lines, not lists",
+                selector.written
+            )));
         }
         let caller = json!({"sub": caller.subject(), "client_id": caller.client_id()});
         Ok(Self { route, request, caller, lines, looked_up: HashMap::new() })
@@ -105,17 +171,41 @@ impl<'a> Sources<'a> {
         source == LINE || lookup.is_some_and(|it| it.selectors().iter().any(|it| it.source == LINE))
     }
 
+    /// Whether the request lacks it altogether, as against having an empty list.
+    pub fn is_absent(&self, selector: &Selector, line: LineIndex) -> bool {
+        match line.and_then(|index| self.lines.get(index)).filter(|_| selector.source == LINE) {
+            Some(line) => !selector.reaches(line),
+            None => self.request.source(&selector.source).is_some_and(|it| !selector.reaches(it)),
+        }
+    }
+
+    pub fn is_looked_up<'s>(&self, mut selectors: impl Iterator<Item = &'s Selector>) -> bool {
+        selectors.any(|it| self.route.lookups.contains_key(&it.source))
+    }
+
+    /// A problem with what these selectors found.
+    pub fn missing<'s>(
+        &self,
+        selectors: impl Iterator<Item = &'s Selector>,
+        problem: String,
+    ) -> Missing {
+        if self.is_looked_up(selectors) {
+            Missing::InAnswer(problem)
+        } else {
+            Missing::InRequest(problem)
+        }
+    }
+
     /// The selected values, with the items of a list in its place.
     pub fn found<'s>(&'s self, selector: &'s Selector, line: LineIndex) -> Vec<&'s Value> {
         let source = match selector.source.as_str() {
             CALLER => Some(&self.caller),
             LINE => line.and_then(|index| self.lines.get(index).copied()),
-            name => self.request.source(name).or_else(|| {
-                let line = line.filter(|_| self.varies(name));
-                self.looked_up.get(&(name, line)).map(Arc::as_ref)
-            }),
+            name => {
+                self.looked_up.get(&(name, line.filter(|_| self.varies(name)))).map(Arc::as_ref)
+            }
         };
-        let found = source.map(|source| selector.select(source)).unwrap_or_default();
+        let found = source.map_or_else(|| self.request.select(selector), |it| selector.select(it));
         let items = |it| Value::as_array(it).map_or(std::slice::from_ref(it), Vec::as_slice);
         found.into_iter().flat_map(items).collect()
     }
@@ -125,10 +215,10 @@ impl<'a> Sources<'a> {
         let texts: Option<Vec<String>> =
             self.found(selector, line).into_iter().map(scalar).collect();
         texts.filter(|texts| !texts.is_empty()).ok_or_else(|| {
-            Missing(format!(
-                "`{}` is missing, or is not a string, number or boolean",
-                selector.written
-            ))
+            self.missing(
+                [selector].into_iter(),
+                format!("`{}` is missing, or is not a string, number or boolean", selector.written),
+            )
         })
     }
 
@@ -141,7 +231,10 @@ impl<'a> Sources<'a> {
         let is_list = own.is_some_and(|found| found.iter().any(|value| value.is_array()));
         match <[String; 1]>::try_from(self.texts(selector, line)?) {
             Ok([only]) if !is_list => Ok(only),
-            _ => Err(Missing(format!("`{}` must be one value, not a list", selector.written))),
+            _ => Err(self.missing(
+                [selector].into_iter(),
+                format!("`{}` must be one value, not a list", selector.written),
+            )),
         }
     }
 
@@ -162,18 +255,13 @@ impl<'a> Sources<'a> {
     }
 }
 
-pub fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        Value::Null | Value::Array(_) | Value::Object(_) => None,
-    }
+fn fold(name: &str) -> String {
+    name.trim().to_uppercase().to_lowercase().replace(['.', ' '], "_")
 }
 
 /// Names that some parser takes for one: Go's ignores case, PHP's turns dots and spaces into
 /// underscores, and many read `name[…]` as part of `name`.
 pub fn refuse_lookalikes<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Refusal> {
-    let fold = |name: &str| name.trim().to_uppercase().to_lowercase().replace(['.', ' '], "_");
     let folded: Vec<(String, &String)> = names.map(|name| (fold(name), name)).collect();
     let mut seen = HashSet::new();
     let repeated =

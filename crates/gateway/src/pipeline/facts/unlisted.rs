@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::fields::{self, Places};
 use super::sources::{Inspected, Sources};
 use crate::rules::headers::bad_request;
-use crate::rules::route::{Inspection, Need};
+use crate::rules::route::{Branch, Need};
 use crate::rules::template::Selector;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -18,17 +18,20 @@ const MAX_UNLISTED: usize = 50;
 #[derive(Default)]
 pub struct Unlisted {
     pub places: Places,
-    first: Option<String>,
+    pub first: Option<String>,
     count: usize,
 }
 
 impl Unlisted {
     /// Those of the request itself, on a rule that counts it.
     pub fn in_request(sources: &Sources<'_>) -> Self {
+        let is_judged = sources.route.is_counted() && !sources.route.allows_unlisted;
+        if is_judged { Self::beyond_rule(sources) } else { Self::default() }
+    }
+
+    /// Those of the request itself that the rule neither reads nor lists.
+    pub fn beyond_rule(sources: &Sources<'_>) -> Self {
         let Sources { route, request, .. } = sources;
-        if route.allows_unlisted || !route.is_counted() {
-            return Self::default();
-        }
         let read = route.counted_selectors();
         let mut known = listed(route, request);
         for selector in &read {
@@ -51,12 +54,12 @@ impl Unlisted {
     }
 
     /// Those that the client gave once the call had begun, which nobody has seen.
-    pub fn in_input(route: &Inspection, request: &Inspected) -> Self {
+    pub fn in_input(route: &Branch, request: &Inspected) -> Self {
         if route.allows_unlisted || request.input.is_none() {
             return Self::default();
         }
         let mut known = listed(route, request);
-        known.extend([&request.query, &request.body]);
+        known.extend([&request.query, &request.body, &request.header]);
         Self::outside(request, &known, &[])
     }
 
@@ -93,27 +96,31 @@ impl Unlisted {
 
     pub fn refuse(&self) -> Result<(), Refusal> {
         let Some(name) = &self.first else { return Ok(()) };
+        let key = if name.starts_with("header.") { "headers" } else { "only" };
         Err(bad_request(format!(
-            "this route does not take `{name}`; leave it out, or have the operator list it in `only`"
+            "this route does not take `{name}`; leave it out, or have the operator list it in `{key}`"
         )))
     }
 }
 
-/// The path is in the rule's `match`, and a header is forwarded only if it is in `headers`.
-fn listed(route: &Inspection, request: &Inspected) -> Places {
+/// The path is in the rule's `match`.
+fn listed(route: &Branch, request: &Inspected) -> Places {
     let mut places = Places::of(request, route.only.as_deref().unwrap_or_default());
-    places.extend([&request.path, &request.header]);
+    let headers = request.header.as_object().into_iter().flatten();
+    let known = headers.filter(|(name, _)| !request.unknown_headers.contains(name));
+    places.extend(known.map(|(_, value)| value).chain([&request.path]));
     places
 }
 
 /// On a rule that only asks, `only` lists all that its request may have.
-pub fn refuse_beyond_only(route: &Inspection, request: &Inspected) -> Result<(), Refusal> {
+pub fn refuse_beyond_only(route: &Branch, request: &Inspected) -> Result<(), Refusal> {
     let is_for_request =
         |only: &Vec<Selector>| only.is_empty() || only.iter().any(|it| !it.is_input());
-    if route.bounds().is_some() || !route.only.as_ref().is_some_and(is_for_request) {
+    if !matches!(route.need, Need::Approval(_)) || !route.only.as_ref().is_some_and(is_for_request)
+    {
         return Ok(());
     }
     let mut known = listed(route, request);
-    known.extend(&request.input);
+    known.extend(request.input.iter().chain([&request.header]));
     Unlisted::outside(request, &known, &[]).refuse()
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use http::HeaderValue;
 use sayso_bounds::{Instance, Types};
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
@@ -14,15 +13,15 @@ use url::Url;
 
 use super::reach::Private;
 use super::route::RouteConfig;
-use super::{ConfigError, ScopeConfig, Secret, at, check_name, route, seconds};
-use crate::rules::api::{Api, Credential, McpSettings, Upstream};
-use crate::rules::mask::Mask;
-use crate::rules::mcp::{Kind, McpRule, McpRules, NamePattern, Treatment, UNRULED_SCOPE};
+use super::upstream::{Credentials, IdentityConfig, UpstreamUrl, header_name};
+use super::{ConfigError, ScopeConfig, at, check_name, group, seconds};
+use crate::rules::api::{Api, McpSettings};
+use crate::rules::named::{Kind, NamePattern, NamedRules, UNRULED_SCOPE, unruled_scope};
 use crate::rules::pattern::Pattern;
 use crate::rules::tree::Routes;
-use crate::rules::{mask, mcp};
 
-const MAX_TIMEOUT_SECONDS: u64 = 3600;
+const DEFAULT_UPLOAD_MIB: u64 = 100;
+const MAX_UPLOAD_MIB: u64 = 100 * 1024;
 /// Many clients give up on a call after a minute, and the upstream needs its share of that.
 const MAX_HOLD_SECONDS: u64 = 25;
 
@@ -31,9 +30,17 @@ const MAX_HOLD_SECONDS: u64 = 25;
 pub struct ApiConfig {
     resource: Identifier,
     pub(super) name: Spanned<String>,
-    pub(super) upstream: Option<Identifier>,
-    timeout: Option<Spanned<u64>>,
-    pub(super) credential: Option<Spanned<CredentialConfig>>,
+    pub(super) upstream: Option<UpstreamUrl>,
+    pub(super) timeout: Option<Spanned<u64>>,
+    pub(super) credential: Option<Spanned<Credentials>>,
+    pub(super) identity: Option<Spanned<IdentityConfig>>,
+    #[serde(default)]
+    ignored_headers: Vec<Spanned<String>>,
+    max_upload_mib: Option<Spanned<u64>>,
+    error_body: Option<Spanned<serde_json::Value>>,
+    #[serde(default)]
+    pub(super) graphql: Vec<Spanned<RouteConfig<NamePattern>>>,
+    pub(super) graphql_path: Option<Spanned<String>>,
     /// Who may connect. The server decides that, so its configuration reads this.
     pub allow: Option<Spanned<toml::Value>>,
     #[serde(default)]
@@ -87,11 +94,13 @@ impl ApiConfig {
     ) -> Result<Api, ConfigError> {
         check_name(&self.name)?;
         self.check_kind()?;
-        let credential = |it: &Spanned<CredentialConfig>| {
-            it.get_ref().read(directory).map_err(|why| at(it, why))
+        let upstream = self.compile_upstream(directory)?;
+        let max_upload = match &self.max_upload_mib {
+            Some(it) if !(1..=MAX_UPLOAD_MIB).contains(it.get_ref()) => {
+                return Err(at(it, format!("give a number of MiB from 1 to {MAX_UPLOAD_MIB}")));
+            }
+            given => given.as_ref().map_or(DEFAULT_UPLOAD_MIB, |it| *it.get_ref()) << 20,
         };
-        let timeout = seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?;
-        let credential = self.credential.as_ref().map(credential).transpose()?;
         let scopes = self.scopes()?;
         let guardrail = |it: &Spanned<_>| types.guardrail(it.get_ref()).map_err(|why| at(it, why));
         let usual_hold = if self.mcp { MAX_HOLD_SECONDS } else { 0 };
@@ -99,7 +108,15 @@ impl ApiConfig {
         let mut api = Api {
             resource: self.resource.clone(),
             name: self.name.get_ref().clone(),
-            upstream: Upstream { base: self.upstream.clone(), credential, timeout },
+            upstream,
+            graphql: None,
+            ignored_headers: self
+                .ignored_headers
+                .iter()
+                .map(header_name)
+                .collect::<Result<_, _>>()?,
+            max_upload,
+            error_body: self.error_body.as_ref().map(error_body).transpose()?,
             scopes,
             routes: Routes::default(),
             mcp: None,
@@ -115,7 +132,10 @@ impl ApiConfig {
                 .transpose()?,
             hold: (!hold.is_zero()).then_some(hold),
         };
-        api.routes = Routes::new(route::compile_all(&self.route, &api)?);
+        api.ignored_headers.extend(api.upstream.own_headers().cloned());
+        let mut routes = group::routes(&self.route, &api)?;
+        api.graphql = self.compile_graphql(&api, &mut routes)?;
+        api.routes = Routes::new(routes);
         if self.mcp {
             api.mcp = Some(Arc::new(self.compile_mcp(directory, private, &api)?));
         }
@@ -124,7 +144,7 @@ impl ApiConfig {
 
     fn scopes(&self) -> Result<BTreeMap<String, ScopeDescription>, ConfigError> {
         let mut scopes =
-            BTreeMap::from_iter(self.mcp.then(|| (UNRULED_SCOPE.to_owned(), mcp::unruled_scope())));
+            BTreeMap::from_iter(self.mcp.then(|| (UNRULED_SCOPE.to_owned(), unruled_scope())));
         for (key, ScopeConfig(description)) in &self.scope {
             let name = key.get_ref();
             if name == MINIMAL_SCOPE || !name.parse().is_ok_and(|scope: Scope| scope.contains(name))
@@ -147,7 +167,12 @@ impl ApiConfig {
         let of_program = of_program.or(self.readable.first().map(Spanned::span));
         let of_program = of_program.or(self.writable.first().map(Spanned::span));
         let of_program = of_program.or(self.dangerously_unconfined.as_ref().map(Spanned::span));
-        let of_mcp = self.written_rules().next().map(|(_, rule)| rule.span());
+        let of_http =
+            self.graphql.first().map(Spanned::span).or(self.error_body.as_ref().map(Spanned::span));
+        let of_http = of_http.or(self.max_upload_mib.as_ref().map(Spanned::span));
+        let of_http = of_http.or(self.ignored_headers.first().map(Spanned::span));
+        let of_mcp =
+            self.written_rules().iter().find_map(|(_, rules)| rules.first()).map(Spanned::span);
         let of_mcp = of_mcp.or(self.origins.first().map(Spanned::span));
         let command = self.command.as_ref().map(Spanned::span);
         let (is_program, has_upstream) = (command.is_some(), self.upstream.is_some());
@@ -157,6 +182,17 @@ impl ApiConfig {
                 self.route.first().map(Spanned::span),
                 self.mcp,
                 "an MCP server has no routes; use [[api.tool]]",
+            ),
+            (of_http, self.mcp, "this is not for an MCP server; remove it"),
+            (
+                self.graphql_path.as_ref().map(Spanned::span),
+                self.graphql.is_empty(),
+                "this needs [[api.graphql]] rules",
+            ),
+            (
+                self.identity.as_ref().map(Spanned::span),
+                is_program,
+                "a `command` gets no headers; it has the person's id in SAYSO_SUBJECT",
             ),
             (command, has_upstream, "give `upstream` or `command`, not both"),
             (
@@ -183,13 +219,9 @@ impl ApiConfig {
         private: &Private,
         api: &Api,
     ) -> Result<McpSettings, ConfigError> {
-        let mut rules: Vec<McpRule> = Vec::new();
+        let mut rules = Vec::new();
         for (kind, written) in self.written_rules() {
-            let rule = rule(kind, written, api)?;
-            if rules.iter().any(|other| other.kind == kind && other.pattern == rule.pattern) {
-                return Err(at(written, "an earlier rule has the same `match`; remove one"));
-            }
-            rules.push(rule);
+            rules.extend(group::named(kind, written, api)?);
         }
         Ok(McpSettings {
             program: self
@@ -198,18 +230,17 @@ impl ApiConfig {
                 .map(|it| self.program(it, directory, private))
                 .transpose()?,
             origins: self.origins.iter().map(origin).collect::<Result<_, _>>()?,
-            rules: McpRules::new(rules),
+            has_usual_hold: self.hold.is_none(),
+            rules: NamedRules::new(rules),
         })
     }
 
-    fn written_rules(&self) -> impl Iterator<Item = (Kind, &Spanned<RouteConfig<NamePattern>>)> {
+    fn written_rules(&self) -> [(Kind, &[Spanned<RouteConfig<NamePattern>>]); 3] {
         [
             (Kind::Tool, &self.tool),
             (Kind::Prompt, &self.prompt),
             (Kind::Resource, &self.mcp_resource),
         ]
-        .into_iter()
-        .flat_map(|(kind, rules)| rules.iter().map(move |rule| (kind, rule)))
     }
 }
 
@@ -227,26 +258,15 @@ fn default_work(
     Ok(work)
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CredentialConfig {
-    header: String,
-    #[serde(default)]
-    prefix: String,
-    secret: Secret,
-}
-
-impl CredentialConfig {
-    /// The header, and what keeps it out of answers.
-    pub fn read(&self, directory: &Path) -> Result<Credential, String> {
-        let name =
-            self.header.parse().map_err(|_| format!("`{}` is not a header name", self.header))?;
-        let secret = self.secret.read(directory)?;
-        let value = HeaderValue::try_from(self.prefix.clone() + &secret);
-        let mut value = value.map_err(|_| "the credential must be one line of text")?;
-        value.set_sensitive(true);
-        Ok(Credential { name, value, mask: Mask::new(mask::secrets_in(&self.prefix, &secret))? })
+fn error_body(written: &Spanned<serde_json::Value>) -> Result<serde_json::Value, ConfigError> {
+    let shape = written.get_ref();
+    if !shape.is_object() || !shape.to_string().contains("{message}") {
+        return Err(at(
+            written,
+            r#"give a table with "{message}" in it, like { error = { message = "{message}" } }"#,
+        ));
     }
+    Ok(shape.clone())
 }
 
 fn origin(written: &Spanned<String>) -> Result<String, ConfigError> {
@@ -258,27 +278,4 @@ fn origin(written: &Spanned<String>) -> Result<String, ConfigError> {
     })?;
     // As a browser sends it: in lower case, and without the scheme's usual port.
     Ok(if url.origin().is_tuple() { url.origin().ascii_serialization() } else { origin.clone() })
-}
-
-fn rule(
-    kind: Kind,
-    written: &Spanned<RouteConfig<NamePattern>>,
-    api: &Api,
-) -> Result<McpRule, ConfigError> {
-    let config = written.get_ref();
-    let (pattern, error_is_refusal) = (config.pattern.clone(), config.error_is_refusal);
-    let treatment = if config.hidden {
-        if config.safe || config.is_judged() {
-            return Err(at(
-                written,
-                "a hidden one takes only `match` and `hidden`; remove the rest",
-            ));
-        }
-        Treatment::Hidden
-    } else {
-        let shape = format!("{} {} {}", kind.noun(), pattern.is_prefix, pattern.text);
-        let inspection = RouteConfig::inspection(written, &shape, Vec::new(), api, true)?;
-        inspection.map_or(Treatment::Safe, |it| Treatment::Judged(it.into()))
-    };
-    Ok(McpRule { kind, pattern, treatment, error_is_refusal })
 }

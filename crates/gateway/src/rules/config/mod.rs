@@ -2,10 +2,14 @@
 
 pub mod api;
 pub mod bounded;
+pub mod graphql;
+pub mod group;
 pub mod program;
 pub mod reach;
 pub mod route;
 pub mod selectors;
+pub mod upstream;
+pub mod when;
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};

@@ -1,23 +1,20 @@
 //! An `[[api.route]]` table or a rule of an MCP server, and checking it.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use http::HeaderName;
 use sayso_bounds::Money;
-use sayso_guard::internal::RELEASED_ON;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
 use super::bounded::{AmountConfig, BoundedConfig};
 use super::selectors::Vocabulary;
-use super::{ConfigError, at, selectors};
+use super::{ConfigError, at, selectors, when};
 use crate::rules::api::Api;
-use crate::rules::pattern::Pattern;
-use crate::rules::route::{Ask, BodyFormat, Inspection, Need, Route};
+use crate::rules::config;
+use crate::rules::route::{Ask, BodyFormat, Branch, Need};
 use crate::rules::template::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
-use crate::rules::{config, headers};
 
 const DEFAULT_TIMES_A_DAY: u64 = 5;
 
@@ -30,6 +27,8 @@ pub struct RouteConfig<Match> {
     pub safe: bool,
     #[serde(default)]
     pub hidden: bool,
+    #[serde(default)]
+    pub when: BTreeMap<Spanned<String>, Value>,
     ask: Option<AskConfig>,
     pub bounded: Option<BoundedConfig>,
     pub amount: Option<AmountConfig>,
@@ -38,78 +37,67 @@ pub struct RouteConfig<Match> {
     #[serde(default)]
     lookup: BTreeMap<String, Spanned<Value>>,
     lines: Option<Spanned<Selector>>,
-    body: Option<BodyFormat>,
+    pub body: Option<BodyFormat>,
     #[serde(default)]
-    headers: Vec<Spanned<String>>,
+    pub headers: Vec<Spanned<String>>,
     #[serde(default)]
     pub hide: Vec<Spanned<Selector>>,
     only: Option<Vec<Spanned<Selector>>>,
     #[serde(default)]
     allow_unlisted_fields: bool,
-    released_on: Option<Vec<Spanned<u16>>>,
+    pub released_on: Option<Vec<Spanned<u16>>>,
 }
 
-pub fn compile_all(
-    written: &[Spanned<RouteConfig<Pattern>>],
-    api: &Api,
-) -> Result<Vec<Route>, ConfigError> {
-    let mut shapes = HashSet::new();
-    let mut routes = Vec::new();
-    for config in written {
-        let route = compile(config, api)?;
-        if !shapes.insert(route.pattern.shape()) {
-            return Err(at(config, "an earlier route matches the same requests; remove one"));
-        }
-        routes.push(route);
-    }
-
-    Ok(routes)
-}
-
-fn compile(written: &Spanned<RouteConfig<Pattern>>, api: &Api) -> Result<Route, ConfigError> {
-    let pattern = written.get_ref().pattern.clone();
-    let path = pattern.names().map(str::to_owned).collect();
-    let inspection = RouteConfig::inspection(written, &pattern.shape(), path, api, false)?;
-    let name = format!("{}: {}", api.name, pattern.shape()).into();
-    Ok(Route { pattern, name, inspection: inspection.map(Arc::new) })
-}
-
-fn status(written: &Spanned<u16>) -> Result<u16, ConfigError> {
-    let status = Some(*written.get_ref()).filter(|it| (300..600).contains(it));
-    status.ok_or_else(|| at(written, "give a status from 300 to 599; a success is always charged"))
-}
-
-fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError> {
-    let name = written.get_ref().parse().ok().filter(|name| !headers::is_reserved(name));
-    name.ok_or_else(|| {
-        at(written, format!("an agent cannot set `{}`; remove it", written.get_ref()))
-    })
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Http,
+    Mcp,
+    GraphQl,
 }
 
 impl<Match> RouteConfig<Match> {
-    /// `None` if it is safe. `shape` is unique in the API, and `path` has the named segments.
-    pub fn inspection(
+    /// `shape` is that of its `match`, `path` has the named segments, and `headers` the known ones.
+    pub fn branch(
         written: &Spanned<Self>,
         shape: &str,
-        path: Vec<String>,
+        path: &[String],
+        headers: &[HeaderName],
         api: &Api,
-        is_mcp: bool,
-    ) -> Result<Option<Inspection>, ConfigError> {
+        dialect: Dialect,
+    ) -> Result<Branch, ConfigError> {
         let config = written.get_ref();
-        if let Some(problem) = config.misplaced(is_mcp) {
+        if let Some(problem) = config.misplaced(dialect) {
             return Err(at(written, problem));
         }
         let words = Vocabulary {
-            request: if is_mcp { &[ARGS] } else { &HTTP_SOURCES },
-            path,
-            headers: config.headers.iter().map(|name| name.get_ref().to_lowercase()).collect(),
+            request: match dialect {
+                Dialect::Http => &HTTP_SOURCES,
+                Dialect::Mcp => &[ARGS],
+                Dialect::GraphQl => &[ARGS, "header"],
+            },
+            path: path.to_vec(),
+            headers: headers.iter().map(ToString::to_string).collect(),
             lookups: config.lookup.keys().cloned().collect(),
             has_lines: config.lines.is_some(),
         };
+        let when = config.when.iter().map(|(key, tests)| when::condition(key, tests, &words));
+        let when: Vec<_> = when.collect::<Result<_, _>>()?;
+        let shape = &when.iter().fold(shape.to_owned(), |shape, it| format!("{shape} when {it}"));
         let ask = config.ask.as_ref().map(|ask| ask.compile(config, &words, api)).transpose()?;
-        let (noun, more) = if is_mcp { ("rule", "`hidden = true`, ") } else { ("route", "") };
+        let (noun, more) =
+            if dialect != Dialect::Http { ("rule", "`hidden = true`, ") } else { ("route", "") };
         let need = match (config.safe, ask, &config.bounded) {
-            (true, ..) if !config.is_judged() => return Ok(None),
+            (true, ..) if !config.is_judged() => Need::Nothing,
+            (true, None, None)
+                if !when.is_empty() && config.amount.is_none() && config.hide.is_empty() =>
+            {
+                if config.only.is_some() == config.allow_unlisted_fields {
+                    let why = "another field, such as a `bcc`, could undo what `when` checks";
+                    let fix = "list the other fields in `only`, or else add `allow_unlisted_fields = true`";
+                    return Err(at(written, format!("{why}; {fix}")));
+                }
+                Need::Nothing
+            }
             (true, ..) => {
                 let problem =
                     format!("a safe {noun} takes only `match` and `safe`; remove the rest");
@@ -135,26 +123,27 @@ impl<Match> RouteConfig<Match> {
             list.iter().map(|it| words.in_request_or_input(it)).collect()
         };
         let lookup = |(name, written): (&String, _)| {
-            Ok((name.clone(), selectors::lookup(name, written, &words, is_mcp)?))
+            Ok((name.clone(), selectors::lookup(name, written, &words, dialect)?))
         };
-        let released_on = config.released_on.as_ref().map(|it| it.iter().map(status).collect());
-        Ok(Some(Inspection {
-            shape: shape.to_owned(),
-            allows_unlisted: config.allow_unlisted_fields,
-            released_on: released_on.transpose()?.unwrap_or_else(|| RELEASED_ON.to_vec()),
-            body: config.body.unwrap_or_default(),
-            headers: config.headers.iter().map(header_name).collect::<Result<_, _>>()?,
+        Ok(Branch {
+            shape: shape.clone(),
+            when,
+            // No rule would judge what a client adds to a call that is simply safe.
+            allows_unlisted: config.allow_unlisted_fields || !config.is_judged(),
             lookups: config.lookup.iter().map(lookup).collect::<Result<_, _>>()?,
             lines: config.lines.as_ref().map(|it| words.in_request(it)).transpose()?,
             hide: in_request(&config.hide)?,
             only: config.only.as_deref().map(in_request).transpose()?,
             amount: config.amount.as_ref().map(|it| it.compile(&words)).transpose()?,
             need,
-        }))
+        })
     }
 
     pub fn is_judged(&self) -> bool {
-        !(self.lookup.is_empty() && self.headers.is_empty() && self.hide.is_empty())
+        !(self.when.is_empty()
+            && self.lookup.is_empty()
+            && self.headers.is_empty()
+            && self.hide.is_empty())
             || self.ask.is_some()
             || self.bounded.is_some()
             || self.amount.is_some()
@@ -166,16 +155,19 @@ impl<Match> RouteConfig<Match> {
             || self.released_on.is_some()
     }
 
-    fn misplaced(&self, is_mcp: bool) -> Option<&'static str> {
+    fn misplaced(&self, dialect: Dialect) -> Option<&'static str> {
+        let is_mcp = dialect == Dialect::Mcp;
         let is_counted =
             self.bounded.is_some() || self.ask.as_ref().is_some_and(AskConfig::has_threshold);
         if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
             Some("`body` and `headers` are for HTTP routes; remove them")
-        } else if !is_mcp && (self.hidden || self.error_is_refusal) {
-            Some("`hidden` and `error_is_refusal` are for MCP servers; remove them")
+        } else if dialect == Dialect::GraphQl && self.body.is_some() {
+            Some("`body` is for HTTP routes; remove it")
+        } else if !is_mcp && self.error_is_refusal {
+            Some("`error_is_refusal` is for MCP servers; remove it")
         } else if self.error_is_refusal && !is_counted {
             Some("`error_is_refusal` releases a charge, so it needs `bounded` or `ask.above`")
-        } else if self.allow_unlisted_fields && !is_counted && !is_mcp {
+        } else if self.allow_unlisted_fields && !is_counted && !is_mcp && !self.safe {
             Some("`allow_unlisted_fields` needs `bounded` or `ask.above`; here each field is shown")
         } else if self.amount.is_some() && self.bounded.is_some() {
             Some("put `amount` inside `bounded`")

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toml::Spanned;
 
+use super::route::Dialect;
 use super::{ConfigError, at};
 use crate::rules::route::{Argument, Lookup};
 use crate::rules::template::{
@@ -45,7 +46,7 @@ impl Vocabulary {
         written: &Spanned<Selector>,
     ) -> Result<Selector, ConfigError> {
         match written.get_ref() {
-            selector if selector.is_input() && self.request.contains(&ARGS) => Ok(selector.clone()),
+            selector if selector.is_input() && self.request == [ARGS] => Ok(selector.clone()),
             _ => self.in_request(written),
         }
     }
@@ -92,7 +93,7 @@ pub fn lookup(
     name: &str,
     written: &Spanned<Value>,
     words: &Vocabulary,
-    is_mcp: bool,
+    dialect: Dialect,
 ) -> Result<Lookup, ConfigError> {
     if HTTP_SOURCES.contains(&name) || [ARGS, CALLER, INPUT, LINE, AMOUNT].contains(&name) {
         return Err(at(
@@ -100,8 +101,11 @@ pub fn lookup(
             format!("`{name}` already means something; name the lookup otherwise"),
         ));
     }
-    let lookup =
-        if is_mcp { tool_lookup(written.get_ref()) } else { path_lookup(written.get_ref()) };
+    let lookup = match dialect {
+        Dialect::Mcp => tool_lookup(written.get_ref()),
+        Dialect::GraphQl if !written.get_ref().is_string() => query_lookup(written.get_ref()),
+        Dialect::Http | Dialect::GraphQl => path_lookup(written.get_ref()),
+    };
     let lookup = lookup.map_err(|why| at(written, why))?;
     words.check(written, lookup.selectors().into_iter(), &words.sources())?;
     Ok(lookup)
@@ -122,12 +126,26 @@ fn tool_lookup(written: &Value) -> Result<Lookup, String> {
     let shape =
         r#"here a lookup is a call, like { tool = "get_product", arguments.sku = "{args.sku}" }"#;
     let ToolCall { tool, arguments } = ToolCall::deserialize(written).map_err(|_| shape)?;
+    Ok(Lookup::Tool { name: tool, arguments: filled(arguments)? })
+}
+
+fn query_lookup(written: &Value) -> Result<Lookup, String> {
+    let shape =
+        r#"here a lookup is like { query = "query($id: ID!) { … }", variables.id = "{args.id}" }"#;
+    let call = QueryCall::deserialize(written).ok();
+    let is_query = |it: &QueryCall| {
+        ["query", "{"].iter().any(|start| it.query.trim_start().starts_with(start))
+    };
+    let QueryCall { query, variables } = call.filter(is_query).ok_or(shape)?;
+    Ok(Lookup::Query { query, arguments: filled(variables)? })
+}
+
+fn filled(arguments: BTreeMap<String, Value>) -> Result<BTreeMap<String, Argument>, String> {
     let argument = |(name, value)| match value {
         Value::String(text) => Ok((name, Argument::Filled(Template::try_from(text)?))),
         other => Ok((name, Argument::Fixed(other))),
     };
-    let arguments = arguments.into_iter().map(argument).collect::<Result<_, String>>()?;
-    Ok(Lookup::Tool { name: tool, arguments })
+    arguments.into_iter().map(argument).collect()
 }
 
 #[derive(Deserialize)]
@@ -136,4 +154,12 @@ struct ToolCall {
     tool: String,
     #[serde(default)]
     arguments: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QueryCall {
+    query: String,
+    #[serde(default)]
+    variables: BTreeMap<String, Value>,
 }

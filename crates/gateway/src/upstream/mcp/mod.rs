@@ -3,16 +3,21 @@
 pub mod queries;
 pub mod streamable;
 
+use std::collections::HashSet;
 use std::env;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
+use jiff::Timestamp;
+use sayso_db::Memory;
 use sayso_net::{Outbound, Shutdown};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
+use super::identity::Identity;
 use super::program::{Key, Pool};
 use super::wire::event::{Answer, Fault};
 use super::wire::message::Message;
@@ -20,6 +25,10 @@ use super::wire::{Events, STATELESS, meta, new_id};
 use super::{Agent, wire};
 use crate::members::set;
 use crate::rules::api::{Api, McpSettings};
+
+const REMEMBERED_LISTS: usize = 1000;
+/// A program that has yet to say anything gets this many times `timeout`, as it may be downloading.
+const START_FACTOR: u32 = 6;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Session {
@@ -30,6 +39,8 @@ pub struct Session {
     pub upstream: Option<String>,
     /// The parameters of `initialize`, to bring a new process to where the last one began.
     pub greeting: Option<Value>,
+    /// The name in its `clientInfo`.
+    pub client: Option<String>,
 }
 
 pub struct Server {
@@ -38,6 +49,8 @@ pub struct Server {
     outbound: Outbound,
     pool: Option<Arc<Pool>>,
     tasks: TaskTracker,
+    /// The names of the tools or prompts that a peer was last given, and until when they are believed.
+    listed: Memory<(Arc<HashSet<String>>, Timestamp)>,
 }
 
 impl Server {
@@ -46,7 +59,14 @@ impl Server {
         let settings = api.mcp.clone()?;
         let pool = settings.program.clone().map(|it| Pool::new(api, it, closing.clone()));
         let (outbound, tasks) = (outbound.clone(), closing.tasks.clone());
-        Some(Arc::new(Self { api: Arc::clone(api), settings, outbound, pool, tasks }))
+        Some(Arc::new(Self {
+            api: Arc::clone(api),
+            settings,
+            outbound,
+            pool,
+            tasks,
+            listed: Memory::new(REMEMBERED_LISTS),
+        }))
     }
 
     pub fn is_program(&self) -> bool {
@@ -59,6 +79,7 @@ impl Server {
 pub struct Peer {
     pub server: Arc<Server>,
     pub owner: Agent,
+    pub identity: Identity,
     pub version: Option<&'static str>,
     pub session: Option<Session>,
 }
@@ -80,6 +101,16 @@ impl Peer {
         (self.owner.clone(), self.session.as_ref().map(|session| session.handle.clone()))
     }
 
+    pub fn is_running(&self) -> bool {
+        self.server.pool.as_ref().is_some_and(|it| it.is_running(&self.key()))
+    }
+
+    /// How long the server may be silent.
+    pub fn patience(&self) -> Duration {
+        let is_starting = self.server.pool.as_ref().is_some_and(|it| it.is_starting(&self.key()));
+        self.server.api.upstream.timeout * if is_starting { START_FACTOR } else { 1 }
+    }
+
     /// With `is_audience`, it also gets what a process says without naming a request.
     pub async fn request(
         &self,
@@ -96,7 +127,7 @@ impl Peer {
         };
         let lease = pool.lease(self.key())?;
         let greeting = self.session.as_ref().and_then(|session| session.greeting.as_ref());
-        let patience = self.server.api.upstream.timeout;
+        let patience = self.patience();
         let sending = async {
             lease.greet(greeting).await?;
             lease.request(id, message, is_audience).await
@@ -120,8 +151,7 @@ impl Peer {
         }
         let id = new_id();
         let Exchange { status, session, mut events } = self.request(&id, &message, false).await?;
-        let answer =
-            timeout(self.server.api.upstream.timeout, wire::response_to(&mut events, &id)).await;
+        let answer = timeout(self.patience(), wire::response_to(&mut events, &id)).await;
         let event = answer.map_err(|_| self.give_up(&id, &message))??;
         Ok((Answer { status, event }, session))
     }

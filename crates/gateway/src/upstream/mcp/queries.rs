@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sayso_net::{FetchError, Outbound, Shutdown};
 use sayso_protocol::json;
+use sayso_protocol::secret;
 use sayso_protocol::text::plain;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -13,16 +15,39 @@ use tempfile::TempDir;
 use super::{Peer, Server, Session};
 use crate::members::{take, text};
 use crate::rules::api::Api;
-use crate::rules::mcp::Kind;
+use crate::rules::named::Kind;
 use crate::upstream::http::Link;
+use crate::upstream::identity::Identity;
 use crate::upstream::wire::event::{Answer, Fault, code};
 use crate::upstream::wire::message::Message;
 use crate::upstream::wire::{STATELESS, VERSIONS, WITH_SESSIONS, headers};
 use crate::upstream::{Agent, NotFound, mcp};
 
 const MAX_PAGES: usize = 100;
+const LIST_BELIEVED_FOR: Duration = Duration::from_secs(300);
 
 impl Peer {
+    /// Whether the server lists this very name. One that is not remembered may be new.
+    pub async fn has(&self, kind: Kind, name: &str, now: Timestamp) -> Result<bool, Fault> {
+        let (Agent { client_id, subject }, session) = self.key();
+        let key =
+            secret::hash_parts([kind.noun(), &client_id, &subject, &session.unwrap_or_default()]);
+        if self
+            .server
+            .listed
+            .get(&key)
+            .is_some_and(|(names, until)| now < until && names.contains(name))
+        {
+            return Ok(true);
+        }
+        let items = self.list(kind).await?;
+        let names: Arc<HashSet<_>> =
+            Arc::new(items.iter().filter_map(|it| text(it, "name")).map(str::to_owned).collect());
+        let until = now + LIST_BELIEVED_FOR;
+        self.server.listed.insert(key.into(), (Arc::clone(&names), until), until, now);
+        Ok(names.contains(name))
+    }
+
     /// Its tools or its prompts.
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>, Fault> {
         let list = format!("{}s", kind.noun());
@@ -32,7 +57,9 @@ impl Peer {
                 self.ask(Message::new(&format!("{list}/list"), params)).await?;
             let mut result = event.get("result");
             match take(&mut result, &list) {
-                Some(Value::Array(page)) => items.extend(page),
+                Some(Value::Array(page)) => {
+                    items.extend(page.into_iter().filter(|it| !needs_task(it)))
+                }
                 _ if event.error_code() == Some(code::NO_METHOD) => {}
                 _ => {
                     let cause = plain(text(&event.get("error"), "message").unwrap_or("none"), 200);
@@ -74,7 +101,10 @@ impl Peer {
         }
         let first = result.pointer("/content/0/text").and_then(Value::as_str);
         let first = first.ok_or_else(|| unusable(&"the tool gave no content"))?;
-        Ok(Ok(json::parse(first.as_bytes()).unwrap_or_else(|_| first.into())))
+        Ok(
+            Ok(json::parse(json::mend(first.as_bytes()).as_bytes())
+                .unwrap_or_else(|_| first.into())),
+        )
     }
 
     /// Only a tool's schema says which arguments must be repeated in headers. Few have any, so it is
@@ -113,6 +143,11 @@ impl Peer {
     }
 }
 
+/// Such a tool cannot be called, since the gateway could not follow a task to its outcome.
+pub fn needs_task(tool: &Value) -> bool {
+    tool.pointer("/execution/taskSupport").is_some_and(|it| it == "required")
+}
+
 /// All of an MCP server's tools as it describes them, hidden ones included. The server sees the
 /// subject and the client `sayso`.
 pub async fn list_tools(api: &Api, outbound: &Outbound) -> Result<Vec<Value>, String> {
@@ -124,7 +159,7 @@ pub async fn look_up_once(
     link: &Link,
     params: &str,
 ) -> Result<Result<Value, NotFound>, FetchError> {
-    let Link { api, outbound, caller } = link;
+    let Link { api, outbound, caller, .. } = link;
     let errand = |peer: Peer| async move { Ok(peer.look_up(params, || ()).await) };
     visit(api, outbound, Agent::of(caller), errand).await.map_err(FetchError::Unusable)?
 }
@@ -145,7 +180,8 @@ async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     }
     let server = Server::of(&Arc::new(api), outbound, &shutdown);
     let server = server.ok_or("this API is not an MCP server")?;
-    let mut peer = Peer { server, owner, version: None, session: None };
+    let identity = Identity::of_ids(&owner.subject, &owner.client_id);
+    let mut peer = Peer { server, owner, identity, version: None, session: None };
     let result = async {
         peer.introduce().await?;
         errand(peer.clone()).await

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
-use sayso_net::{FetchError, media_type, read_body};
+use sayso_net::{BodyError, FetchError, media_type, read_body};
 use serde_json::json;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{sleep, timeout};
@@ -39,8 +38,10 @@ pub async fn request(peer: &Peer, id: &str, message: &Message) -> Result<Exchang
         return Ok(Exchange { status, session, events });
     }
     let body = read_body(response.into_body(), MAX_MESSAGE_BYTES).await;
-    let body =
-        body.map_err(|why| Fault::unanswered(format!("the MCP server answered, but {why}")))?;
+    let body = body.map_err(|why| match why {
+        BodyError::TooLarge(_) => Fault::too_large(),
+        _ => Fault::unanswered(format!("the MCP server answered, but {why}")),
+    })?;
     let event = Event::parse(&body).filter(|it| status.is_success() || it.error_code().is_some());
     let mut event = event.ok_or_else(|| unless_answered(unusable(status), &body))?;
     // An error from the transport has no id.
@@ -56,6 +57,9 @@ fn resuming(peer: Peer, session: Option<HeaderValue>, stream: EventStream) -> Ev
         loop {
             if let Some(event) = stream.next().await {
                 return Some((Ok(event), (peer, session, stream)));
+            }
+            if stream.is_too_large() {
+                return Some((Err(Fault::too_large()), (peer, session, stream)));
             }
             let id = stream.last_id().filter(|_| !peer.is_stateless())?;
             let mut headers =
@@ -94,7 +98,9 @@ async fn send(
     mut headers: HeaderMap,
     body: String,
 ) -> Result<Response, Fault> {
-    let (api, owner) = (&peer.server.api, &peer.owner);
+    let api = &peer.server.api;
+    headers.insert(header::VIA, HeaderValue::from_static("1.1 sayso"));
+    peer.identity.put_in(&mut headers, &api.upstream.identity);
     headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     if method == Method::POST {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -106,19 +112,9 @@ async fn send(
         }
     }
     let has_slash = api.upstream.base.as_ref().is_some_and(|it| it.url().path().ends_with('/'));
-    let sending = async {
-        upstream::http::identify(&mut headers, &owner.subject, &owner.client_id)?;
-        let target = if has_slash { "/" } else { "" };
-        upstream::http::send(
-            &api.upstream,
-            &peer.server.outbound,
-            method,
-            target,
-            headers,
-            Body::from(body),
-        )
-        .await
-    };
+    let (target, outbound) = (if has_slash { "/" } else { "" }, &peer.server.outbound);
+    let sending =
+        upstream::http::send_own(&api.upstream, outbound, method, target, headers, body.into());
     let mut body = Bytes::new();
     let error = match sending.await {
         Ok(response) => {
@@ -206,10 +202,13 @@ impl EventStream {
         }
     }
 
-    /// From which it can be resumed. Too large a message would only come again.
+    pub fn is_too_large(&self) -> bool {
+        self.unfinished.load(Ordering::Relaxed) > MAX_MESSAGE_BYTES
+    }
+
+    /// From which it can be resumed.
     pub fn last_id(&self) -> Option<HeaderValue> {
-        let is_too_large = self.unfinished.load(Ordering::Relaxed) > MAX_MESSAGE_BYTES;
-        self.last_id.as_ref().filter(|id| !id.is_empty() && !is_too_large)?.try_into().ok()
+        self.last_id.as_ref().filter(|id| !id.is_empty())?.try_into().ok()
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Child {
     pub stop: CancellationToken,
     pub usage: watch::Sender<Usage>,
     pub has_started: AtomicBool,
+    pub has_spoken: AtomicBool,
+    pub has_said_too_much: AtomicBool,
     greeted: OnceCell<()>,
     calls: Mutex<HashMap<String, Waiting>>,
 }
@@ -50,6 +52,8 @@ impl Child {
             stop: CancellationToken::new(),
             usage: watch::Sender::new(Usage { leases: 0, last: Instant::now() }),
             has_started: AtomicBool::new(false),
+            has_spoken: AtomicBool::new(false),
+            has_said_too_much: AtomicBool::new(false),
             greeted: OnceCell::new(),
             calls: Mutex::default(),
         };
@@ -73,6 +77,7 @@ impl Child {
     }
 
     pub async fn deliver(&self, event: Event, listener: Option<Sender<Event>>) {
+        self.has_spoken.store(true, Ordering::Relaxed);
         if let Some(id) = addressee(&event) {
             let call = id.as_str().and_then(|id| Some(lock(&self.calls).get(id)?.events.clone()));
             if let Some(call) = call {
@@ -149,7 +154,9 @@ impl Lease {
     }
 
     fn ending(&self) -> Fault {
-        if self.child.has_started.load(Ordering::SeqCst) {
+        if self.child.has_said_too_much.load(Ordering::SeqCst) {
+            Fault::too_large()
+        } else if self.child.has_started.load(Ordering::SeqCst) {
             Fault::unanswered("the MCP server stopped without an answer, and will be restarted")
         } else {
             Fault::not_sent("the MCP server could not be started")

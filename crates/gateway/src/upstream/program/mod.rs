@@ -5,6 +5,7 @@ pub mod error_output;
 pub mod process;
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -105,6 +106,14 @@ impl Pool {
         })?;
         child.stop.cancel();
         Ok(())
+    }
+
+    pub fn is_running(&self, key: &Key) -> bool {
+        lock(&self.children).get(key).is_some_and(|it| !it.stop.is_cancelled())
+    }
+
+    pub fn is_starting(&self, key: &Key) -> bool {
+        lock(&self.children).get(key).is_some_and(|it| !it.has_spoken.load(Ordering::Relaxed))
     }
 
     pub fn stop(&self, key: &Key) {

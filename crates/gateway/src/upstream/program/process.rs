@@ -18,7 +18,7 @@ use tokio::process::{ChildStdin, Command};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
 use super::child::Child;
 use super::{Key, Pool};
@@ -59,7 +59,10 @@ pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Rece
     let lines = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_MESSAGE_BYTES);
     let mut output = FramedRead::new(stdout, lines);
     let reading = async {
-        while let Some(Ok(line)) = output.next().await {
+        while let Some(line) = output.next().await {
+            let is_too_long = matches!(line, Err(AnyDelimiterCodecError::MaxChunkLengthExceeded));
+            child.has_said_too_much.store(is_too_long, Ordering::SeqCst);
+            let Ok(line) = line else { break };
             let masked = pool.program.mask.as_ref().and_then(|mask| mask.apply(&line));
             // Many servers print a banner there, too.
             if let Some(event) = wire::parse_event(masked.as_deref().unwrap_or(&line)) {

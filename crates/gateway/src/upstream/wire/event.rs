@@ -5,9 +5,11 @@ use std::fmt::Display;
 
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
+use sayso_protocol::json;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::MAX_MESSAGE_BYTES;
 use crate::members::set;
 
 /// Members stay as the server wrote them until they are changed, so that no number is rounded.
@@ -16,7 +18,7 @@ pub struct Event(BTreeMap<String, Box<RawValue>>);
 
 impl Event {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let event = Self(serde_json::from_slice(bytes).ok()?);
+        let event = Self(serde_json::from_str(&json::mend(bytes)).ok()?);
         ["method", "result", "error"].into_iter().any(|name| event.has(name)).then_some(event)
     }
 
@@ -114,6 +116,8 @@ pub mod code {
     pub const NO_RESOURCE: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
+    /// The person must first do something at a URL. The client then makes the same call again.
+    pub const NEEDS_URL: i64 = -32042;
     /// Sayso's own, outside the range that JSON-RPC reserves.
     pub const NOT_PERMITTED: i64 = -31403;
 }
@@ -175,6 +179,13 @@ impl Fault {
     pub fn unanswered(cause: impl Display) -> Self {
         let message = format!("{cause}; it may have acted");
         Self { may_have_acted: true, ..Self::new(StatusCode::OK, code::INTERNAL, message) }
+    }
+
+    pub fn too_large() -> Self {
+        let limit = MAX_MESSAGE_BYTES >> 20;
+        Self::unanswered(format!(
+            "the MCP server's answer is too large, at over {limit} MiB; ask for less"
+        ))
     }
 
     pub fn after(self, status: StatusCode) -> Self {

@@ -1,11 +1,13 @@
 //! A client's message: reading it, keeping only what is known, and writing it for the server.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use http::{HeaderMap, StatusCode};
 use sayso_protocol::json::{self, JsonError};
 use sayso_protocol::text::plain;
 use serde::Serialize;
+use serde_json::Map;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -40,10 +42,15 @@ pub struct Message {
     pub arguments: Option<Box<RawValue>>,
     /// The `Mcp-Param-` headers.
     pub mirrored: HeaderMap,
+    /// The keys of `_meta` that are the client's own. Only a safe call forwards them.
+    own_meta: Map<String, Value>,
 }
 
 impl Incoming {
     pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+        // The server gets the mended text, and so still what was judged.
+        let mended = str::from_utf8(bytes).map(|_| json::mend(bytes));
+        let bytes = mended.as_ref().map_or(bytes, |it| it.as_bytes());
         let mut body = json::parse(bytes).map_err(|error| {
             let is_syntax = matches!(error, JsonError::Syntax(_));
             let code = if is_syntax { code::PARSE } else { code::INVALID_REQUEST };
@@ -136,7 +143,7 @@ struct Params<'a> {
 impl Message {
     pub fn new(method: &str, params: Value) -> Self {
         let (method, mirrored) = (method.to_owned(), HeaderMap::new());
-        Self { id: None, method, params, arguments: None, mirrored }
+        Self { id: None, method, params, arguments: None, mirrored, own_meta: Map::new() }
     }
 
     /// The tool, prompt or resource that it is about.
@@ -146,6 +153,16 @@ impl Message {
             "resources/read" => text(&self.params, "uri"),
             _ => None,
         }
+    }
+
+    pub fn with_own_meta(&self) -> Cow<'_, Self> {
+        let mut message = Cow::Borrowed(self);
+        for (key, value) in &self.own_meta {
+            if let Some(meta) = message.to_mut().params.get_mut("_meta") {
+                set(meta, key, value.clone());
+            }
+        }
+        message
     }
 
     pub fn meta(&self, key: &str) -> Option<&Value> {
@@ -214,6 +231,18 @@ pub fn admit(message: &mut Message, is_stateless: bool) -> Result<(), Fault> {
     }
     if let Some(mut own) = own {
         let more = if is_stateless { STATELESS_META.as_slice() } else { &[] };
+        // The protocol's own keys are kept for the gateway, in any spelling.
+        let is_reserved = |key: &str| {
+            let key = key.to_uppercase().to_lowercase();
+            let is_protocol = key.split_once('/').is_some_and(|(prefix, _)| {
+                prefix
+                    .split('.')
+                    .any(|label| ["modelcontextprotocol", "mcp", "sayso"].contains(&label))
+            });
+            is_protocol || META.iter().any(|it| it.eq_ignore_ascii_case(&key))
+        };
+        message.own_meta = own.as_object().cloned().unwrap_or_default();
+        message.own_meta.retain(|key, _| !is_reserved(key));
         retain_keys(&mut own, &[META.as_slice(), more].concat());
         if !own.get(meta::PROGRESS).is_none_or(is_id) {
             take(&mut own, meta::PROGRESS);

@@ -36,8 +36,8 @@ fn what_cannot_be_imported_gets_its_cause() {
     let doubling = (1..40).map(|it| format!("a{it}: &a{it} [*a{0}, *a{0}]\n", it - 1));
     let utf16 = LIBRARY.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(Vec<u8>, &str); _] = [
-        ("swagger: '2.0'\npaths: {}".into(), "this is Swagger 2"),
-        ("openapi: 3.2.0".into(), "this is OpenAPI 3.2.0"),
+        ("swagger: '2.0'\npaths: {}".into(), "no operations"),
+        ("openapi: 4.0.0".into(), "this is OpenAPI 4.0.0"),
         ("".into(), "no `openapi` key"),
         ("<html>Not found</html>".into(), "no `openapi` key"),
         ("{\n\"openapi\": \"3.1.0\",\n}".into(), "trailing comma at line 3"),

@@ -52,8 +52,12 @@ paths:
   /loans/{id}:cancel:
     post: { summary: Cancel a loan }
   /search:
-    get: { requestBody: { content: { application/json: {} } } }
+    get: { requestBody: { required: true, content: { application/json: {} } } }
   /archive:
+    get: { servers: [{ url: "https://archive.example" }] }
+  /archive/{year}:
+    get: {}
+  /archive/old:
     get: { servers: [{ url: "https://archive.example" }] }
   /members: { $ref: "$upstream/members.yaml" }
   /staff: { $ref: "#/paths/~1staff" }

@@ -1,7 +1,9 @@
 //! `sayso import openapi`
 
+mod again;
 mod drafts;
 mod input;
+mod published;
 
 use std::fs;
 
@@ -40,6 +42,7 @@ fn reads_are_safe_writes_ask_and_the_rest_is_a_comment() {
             "rare-books.write",
             r#"Ajouter un livre à (caller.sub) """ \: title {body.title}"#
         ],
+        ["GET /books/{book_id}", true, null, null],
         [
             "PUT /books/{book_id}",
             null,
@@ -58,22 +61,23 @@ fn reads_are_safe_writes_ask_and_the_rest_is_a_comment() {
             "books.delete",
             "Remove book by id: book id {path.book_id}, why not {query['why-not']}"
         ],
+        ["GET /books/{id}.pdf", true, null, null],
         ["POST /café/login", null, "login.write", "Log in: user {body.user}"],
+        ["POST /loans/{id}", null, "loans.write", "Renew a loan: id {path.id}"],
+        ["POST /loans/{id}:cancel", null, "loans.write", "Cancel a loan: id {path.id}"],
     ]);
     assert_eq!(serde_json::Value::from_iter(routes), expected);
     for words in [
         "credential = { header = \"X-Library-Key\"",
         "OPTIONS /books: the gateway answers",
-        "GET /books/{id}.pdf: a route cannot match part of a segment",
-        "POST /loans/{id}: it would also let POST /loans/{id}:cancel through",
-        "GET /books/{book-id}: it would also let GET /books/{id}.pdf through",
+        "GET /archive/{year}: it would also let GET /archive/old through",
         "GET /search: the gateway refuses a body",
         "GET /archive: it has a server of its own",
         "members.yaml` is outside the document",
         "/staff: `#/paths/~1staff` leads to a cycle",
         "`#/components/requestBodies/Loop` leads to a cycle",
         "The header `X-User` is not forwarded",
-        "or else as escaped bytes",
+        "as text or escaped bytes",
     ] {
         let is_told = text.lines().any(|line| line.starts_with("# ") && line.contains(words));
         assert!(is_told, "no {words:?} in {text}");
@@ -95,8 +99,11 @@ async fn the_routes_pass_the_check_and_work_behind_the_gateway() {
 
     let visit = Visit::begin(world).await;
     visit.send(&call("GET /books")).await.ok();
-    visit.send(&call("POST /loans/7:cancel")).await.refused(403, "access_denied");
-    visit.send(&call("GET /books/7.pdf")).await.refused(403, "access_denied");
+    assert_eq!(
+        visit.challenge(&call("POST /loans/7:cancel")).await["reason"],
+        "Cancel a loan: id “7”"
+    );
+    visit.send(&call("GET /books/7.pdf")).await.ok();
     let book = call("POST /books").json(json!({"title": "Émile", "shelf": null}));
     let reason = visit.challenge(&book).await["reason"].clone();
     assert_eq!(reason, r#"Ajouter un livre à (caller.sub) """ \: title “Émile”"#);
@@ -109,5 +116,5 @@ async fn the_routes_pass_the_check_and_work_behind_the_gateway() {
         .ok();
     visit.send_approved(&call("DELETE /books/7?why-not=old").header("if-match", "3")).await.ok();
     assert_eq!(visit.last_received().headers["if-match"], "3");
-    assert_eq!(visit.received().len(), 4);
+    assert_eq!(visit.received().len(), 5);
 }

@@ -149,7 +149,7 @@ async fn a_process_that_sends_too_large_a_message_is_restarted() {
     let stage = start("").await;
     let client = stage.in_session().await;
     let old = pid(&client).await;
-    failed(&client.call("flood", json!({})).await, -32603, "stopped without an answer");
+    failed(&client.call("flood", json!({})).await, -32603, "too large");
     assert_ne!(pid(&client).await, old);
 }
 

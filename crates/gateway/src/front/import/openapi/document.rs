@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::MAX_OPERATIONS;
 use crate::front::import::line;
+use crate::members::is_set;
 use crate::members::{list, members, text};
 
 /// A longer chain of references is taken for a cycle.
 const MAX_HOPS: usize = 32;
-pub const METHODS: [&str; 8] =
-    ["get", "head", "post", "put", "patch", "delete", "options", "trace"];
+pub const METHODS: [&str; 9] =
+    ["get", "head", "post", "put", "patch", "delete", "query", "options", "trace"];
 /// Of a path whose operations cannot be read.
 const ANY_METHOD: &str = "*";
 
@@ -19,17 +20,17 @@ pub struct Document<'a>(pub &'a Value);
 
 impl<'a> Document<'a> {
     pub fn of(root: &'a Value) -> Result<Self, String> {
-        if root.get("swagger").is_some() {
-            return Err("this is Swagger 2; convert it to OpenAPI 3.0 or 3.1 first".to_owned());
-        }
         let version = root
             .get("openapi")
             .ok_or("this is not an OpenAPI document: it has no `openapi` key")?;
         // YAML reads an unquoted 3.1 as a number.
         let version = version.as_str().map_or_else(|| version.to_string(), line);
         match Vec::from_iter(version.split('.').take(2)).as_slice() {
-            ["3", "0" | "1"] => Ok(Self(root)),
-            _ => Err(format!("this is OpenAPI {}; only 3.0 and 3.1 are read", line(&version))),
+            ["3", "0" | "1" | "2"] => Ok(Self(root)),
+            _ => Err(format!(
+                "this is OpenAPI {}; only Swagger 2.0 and 3.0 to 3.2 are read",
+                line(&version)
+            )),
         }
     }
 
@@ -51,9 +52,15 @@ impl<'a> Document<'a> {
         self.0.pointer("/info/title").and_then(Value::as_str).unwrap_or_default()
     }
 
+    /// Some documents name it on each path instead.
+    fn first_server(self) -> Option<&'a Value> {
+        let of_path = || list(members(self.0, "paths").next()?.1, "servers").first();
+        list(self.0, "servers").first().or_else(of_path)
+    }
+
     /// The URL of the first server, with the defaults of its variables.
     pub fn server(self) -> Option<String> {
-        let server = list(self.0, "servers").first()?;
+        let server = self.first_server()?;
         let fill = |(index, part): (usize, &str)| match part.split_once('}').filter(|_| index > 0) {
             Some((name, rest)) => {
                 let default = server.get("variables")?.get(name)?.get("default")?;
@@ -65,19 +72,24 @@ impl<'a> Document<'a> {
         line(text(server, "url")?).split('{').enumerate().map(fill).collect()
     }
 
-    /// The header and the prefix of the first security scheme that a `credential` can serve.
+    /// The header and the prefix of a security scheme that a `credential` can serve.
     pub fn credential(self) -> Option<(&'a str, &'static str)> {
-        members(self.0.get("components")?, "securitySchemes").find_map(|(_, scheme)| {
-            let scheme = self.resolve(scheme).ok()?;
-            let is_basic =
-                text(scheme, "scheme").is_some_and(|it| it.eq_ignore_ascii_case("basic"));
-            match text(scheme, "type")? {
-                "apiKey" if text(scheme, "in")? == "header" => Some((text(scheme, "name")?, "")),
-                "http" if is_basic => Some(("Authorization", "Basic ")),
-                "http" | "oauth2" | "openIdConnect" => Some(("Authorization", "Bearer ")),
-                _ => None,
-            }
-        })
+        let offered =
+            members(self.0.get("components")?, "securitySchemes").filter_map(|(_, scheme)| {
+                let scheme = self.resolve(scheme).ok()?;
+                let is_basic =
+                    text(scheme, "scheme").is_some_and(|it| it.eq_ignore_ascii_case("basic"));
+                match text(scheme, "type")? {
+                    "apiKey" if text(scheme, "in")? == "header" => {
+                        Some((text(scheme, "name")?, ""))
+                    }
+                    "http" if is_basic => Some(("Authorization", "Basic ")),
+                    "http" | "oauth2" | "openIdConnect" => Some(("Authorization", "Bearer ")),
+                    _ => None,
+                }
+            });
+        // Gitea lists the header by which an administrator acts as another user among them.
+        offered.min_by_key(|(header, prefix)| (*header != "Authorization", *prefix != "Bearer "))
     }
 }
 
@@ -90,6 +102,10 @@ pub fn operations(document: Document<'_>) -> Result<Vec<Operation<'_>>, String> 
         for method in METHODS {
             let own = sources.iter().flatten().find_map(|item| Some((*item, item.get(method)?)));
             found.extend(own.map(|(item, own)| Operation::new(document, method, path, item, own)));
+        }
+        for (method, own) in members(item.as_ref().unwrap_or(&written), "additionalOperations") {
+            let obstacle = Some("the gateway does not forward that method".to_owned());
+            found.push(Operation { method: line(method), path, item: written, own, obstacle });
         }
         if let Err(cause) = item {
             let method = ANY_METHOD.to_owned();
@@ -141,7 +157,7 @@ impl<'a> Operation<'a> {
     }
 
     fn obstacle(&self, document: Document<'_>) -> Option<&'static str> {
-        let usual = list(document.0, "servers").first().and_then(|it| text(it, "url"));
+        let usual = document.first_server().and_then(|it| text(it, "url"));
         let servers = [self.own, self.item].map(|it| list(it, "servers"));
         let servers = servers.into_iter().find(|it| !it.is_empty());
         let is_elsewhere = servers.is_some_and(|all| all.iter().all(|it| text(it, "url") != usual));
@@ -150,11 +166,16 @@ impl<'a> Operation<'a> {
             "TRACE" => Some("the gateway does not forward TRACE"),
             _ if !self.own.is_object() => Some("the document does not describe it"),
             _ if is_elsewhere => Some("it has a server of its own, which needs its own [[api]]"),
-            _ if self.is_read() && self.own.get("requestBody").is_some() => {
+            _ if self.is_read() && self.needs_body(document) => {
                 Some("the gateway refuses a body on GET and HEAD")
             }
             _ => None,
         }
+    }
+
+    fn needs_body(&self, document: Document<'_>) -> bool {
+        let body = self.own.get("requestBody").and_then(|it| document.resolve(it).ok());
+        body.is_some_and(|it| is_set(it, "required"))
     }
 
     pub fn is_read(&self) -> bool {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::document::{Document, Operation};
 use super::schema::{self, MAX_FIELDS, Place, Reader};
+use crate::front::import::prose::names_secret;
 use crate::front::import::{line, selector, string};
 use crate::members::{is_set, list, members, text};
 use crate::rules::headers;
@@ -62,6 +63,7 @@ impl<'a> Inputs<'a> {
         let mut keys = String::from(match self.body {
             BodyFormat::Json => "",
             BodyFormat::Form => "body = \"form\"\n",
+            BodyFormat::Multipart => "body = \"multipart\"\n",
             BodyFormat::Opaque => "body = \"opaque\"\n",
         });
         let headers = Vec::from_iter(self.headers.iter().map(|it| string(it.as_str())));
@@ -77,12 +79,6 @@ impl<'a> Inputs<'a> {
             "query" => {
                 let Some(written) = parameter.get("schema") else { return };
                 let Some(schema) = self.reader.resolve(written) else { return };
-                if text(schema, "type") == Some("array") {
-                    self.reader.note(format!(
-                        "A request that repeats `{}` in its query is refused.",
-                        line(name)
-                    ));
-                }
                 self.hide_passwords(Place::form("query", name), written);
                 self.add_field("query", name, schema, is_set(parameter, "required"));
             }
@@ -106,20 +102,20 @@ impl<'a> Inputs<'a> {
     fn add_body(&mut self, body: &'a Value) {
         let offered =
             Vec::from_iter(members(body, "content").map(|(name, it)| (format_of(name), it)));
-        let mut readable = [BodyFormat::Json, BodyFormat::Form].into_iter();
+        let mut readable = [BodyFormat::Json, BodyFormat::Form, BodyFormat::Multipart].into_iter();
         let best = readable.find_map(|format| offered.iter().find(|it| it.0 == format));
         let Some((format, media)) = best else {
             if !offered.is_empty() {
                 self.body = BodyFormat::Opaque;
                 self.reader.note(
-                    "The person sees this body as text, or else as escaped bytes.".to_owned(),
+                    "The person sees a small body as text or escaped bytes, and a large one by its size.".to_owned(),
                 );
             }
             return;
         };
         self.body = *format;
         let Some(whole) = media.get("schema") else { return };
-        let is_form = *format == BodyFormat::Form;
+        let is_form = *format != BodyFormat::Json;
         self.hide_passwords(if is_form { Place::form("body", "") } else { Place::body() }, whole);
         let schemas = self.reader.parts(whole, &["allOf"]);
         let required = schemas.iter().flat_map(|it| list(it, "required").iter().take(MAX_FIELDS));
@@ -152,7 +148,11 @@ impl<'a> Inputs<'a> {
         let Some(selector) = selector(source, name) else { return };
         let is_scalar =
             matches!(text(schema, "type"), Some("string" | "integer" | "number" | "boolean"));
-        let is_unfit = ["nullable", "readOnly", "writeOnly"].iter().any(|key| is_set(schema, key));
+        let is_unfit = ["nullable", "readOnly", "writeOnly"].iter().any(|key| is_set(schema, key))
+|| text(schema, "format") == Some("binary")
+|| schema.get("contentMediaType").is_some()
+// The gateway supplies a credential, and the agent can read the reason.
+|| (name != "key" && names_secret(name));
         if is_required && is_scalar && !is_unfit && !self.hide.contains(&selector) {
             self.certain.push((name, selector));
         }

@@ -5,124 +5,147 @@ pub mod document;
 pub mod inputs;
 pub mod path;
 pub mod schema;
+pub mod swagger;
 pub mod words;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use document::{Document, Operation};
 use inputs::Inputs;
 use path::Path;
-use sayso_protocol::Identifier;
 use serde_json::Value;
 
+use super::draft::{self, Draft, ImportSettings, Imported, Need, Rule};
 use super::{comment, line, string};
+use crate::members::list;
 
 pub const MAX_OPERATIONS: usize = 10_000;
 /// Beyond this many, operations share a scope, so that the API's documents stay small.
 const MAX_SCOPES: usize = 500;
 
-/// What the owner says in place of the document, or beside it.
-pub struct OpenApiSettings {
-    pub resource: Identifier,
-    pub name: Option<String>,
-    pub upstream: Option<Identifier>,
-}
-
-pub struct Imported {
-    pub toml: String,
-    pub safe: usize,
-    pub asking: usize,
-    pub left_out: usize,
-}
-
-enum Draft<'a> {
-    Safe(Path),
-    Asking(Path, Box<Inputs<'a>>),
-    LeftOut(String),
-}
-
 /// Follows no `$ref` out of the document.
-pub fn import_openapi(root: &Value, settings: &OpenApiSettings) -> Result<Imported, String> {
-    let document = Document::of(root)?;
+pub fn import_openapi(root: &Value, settings: &ImportSettings) -> Result<Imported, String> {
+    let converted = root.get("swagger").map(|_| swagger::converted(root));
+    let document = Document::of(converted.as_ref().unwrap_or(root))?;
     let operations = document::operations(document)?;
-    let mut imported =
-        Imported { toml: head(document, settings)?, safe: 0, asking: 0, left_out: 0 };
-    let (mut scopes, mut routes) = (BTreeMap::new(), String::new());
-    for (operation, draft) in operations.iter().zip(drafts(document, &operations)) {
-        routes.push('\n');
-        match draft {
-            Draft::LeftOut(cause) => {
-                imported.left_out += 1;
-                routes += &comment(&format!("No route for {}: {cause}.", operation.label()));
-            }
-            Draft::Safe(path) => {
-                imported.safe += 1;
-                routes.extend(words::summary(operation).map(|it| comment(&it)));
-                routes += &format!("{}safe = true\n", opening(operation, &path));
-            }
-            Draft::Asking(path, inputs) => {
-                imported.asking += 1;
-                let (scope, description) = words::scope(operation, scopes.len() < MAX_SCOPES);
-                routes.extend(inputs.notes().iter().map(|note| comment(note)));
-                routes += &opening(operation, &path);
-                routes += &inputs.keys();
-                routes += &format!("ask.scope = {}\n", string(&scope));
-                let reason = words::reason(operation, &path, &inputs);
-                routes += &format!("ask.reason = {}\n", string(&reason));
-                scopes.entry(scope).or_insert(description);
-            }
-        }
-    }
-    for (name, (title, description)) in scopes {
-        let [name, title, description] = [name, title, description].map(|it| string(&it));
-        imported.toml +=
-            &format!("\n[api.scope.{name}]\ntitle = {title}\ndescription = {description}\n");
-    }
-    imported.toml += &routes;
-    Ok(imported)
-}
-
-fn opening(operation: &Operation<'_>, path: &Path) -> String {
-    format!("[[api.route]]\nmatch = {}\n", string(&format!("{} {}", operation.method, path.text)))
-}
-
-fn drafts<'a>(document: Document<'a>, operations: &[Operation<'a>]) -> Vec<Draft<'a>> {
-    let mut shapes = HashSet::new();
-    let mut draft = |operation: &Operation<'a>| {
-        operation.obstacle.clone().map_or(Ok(()), Err)?;
-        let path = Path::of(operation)?;
-        if !shapes.insert(path.shape.clone()) {
-            return Err("an earlier operation matches the same requests".to_owned());
-        }
-        Ok(match operation.is_read() {
-            true => Draft::Safe(path),
-            false => Draft::Asking(path, Box::new(Inputs::of(document, operation))),
-        })
+    let is_wanted = |operation: &Operation<'_>| {
+        let tags = list(operation.own, "tags").iter().filter_map(Value::as_str);
+        let is_below = |start: &String| {
+            let rest = operation.path.strip_prefix(start.trim_end_matches('/'));
+            rest.is_some_and(|it| it.is_empty() || it.starts_with(['/', '.', ':']))
+        };
+        (settings.tags.is_empty() && settings.paths.is_empty())
+            || settings.paths.iter().any(is_below)
+            || tags
+                .into_iter()
+                .any(|tag| settings.tags.iter().any(|it| it.eq_ignore_ascii_case(tag)))
     };
-    let mut drafts =
-        Vec::from_iter(operations.iter().map(|it| draft(it).unwrap_or_else(Draft::LeftOut)));
-
-    // What is left out must not pass by another route, as safe or in the wrong words.
-    let left_out = operations.iter().zip(&drafts).filter(|it| matches!(it.1, Draft::LeftOut(_)));
-    let left_out = Vec::from_iter(left_out.map(|(it, _)| (it, path::outline(it.path))));
-    for (operation, draft) in operations.iter().zip(&mut drafts) {
-        if matches!(draft, Draft::LeftOut(_)) {
-            continue;
-        }
-        let own = path::outline(operation.path);
-        let taken = left_out.iter().find(|(other, outline)| {
-            operation.takes_method_of(other) && path::takes(&own, outline)
-        });
-        if let Some((other, _)) = taken {
-            *draft = Draft::LeftOut(format!("it would also let {} through", other.label()));
-        }
+    if !operations.iter().any(is_wanted) {
+        return Err("no operation has such a tag or path; spell it as the document does".to_owned());
     }
-    drafts
+    let paths = paths(document, &operations);
+    let wanted = operations.iter().zip(&paths).filter(|(it, path)| is_wanted(it) && path.is_ok());
+    let wanted = Vec::from_iter(wanted.map(|(it, _)| (it, path::outline(it.path))));
+    let (mut drafts, mut scopes) = (Vec::new(), HashSet::new());
+    for (operation, path) in operations.iter().zip(&paths) {
+        drafts.push(match path {
+            Ok(path) if is_wanted(operation) => {
+                Draft::Rule(rule(document, operation, path, &mut scopes))
+            }
+            Ok(path) => {
+                let (pattern, own) =
+                    (format!("{} {}", operation.method, path.text), path::outline(operation.path));
+                if wanted.iter().any(|(it, outline)| {
+                    it.takes_method_of(operation) && path::takes(outline, &own)
+                }) {
+                    let text = comment("Not asked for, and another route would let it through.")
+                        + &opening(&pattern)
+                        + "hidden = true\n";
+                    Draft::Rule(Rule { pattern, text, need: Need::Hidden })
+                } else {
+                    Draft::Skipped(pattern)
+                }
+            }
+            Err(cause) if is_wanted(operation) => {
+                Draft::LeftOut(format!("No route for {}: {cause}.", operation.label()))
+            }
+            Err(_) => continue,
+        });
+    }
+    draft::assemble("route", &drafts, settings, || head(document, settings))
 }
 
-fn head(document: Document<'_>, settings: &OpenApiSettings) -> Result<String, String> {
+fn opening(pattern: &str) -> String {
+    format!("[[api.route]]\nmatch = {}\n", string(pattern))
+}
+
+fn rule<'a>(
+    document: Document<'a>,
+    operation: &Operation<'a>,
+    path: &Path,
+    scopes: &mut HashSet<String>,
+) -> Rule {
+    let pattern = format!("{} {}", operation.method, path.text);
+    if operation.is_read() && !words::reads_secret(operation) {
+        let summary = words::summary(operation).map(|it| comment(&it)).unwrap_or_default();
+        return Rule {
+            text: summary + &opening(&pattern) + "safe = true\n",
+            pattern,
+            need: Need::Safe,
+        };
+    }
+    let (inputs, scope) =
+        (Inputs::of(document, operation), words::scope(operation, scopes.len() < MAX_SCOPES));
+    let [name, ..] = &scope;
+    let mut text = String::from_iter(inputs.notes().iter().map(|note| comment(note)));
+    text += &(opening(&pattern) + &inputs.keys());
+    text += &format!(
+        "ask.scope = {}\nask.reason = {}\n",
+        string(name),
+        string(&words::reason(operation, path, &inputs))
+    );
+    scopes.insert(name.clone());
+    Rule { pattern, text, need: Need::Ask(scope) }
+}
+
+/// The path of each operation's route, or why it can have none.
+fn paths<'a>(document: Document<'a>, operations: &[Operation<'a>]) -> Vec<Result<Path, String>> {
+    let outlines = Vec::from_iter(operations.iter().map(|it| path::outline(it.path)));
+    let continued = outlines.iter().flat_map(|it| (1..it.len()).filter_map(|end| it.get(..end)));
+    let (continued, mut shapes) = (continued.collect::<HashSet<_>>(), HashSet::new());
+    let mut draft = |operation: &Operation<'a>, outline: &Vec<_>| {
+        operation.obstacle.clone().map_or(Ok(()), Err)?;
+        let path = Path::of(document, operation, !continued.contains(outline.as_slice()))?;
+        let is_new = shapes.insert(path.shape.clone());
+        is_new
+            .then_some(path)
+            .ok_or_else(|| "an earlier operation matches the same requests".to_owned())
+    };
+    let mut paths =
+        Vec::from_iter(operations.iter().zip(&outlines).map(|(it, outline)| draft(it, outline)));
+    // What is left out must not pass by another route, as safe or in the wrong words.
+    let left_out = operations.iter().zip(&outlines).zip(&paths).filter(|(_, path)| path.is_err());
+    let left_out = Vec::from_iter(left_out.map(|(it, _)| it));
+    for ((operation, own), path) in
+        operations.iter().zip(&outlines).zip(&mut paths).filter(|it| it.1.is_ok())
+    {
+        let taken = left_out
+            .iter()
+            .find(|(other, outline)| operation.takes_method_of(other) && path::takes(own, outline));
+        if let Some((other, _)) = taken {
+            *path = Err(format!("it would also let {} through", other.label()));
+        }
+    }
+    paths
+}
+
+fn head(document: Document<'_>, settings: &ImportSettings) -> Result<String, String> {
     let server = document.server();
     let upstream = match (&settings.upstream, &server) {
+        // Such a document is served by the API itself, and only its host is missing.
+        (Some(given), Some(path)) if given.path().is_empty() && path.starts_with('/') => {
+            given.join(path.trim_end_matches('/')).parse().unwrap_or_else(|_| given.clone())
+        }
         (Some(given), _) => given.clone(),
         (None, Some(url)) => url.trim_end_matches('/').parse().map_err(|_| {
             let url = line(url);
@@ -136,7 +159,9 @@ fn head(document: Document<'_>, settings: &OpenApiSettings) -> Result<String, St
     head += &comment("if it changes something or reads what agents should not see.");
     head += &format!("[[api]]\nresource = {}\n", string(settings.resource.as_str()));
     head += &format!("name = {}\n", string(&name));
-    if let Some(url) = server.filter(|url| !upstream.is(url.trim_end_matches('/'))) {
+    if let Some(url) =
+        server.filter(|url| !upstream.is(url.trim_end_matches('/')) && url != upstream.path())
+    {
         head += &comment(&format!("The document's paths are below {url}"));
     }
     head += &format!("upstream = {}\n", string(upstream.as_str()));

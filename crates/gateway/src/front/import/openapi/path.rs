@@ -3,8 +3,10 @@
 use percent_encoding::percent_decode_str;
 use sayso_protocol::text::plain;
 
+use super::document::Document;
 use super::document::Operation;
 use crate::front::import::line;
+use crate::members::{is_set, list, text};
 use crate::rules::pattern::Pattern;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -20,7 +22,12 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn of(operation: &Operation<'_>) -> Result<Self, String> {
+    /// `may_go_on` unless other paths continue this one, which a `{*name}` would take too.
+    pub fn of(
+        document: Document<'_>,
+        operation: &Operation<'_>,
+        may_go_on: bool,
+    ) -> Result<Self, String> {
         let written = operation.path.strip_prefix('/').ok_or("its path does not start with /")?;
         if written.len() > MAX_PATH_BYTES {
             return Err(format!("its path is longer than {MAX_PATH_BYTES} bytes"));
@@ -31,23 +38,42 @@ impl Path {
         let (mut text, mut names, mut labels) = (String::new(), Vec::new(), Vec::new());
         for segment in written.split('/') {
             text.push('/');
-            match parameter(segment) {
-                Some(label) => {
-                    labels.push(label.to_owned());
-                    let name = fresh_name(label, &names);
-                    text += &format!("{{{name}}}");
-                    names.push(name);
-                }
-                None => text += &literal(segment)?,
+            let mut parts = segment.split('{');
+            text += &literal(parts.next().unwrap_or_default())?;
+            for part in parts {
+                let (label, rest) = part
+                    .split_once('}')
+                    .ok_or_else(|| format!("`{}` cannot be matched", line(segment)))?;
+                let name = fresh_name(label.trim_start_matches('+'), &names);
+                text += &format!("{{{name}}}{}", literal(rest)?);
+                labels.push(label.to_owned());
+                names.push(name);
             }
+        }
+        if let Some((label, name)) = labels.last().zip(names.last())
+            && let Some(start) = text.strip_suffix(&format!("/{{{name}}}"))
+            && may_go_on
+            && holds_slashes(document, operation, label)
+        {
+            text = format!("{start}/{{*{name}}}");
         }
         let shape = Pattern::try_from(format!("{} {text}", operation.method))?.shape();
         Ok(Self { text, names, labels, shape })
     }
 }
 
-fn parameter(segment: &str) -> Option<&str> {
-    segment.strip_prefix('{')?.strip_suffix('}').filter(|name| !name.contains(['{', '}']))
+/// OpenAPI has no way to say that a parameter is a file's path, or a branch such as `fix/typo`.
+fn holds_slashes(document: Document<'_>, operation: &Operation<'_>, label: &str) -> bool {
+    let parameters =
+        [operation.own, operation.item].into_iter().flat_map(|it| list(it, "parameters"));
+    let mut own = parameters
+        .filter_map(|it| document.resolve(it).ok())
+        .filter(|it| text(it, "name") == Some(label));
+    let name = label.to_lowercase();
+    label.starts_with('+')
+        || name.ends_with("path")
+        || ["branch", "ref"].contains(&name.as_str())
+        || own.any(|it| is_set(it, "x-multi-segment") || is_set(it, "allowReserved"))
 }
 
 /// One that a pattern and a selector both take.
@@ -64,9 +90,6 @@ fn fresh_name(written: &str, taken: &[String]) -> String {
 
 /// Routes are matched against the decoded path.
 fn literal(segment: &str) -> Result<String, String> {
-    if segment.contains(['{', '}']) {
-        return Err(format!("a route cannot match part of a segment, as in `{}`", line(segment)));
-    }
     let decoded = percent_decode_str(segment).decode_utf8().ok();
     let decoded =
         decoded.filter(|it| !it.contains(['/', '\\', '{', '}']) && plain(it, usize::MAX) == *it);

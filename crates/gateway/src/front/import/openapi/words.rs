@@ -1,13 +1,12 @@
 //! Drafting what people read: names, reasons and scopes.
 
-use heck::ToSnakeCase;
 use sayso_protocol::secret;
-use sayso_protocol::text::plain;
 
 use super::document::Operation;
 use super::inputs::Inputs;
 use super::path::Path;
 use crate::front::import::line;
+use crate::front::import::prose::{self, capital, spaced};
 use crate::members::{list, text};
 use crate::rules::config::MAX_NAME_CHARS;
 
@@ -21,36 +20,35 @@ pub fn name(title: &str) -> String {
 }
 
 pub fn summary(operation: &Operation<'_>) -> Option<String> {
-    // Not the first sentence: a full stop may end an abbreviation, and half a sentence misleads.
-    let first_paragraph = |key| {
-        let paragraph = text(operation.own, key)?.trim().split("\n\n").next()?;
-        Some(line(plain(paragraph, usize::MAX).trim_end_matches('.')))
-    };
+    let first_paragraph = |key| text(operation.own, key).map(prose::first_paragraph);
     let from_id = text(operation.own, "operationId").map(|id| capital(&spaced(id)));
     let drafts = [first_paragraph("summary"), first_paragraph("description"), from_id];
     drafts.into_iter().flatten().find(|it| !it.is_empty())
 }
 
-/// Such as `Move a note: id {path.id}, folder {body.folder}`.
+/// Whether a read is drafted as asking.
+pub fn reads_secret(operation: &Operation<'_>) -> bool {
+    // A parameter such as `{projectKey}` only says which record.
+    let fixed = operation.path.split('{').map(|it| it.split_once('}').map_or(it, |(_, rest)| rest));
+    let summary = text(operation.own, "summary").or(text(operation.own, "operationId"));
+    let mut whole = operation.path.split(['{', '}']).filter(|it| ["secret", "token"].contains(it));
+    whole.next().is_some() || fixed.chain(summary).any(prose::names_secret)
+}
+
 pub fn reason(operation: &Operation<'_>, path: &Path, inputs: &Inputs<'_>) -> String {
     let action = summary(operation).unwrap_or_else(|| format!("Send {}", operation.label()));
-    let action = action.replace('{', "(").replace('}', ")");
     let segments = path
         .labels
         .iter()
         .zip(&path.names)
         .map(|(label, name)| (label.as_str(), format!("path.{name}")));
     let fields = inputs.certain.iter().take(MAX_FIELDS_IN_REASON).cloned();
-    let values = segments.chain(fields).map(|(name, it)| format!("{} {{{it}}}", spaced(name)));
-    match Vec::from_iter(values).join(", ") {
-        values if values.is_empty() => action,
-        values => format!("{action}: {values}"),
-    }
+    prose::reason(&action, segments.chain(fields))
 }
 
 /// The scope's name, and its title and description. Writes are grouped by their tag, or else by
 /// their path.
-pub fn scope(operation: &Operation<'_>, is_grouped: bool) -> (String, (String, String)) {
+pub fn scope(operation: &Operation<'_>, is_grouped: bool) -> [String; 3] {
     let tags = list(operation.own, "tags").iter().filter_map(|tag| tag.as_str());
     let is_prefix = |it: &str| it == "api" || it.trim_start_matches('v').parse::<f32>().is_ok();
     let segments =
@@ -58,11 +56,13 @@ pub fn scope(operation: &Operation<'_>, is_grouped: bool) -> (String, (String, S
     let group = tags.chain(segments).find_map(group).filter(|_| is_grouped);
     let (prefix, things) = group.unwrap_or_else(|| ("api".to_owned(), "records".to_owned()));
     let (suffix, verb, description) = match operation.method.as_str() {
+        "GET" | "HEAD" => {
+            ("read", "read secrets", "See what is shown, which may be a key or a token.")
+        }
         "DELETE" => ("delete", "delete", "Delete what is shown, in your name."),
         _ => ("write", "add or change", "Make the change that is shown, in your name."),
     };
-    let wording = (format!("{}: {verb}", capital(&things)), description.to_owned());
-    (format!("{prefix}.{suffix}"), wording)
+    [format!("{prefix}.{suffix}"), format!("{}: {verb}", capital(&things)), description.to_owned()]
 }
 
 /// The start of a scope's name, and the words for what it covers.
@@ -77,14 +77,4 @@ fn group(label: &str) -> Option<(String, String)> {
         (format!("group-{:.8}", secret::hash(&label)), label)
     };
     (group.1.chars().count() <= MAX_GROUP_CHARS).then_some(group)
-}
-
-/// `petId`, `pet_id` and `pet-id` are all `pet id`.
-fn spaced(name: &str) -> String {
-    line(&name.to_snake_case().replace('_', " "))
-}
-
-fn capital(words: &str) -> String {
-    let mut characters = words.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }

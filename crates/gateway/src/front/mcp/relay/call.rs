@@ -17,13 +17,13 @@ use serde_json::{Value, json};
 use super::continuation::STATE;
 use super::{Outgoing, Relay};
 use crate::front::mcp::visible;
-use crate::members::{set, text};
+use crate::members::set;
 use crate::pipeline::facts::lookup::LookupSource;
 use crate::pipeline::facts::sources::Inspected;
 use crate::pipeline::{Call, Pipeline};
 use crate::rules::api::Api;
 use crate::rules::mask::RESERVED;
-use crate::rules::mcp::{Kind, McpRule};
+use crate::rules::named::{Kind, NamedRule};
 use crate::rules::route::Inspection;
 use crate::upstream::NotFound;
 use crate::upstream::wire::event::{Answer, Event, Fault, code};
@@ -42,11 +42,13 @@ impl Relay {
         let params = &self.message.params;
         let is_continued = params.get(STATE).or(params.get("inputResponses")).is_some();
         if let (Some(inspection), false) = (rule.inspection(), is_continued) {
-            let (own, rule, call) =
-                (Arc::clone(self), McpRule::clone(&rule), self.read(inspection, None)?);
-            let inspection = Arc::clone(inspection);
+            let (own, call, inspection) =
+                (Arc::clone(self), self.read(inspection, None)?, Arc::clone(inspection));
+            if let Some(answer) = self.again(&call, &inspection).await? {
+                return Ok(Outgoing::Last(answer));
+            }
             let forward =
-                move |receipt| async move { own.forward(&rule, &inspection, receipt).await };
+                move |receipt| async move { own.forward(&inspection, receipt, None).await };
             return self.judge(kind, &call, hold, forward).await;
         }
         if is_continued {
@@ -55,23 +57,22 @@ impl Relay {
         if let Err(refusal) = self.endpoint.enforcer.permit_safe(&self.caller) {
             return Ok(Outgoing::Refusal(refusal.into_response()));
         }
-        let answer = self.send(&self.message, true).await?;
+        let answer = self.send(&self.message.with_own_meta(), true).await?;
         self.suspend(answer, Receipt::default(), None).await.map(Outgoing::Last)
     }
 
-    async fn rule(&self, kind: Kind) -> Result<Cow<'_, McpRule>, Fault> {
+    async fn rule(&self, kind: Kind) -> Result<Cow<'_, NamedRule>, Fault> {
         let (rules, name) = (self.endpoint.rules(), self.message.name().unwrap_or_default());
         let rule = rules.find(kind, name);
         let mut exists = rules.shows(kind, name);
         // Nobody is asked about a tool that is not there, and no other spelling gets round a rule.
         if exists && kind != Kind::Resource && rule.is_none_or(|rule| rule.pattern.is_prefix) {
-            let listed = self.peer.list(kind).await?;
-            exists = listed.iter().any(|item| text(item, "name") == Some(name));
+            exists = self.peer.has(kind, name, self.endpoint.db.clock().now()).await?;
         }
         if !exists {
             return Err(visible::unknown(kind, name, self.peer.is_stateless()));
         }
-        Ok(rule.map_or_else(|| Cow::Owned(McpRule::unruled(kind, name)), Cow::Borrowed))
+        Ok(rule.map_or_else(|| Cow::Owned(NamedRule::unruled(kind, name)), Cow::Borrowed))
     }
 
     pub fn read(&self, inspection: &Arc<Inspection>, input: Option<Value>) -> Result<Call, Fault> {
@@ -105,19 +106,23 @@ impl Relay {
         }
     }
 
-    async fn forward(
+    /// `ends_at` is that of an earlier try on the same permit.
+    pub async fn forward(
         self: &Arc<Self>,
-        rule: &McpRule,
         inspection: &Arc<Inspection>,
         receipt: Receipt,
+        ends_at: Option<i64>,
     ) -> (Outcome, Answer) {
         let (outcome, answer) = match self.send_judged(inspection).await {
             Ok(answer) if never_ran(&answer.event, self.peer.is_stateless()) => {
                 (Outcome::Refused, Ok(answer))
             }
+            Ok(answer) if answer.event.error_code() == Some(code::NEEDS_URL) => {
+                (Outcome::Unknown, self.allow_again(receipt, ends_at).await.map(|()| answer))
+            }
             Ok(answer) => (
-                outcome(&answer.event, rule.error_is_refusal),
-                self.suspend(answer, receipt, None).await,
+                outcome(&answer.event, inspection.error_is_refusal),
+                self.suspend(answer, receipt, ends_at).await,
             ),
             Err(fault) => (of_fault(&fault, &inspection.released_on), Err(fault)),
         };
@@ -160,7 +165,7 @@ pub fn read(
     let ((target, body), values) = (identity(message), Inspected::arguments(arguments, input)?);
     let body = Bytes::from(body.to_owned());
     let operation = Operation { method: Method::POST, target, content_type: Vec::new(), body };
-    Ok(Call { inspection: Arc::clone(inspection), operation, values })
+    Ok(Call { operation, parts: vec![(Arc::clone(inspection), values)] })
 }
 
 /// In the form of MCP's experimental actionable denials.

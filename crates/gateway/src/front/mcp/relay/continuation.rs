@@ -9,10 +9,11 @@ use sayso_guard::{Outcome, Refusal};
 use sayso_protocol::secret;
 
 use super::{Outgoing, Relay, call, input};
-use crate::front::mcp::handles::Continuation;
+use crate::front::mcp::handles::{AGAIN, Continuation};
 use crate::members::{members, set, take, text};
-use crate::pipeline;
-use crate::rules::mcp::{MAX_CALL, McpRule};
+use crate::pipeline::{self, Call};
+use crate::rules::named::{MAX_CALL, NamedRule};
+use crate::rules::route::Inspection;
 use crate::upstream::wire::event::{Answer, Fault};
 
 pub const STATE: &str = "requestState";
@@ -24,7 +25,7 @@ impl Relay {
     }
 
     fn state(&self) -> &str {
-        text(&self.message.params, STATE).unwrap_or_default()
+        text(&self.message.params, STATE).filter(|it| *it != AGAIN).unwrap_or_default()
     }
 
     /// If the server needs more input, gives the client a state that continues only this call.
@@ -37,8 +38,7 @@ impl Relay {
     ) -> Result<Answer, Fault> {
         let mut result = answer.event.get("result");
         if text(&result, "resultType") == Some("input_required") {
-            let ends_at =
-                ends_at.unwrap_or((self.endpoint.db.clock().now() + MAX_CALL).as_second());
+            let ends_at = self.last_moment(ends_at);
             let continuation = Continuation { state: take(&mut result, STATE), receipt, ends_at };
             let handles = self.endpoint.handles(&self.peer.owner);
             set(&mut result, STATE, handles.suspend(&self.digest(), &continuation).await?);
@@ -47,10 +47,49 @@ impl Relay {
         Ok(answer)
     }
 
+    fn last_moment(&self, earlier: Option<i64>) -> i64 {
+        earlier.unwrap_or_else(|| (self.endpoint.db.clock().now() + MAX_CALL).as_second())
+    }
+
+    /// The server has sent the person to a URL first. The charge stays, and pays for the repeat.
+    pub async fn allow_again(&self, receipt: Receipt, ends_at: Option<i64>) -> Result<(), Fault> {
+        let continuation =
+            Continuation { state: None, receipt, ends_at: self.last_moment(ends_at) };
+        Ok(self
+            .endpoint
+            .handles(&self.peer.owner)
+            .allow_again(&self.digest(), &continuation)
+            .await?)
+    }
+
+    /// `None` unless this is such a repeat, and what permitted the call is still so.
+    pub async fn again(
+        self: &Arc<Self>,
+        call: &Call,
+        inspection: &Arc<Inspection>,
+    ) -> Result<Option<Answer>, Fault> {
+        let (handles, digest) = (self.endpoint.handles(&self.peer.owner), self.digest());
+        let Some(found) = handles.peek(&digest, AGAIN).await? else { return Ok(None) };
+        let is_usable = self.endpoint.db.clock().now().as_second() < found.ends_at
+            && self.endpoint.enforcer.permit_safe(&self.caller).is_ok()
+            && self.pipeline(call).is_covered_by(&found.receipt).await.unwrap_or(false);
+        let taken = if is_usable { handles.resume(&digest, AGAIN).await? } else { None };
+        let Some(Continuation { receipt, ends_at, .. }) = taken else { return Ok(None) };
+        let (own, inspection, charge) =
+            (Arc::clone(self), Arc::clone(inspection), receipt.charge.clone());
+        let repeat = async move {
+            // The first try may have acted, so a refusal of this one releases nothing.
+            let (outcome, answer) = own.forward(&inspection, receipt, Some(ends_at)).await;
+            (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
+        };
+        let answer = pipeline::resume(&self.endpoint.enforcer, charge, repeat).await;
+        answer.map(Some).map_err(|_| Fault::unanswered("the request was cut off"))
+    }
+
     /// Input that the rule does not list goes on only once a person has seen it.
     pub async fn resume(
         self: &Arc<Self>,
-        rule: &McpRule,
+        rule: &NamedRule,
         hold: Option<Duration>,
     ) -> Result<Outgoing, Fault> {
         let (own, own_rule) = (Arc::clone(self), rule.clone());
@@ -71,7 +110,7 @@ impl Relay {
         self.judge(rule.kind, &self.read(inspection, input)?, hold, forward).await
     }
 
-    async fn next_round(self: &Arc<Self>, rule: &McpRule) -> Result<Answer, Fault> {
+    async fn next_round(self: &Arc<Self>, rule: &NamedRule) -> Result<Answer, Fault> {
         if let Err(refusal) = self.check(rule).await? {
             return self.stopped(rule.kind, &refusal.into());
         }
@@ -83,8 +122,12 @@ impl Relay {
         if let Some(state) = state {
             set(&mut message.params, STATE, state);
         }
+        if rule.is_safe() {
+            message = message.with_own_meta().into_owned();
+        }
         let (own, charge) = (Arc::clone(self), receipt.charge.clone());
-        let (is_safe, error_is_refusal) = (rule.is_safe(), rule.error_is_refusal);
+        let (is_safe, error_is_refusal) =
+            (rule.is_safe(), rule.inspection().is_some_and(|it| it.error_is_refusal));
         let round = async move {
             let answer = match own.send(&message, is_safe).await {
                 Ok(answer) => answer,
@@ -100,7 +143,7 @@ impl Relay {
     }
 
     /// The client chooses when to go on, so what permitted the call must still be so.
-    async fn check(&self, rule: &McpRule) -> Result<Result<(), Refusal>, Fault> {
+    async fn check(&self, rule: &NamedRule) -> Result<Result<(), Refusal>, Fault> {
         let (handles, now) =
             (self.endpoint.handles(&self.peer.owner), self.endpoint.db.clock().now());
         let found = handles.peek(&self.digest(), self.state()).await?;

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Outgoing, Relay};
 use crate::members::set;
-use crate::rules::mcp::MAX_CALL;
+use crate::rules::named::MAX_CALL;
 use crate::upstream::wire::event::{Answer, Event, Fault, code};
 use crate::upstream::wire::message::Message;
 use crate::upstream::wire::{self, meta};
@@ -59,7 +59,7 @@ impl Relay {
         let is_stateless = self.peer.is_stateless();
         let is_audience = !is_stateless || message.meta(meta::LOG_LEVEL).is_some();
         let mut exchange = self.peer.request(&self.id, message, is_audience).await?;
-        let mut patience = self.peer.server.api.upstream.timeout;
+        let mut patience = self.peer.patience();
         loop {
             let event = timeout(patience, wire::next_event(&mut exchange.events)).await;
             let mut event = event.map_err(|_| self.peer.give_up(&self.id, message))??;
@@ -79,6 +79,21 @@ impl Relay {
                 patience = Duration::MAX;
             } else if event.has("id") && event.get("method") != "ping" {
                 patience = patience.max(CLIENT_PATIENCE);
+            }
+            if event.has("id")
+                && !event.is_response()
+                && self.peer.session.is_none()
+                && !is_stateless
+            {
+                let judged = self.endpoint.running.replies_of(&self.id).map(|_| self.id.as_str());
+                self.endpoint
+                    .handles(&self.peer.owner)
+                    .note_question(&event.get("id"), judged)
+                    .await
+                    .map_err(|error| {
+                        tracing::error!(%error, "an MCP server's question could not be stored");
+                        Fault::unanswered("the MCP server's question could not be passed on")
+                    })?;
             }
             if event.get("method") == "notifications/progress" {
                 event.edit("params", |params| self.continue_progress(params));

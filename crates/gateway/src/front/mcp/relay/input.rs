@@ -56,16 +56,24 @@ pub async fn answer(
     caller: Caller,
     message: Value,
 ) -> Result<(), Fault> {
-    // Outside a session, it could answer what the server asked of someone else.
-    let session = peer.session.as_ref().ok_or_else(Fault::needs_session)?;
-    let Some(input) = message.get("result").and_then(data).map(|it| json!({IN_SESSION: it})) else {
-        return peer.tell(message.to_string()).await;
+    let handles = endpoint.handles(&peer.owner);
+    let input = message.get("result").and_then(data).map(|it| json!({IN_SESSION: it}));
+    let calls = match &peer.session {
+        // A question does not say which call it is for, and may have come by another stream or node.
+        Some(session) if input.is_some() => handles.judged_calls(&session.handle).await?,
+        Some(_) => Vec::new(),
+        // Without this check, it could answer what the server asked of someone else.
+        None => {
+            let asked = handles.take_question(message.get("id").unwrap_or(&Value::Null)).await?;
+            Vec::from_iter(asked.ok_or_else(|| {
+                Fault::invalid("no question with this `id` waits for your answer")
+            })?)
+        }
     };
-    // A question does not say which call it is for, and may have come by another stream or node.
-    let call = match endpoint.handles(&peer.owner).judged_calls(&session.handle).await?.as_slice() {
-        [] => return peer.tell(message.to_string()).await,
-        [only] => endpoint.running.replies_of(only),
-        _ => None,
+    let (call, input) = match (calls.as_slice(), input) {
+        ([], _) | (_, None) => return peer.tell(message.to_string()).await,
+        ([only], Some(input)) => (endpoint.running.replies_of(only), input),
+        (_, Some(input)) => (None, input),
     };
     let id = message.get("id").cloned();
     if call.is_some_and(|call| call.try_send(Reply { message, input, caller }).is_ok()) {
@@ -89,14 +97,15 @@ impl Relay {
         self: &Arc<Self>,
         inspection: &Arc<Inspection>,
     ) -> Result<Answer, Fault> {
-        let Some(session) = self.peer.session.as_ref().filter(|_| !inspection.allows_unlisted)
-        else {
+        if inspection.allows_unlisted() || self.peer.is_stateless() {
             return self.send(&self.message, false).await;
-        };
+        }
         let (sender, mut replies) = mpsc::channel(1);
         self.endpoint.running.take_replies(&self.id, sender);
         let handles = self.endpoint.handles(&self.peer.owner);
-        handles.begin_judged_call(&session.handle, &self.id).await?;
+        if let Some(session) = &self.peer.session {
+            handles.begin_judged_call(&session.handle, &self.id).await?;
+        }
         let judging = async {
             while let Some(reply) = replies.recv().await {
                 let id = reply.message.get("id").cloned();
@@ -112,7 +121,9 @@ impl Relay {
         };
         // A server that has not answered may still be waiting for the client.
         let lingers = answer.as_ref().is_err_and(|it| it.may_have_acted).then_some(CLIENT_PATIENCE);
-        if let Err(error) = handles.end_judged_call(&session.handle, &self.id, lingers).await {
+        if let Some(session) = &self.peer.session
+            && let Err(error) = handles.end_judged_call(&session.handle, &self.id, lingers).await
+        {
             tracing::error!(%error, "the end of an MCP call could not be stored");
         }
         answer

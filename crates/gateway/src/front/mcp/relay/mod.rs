@@ -23,7 +23,7 @@ use tracing::Instrument;
 use super::endpoint::Endpoint;
 use crate::front::lane::Lane;
 use crate::members::set;
-use crate::rules::mcp::Kind;
+use crate::rules::named::Kind;
 use crate::upstream::mcp::Peer;
 use crate::upstream::queue::{Receiver, Sender, Size};
 use crate::upstream::wire::event::{Answer, Event, Fault, code};

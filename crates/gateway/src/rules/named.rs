@@ -1,4 +1,4 @@
-//! Which rule a tool, prompt or resource falls under.
+//! Rules that go by a name: of an MCP tool, prompt or resource, or of a GraphQL root field.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use sayso_guard::{ScopeDescription, quote};
 use serde::Deserialize;
 use url::Url;
 
-use super::route::{Ask, Inspection, Need};
+use super::route::{Ask, Branch, Inspection, Need, Treatment};
 use super::template::{Piece, Template};
 
 /// However often the server reports progress, or asks for more input.
@@ -28,6 +28,8 @@ pub enum Kind {
     Tool,
     Prompt,
     Resource,
+    /// Named like `mutation createIssue`.
+    Field,
 }
 
 impl Kind {
@@ -36,6 +38,7 @@ impl Kind {
             Self::Tool => "tool",
             Self::Prompt => "prompt",
             Self::Resource => "resource",
+            Self::Field => "field",
         }
     }
 }
@@ -81,22 +84,13 @@ impl NamePattern {
 }
 
 #[derive(Clone)]
-pub struct McpRule {
+pub struct NamedRule {
     pub kind: Kind,
     pub pattern: NamePattern,
     pub treatment: Treatment,
-    /// The owner's word that the tool has done nothing whenever it reports an error.
-    pub error_is_refusal: bool,
 }
 
-#[derive(Clone)]
-pub enum Treatment {
-    Safe,
-    Hidden,
-    Judged(Arc<Inspection>),
-}
-
-impl McpRule {
+impl NamedRule {
     /// For a tool or prompt that has none. Its arguments are listed like any remaining fields.
     pub fn unruled(kind: Kind, name: &str) -> Self {
         let reason = format!("Use the {} {}", kind.noun(), quote(name));
@@ -110,25 +104,20 @@ impl McpRule {
             allow_reuse: false,
         };
         let inspection = Inspection {
-            shape: String::new(),
+            name: name.to_owned(),
             body: Default::default(),
             headers: Vec::new(),
-            lookups: BTreeMap::new(),
-            lines: None,
-            hide: Vec::new(),
-            only: None,
-            allows_unlisted: false,
             released_on: RELEASED_ON.to_vec(),
-            amount: None,
-            need: Need::Approval(ask),
+            error_is_refusal: false,
+            branches: vec![Branch { need: Need::Approval(ask), ..Branch::default() }],
         };
         let pattern = NamePattern { text: name.to_owned(), is_prefix: false };
         let treatment = Treatment::Judged(Arc::new(inspection));
-        Self { kind, pattern, treatment, error_is_refusal: false }
+        Self { kind, pattern, treatment }
     }
 
     pub fn is_safe(&self) -> bool {
-        matches!(self.treatment, Treatment::Safe)
+        self.treatment.is_safe()
     }
 
     pub fn is_hidden(&self) -> bool {
@@ -136,38 +125,35 @@ impl McpRule {
     }
 
     pub fn inspection(&self) -> Option<&Arc<Inspection>> {
-        match &self.treatment {
-            Treatment::Judged(inspection) => Some(inspection),
-            Treatment::Safe | Treatment::Hidden => None,
-        }
+        self.treatment.inspection()
     }
 }
 
 /// Exact ones first, and then the longest prefix.
-#[derive(Clone)]
-pub struct McpRules(Vec<McpRule>);
+#[derive(Clone, Default)]
+pub struct NamedRules(Vec<NamedRule>);
 
-impl McpRules {
-    pub fn new(mut rules: Vec<McpRule>) -> Self {
+impl NamedRules {
+    pub fn new(mut rules: Vec<NamedRule>) -> Self {
         rules.sort_by_key(|it| (it.pattern.is_prefix, std::cmp::Reverse(it.pattern.text.len())));
         Self(rules)
     }
 
-    pub fn all(&self) -> &[McpRule] {
+    pub fn all(&self) -> &[NamedRule] {
         &self.0
     }
 
-    pub fn of(&self, kind: Kind) -> impl Iterator<Item = &McpRule> {
+    pub fn of(&self, kind: Kind) -> impl Iterator<Item = &NamedRule> {
         self.0.iter().filter(move |rule| rule.kind == kind)
     }
 
     /// A URI has none if the server could take it for one that a nearer rule guards.
-    pub fn find(&self, kind: Kind, name: &str) -> Option<&McpRule> {
+    pub fn find(&self, kind: Kind, name: &str) -> Option<&NamedRule> {
         if kind != Kind::Resource {
             return self.of(kind).find(|rule| rule.pattern.matches(name));
         }
         let loose = is_plain(name).then(|| loose(name))?;
-        let is_rival = |rule: &McpRule| !rule.is_safe() && rule.pattern.matches_loosely(&loose);
+        let is_rival = |rule: &NamedRule| !rule.is_safe() && rule.pattern.matches_loosely(&loose);
         let nearest = self.of(kind).find(|rule| rule.pattern.matches(name) || is_rival(rule));
         nearest.filter(|rule| rule.pattern.matches(name))
     }
@@ -178,13 +164,13 @@ impl McpRules {
     }
 
     pub fn is_safe(&self, kind: Kind, name: &str) -> bool {
-        self.find(kind, name).is_some_and(McpRule::is_safe)
+        self.find(kind, name).is_some_and(NamedRule::is_safe)
     }
 
     /// Whether every URI that a template can make is safe.
     pub fn is_wholly_safe(&self, template: &str) -> bool {
         let start = loose(template.split('{').next().unwrap_or_default());
-        let is_within = |rule: &McpRule| loose(&rule.pattern.text).starts_with(&start);
+        let is_within = |rule: &NamedRule| loose(&rule.pattern.text).starts_with(&start);
         self.is_safe(Kind::Resource, template)
             && self.of(Kind::Resource).all(|rule| rule.is_safe() || !is_within(rule))
     }

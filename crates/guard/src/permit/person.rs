@@ -1,0 +1,36 @@
+//! Who a token's person is. That is not in the token, which the agent can read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sayso_protocol::ending::EndReason;
+use sayso_protocol::token::Person;
+
+use super::Enforcer;
+use crate::decide::caller::Caller;
+use crate::decide::refusal::Refusal;
+
+/// Someone who is taken out of a group is still told to be in it for this long.
+const BELIEVED_FOR: Duration = Duration::from_secs(5);
+
+impl Enforcer {
+    /// `None` for a client that acts as itself.
+    pub async fn person(&self, caller: &Caller) -> Result<Option<Arc<Person>>, Refusal> {
+        let now = self.now();
+        match caller.0.person.load_full().as_deref() {
+            _ if caller.person().is_none() => return Ok(None),
+            Some((person, until)) if now < *until => return Ok(Some(Arc::clone(person))),
+            _ => {}
+        }
+        let answer = self.issuer.introspect_person(caller.token()).await;
+        let answer = answer.map_err(Refusal::unavailable)?;
+        if !answer.active {
+            let reason = answer.ended.unwrap_or(EndReason::Revoked);
+            return Err(Refusal::ended(reason).by(&self.settings.resource));
+        }
+        let unnamed = || Refusal::unavailable("the server did not say who the person is");
+        let person = Arc::new(answer.person.ok_or_else(unnamed)?);
+        caller.0.person.store(Some(Arc::new((Arc::clone(&person), now + BELIEVED_FOR))));
+        Ok(Some(person))
+    }
+}
