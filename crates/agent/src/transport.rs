@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, NoProxy, Proxy, Response, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -30,12 +30,12 @@ impl Transport {
     pub(crate) fn new(issuer: &Identifier, extra_cas: &[Vec<u8>]) -> Result<Self, Error> {
         let mut builder = Client::builder()
             .tls_backend_preconfigured(tls(extra_cas)?)
+            .no_proxy()
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("sayso-agent/", env!("CARGO_PKG_VERSION")));
-        if is_loopback(issuer.url()) {
-            // A proxy would carry plain HTTP off this machine.
-            builder = builder.no_proxy();
+        for proxy in proxies()? {
+            builder = builder.proxy(proxy);
         }
         let http = builder.build().map_err(Error::transport)?;
         let transport = Self { http, allows_loopback_http: !issuer.is_https() };
@@ -76,6 +76,26 @@ impl Transport {
         }
         read_json(name, &mut response).await
     }
+}
+
+/// The environment's, but never for loopback: a proxy would carry plain HTTP off this machine.
+fn proxies() -> Result<Vec<Proxy>, Error> {
+    let variable = |name: &str| {
+        let mut values = [name.to_owned(), name.to_lowercase()].into_iter().flat_map(std::env::var);
+        values.find(|it| !it.is_empty())
+    };
+    let exempt = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
+    let named = [
+        ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
+        ("HTTP_PROXY", variable("HTTP_PROXY").map(Proxy::http)),
+        ("ALL_PROXY", variable("ALL_PROXY").map(Proxy::all)),
+    ];
+    let proxies = named.into_iter().filter_map(|(name, proxy)| {
+        // The cause would quote the value, which may hold a password.
+        let invalid = |_| Error::InvalidInput(format!("{name} is not a URL; correct or unset it"));
+        Some(proxy?.map(|it| it.no_proxy(NoProxy::from_string(&exempt))).map_err(invalid))
+    });
+    proxies.collect()
 }
 
 /// Built here because reqwest's own set-up fails on a machine with no system roots.

@@ -5,6 +5,7 @@
 
 mod body;
 mod connections;
+mod connector;
 mod cors;
 mod descriptors;
 mod document;
@@ -13,6 +14,7 @@ mod handler;
 mod limiter;
 mod listener;
 mod outbound;
+mod proxy;
 mod public;
 mod shutdown;
 mod switch;
@@ -25,12 +27,16 @@ pub use document::{Document, Keys, fetch_document, public_document};
 pub use forwarded::{Peer, REQUEST_ID};
 pub use handler::{Handler, RouteName};
 pub use limiter::{Busy, KeyedLimiter, Slot, queue_length};
-pub use listener::{Certificate, Listener, MAX_HEAD_BYTES};
-pub use outbound::{FetchError, Outbound};
+pub use listener::{Certificate, DEFAULT_IDLE_TIMEOUT, Listener, MAX_HEAD_BYTES};
+pub use outbound::{FetchError, Outbound, SetupError};
 pub use public::is_public;
 pub use shutdown::Shutdown;
 pub use switch::Switch;
 pub use tls::{TlsError, TlsIdentity};
+
+/// Some APIs and firewalls refuse a request that has none.
+const USER_AGENT: http::HeaderValue =
+    http::HeaderValue::from_static(concat!("Sayso/", env!("CARGO_PKG_VERSION")));
 
 /// Asks a proxy such as nginx to pass each event of a stream on at once.
 pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");

@@ -29,9 +29,9 @@ pub const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Also how long an idle connection is kept. Longer than a load balancer's usual 60 seconds, so
-/// that it never reuses a connection that is being closed.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// Longer than a load balancer's usual 60 seconds, so that it never reuses a connection that is
+/// being closed.
+pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// How long a client may be silent at the TCP level, or leave an answer unread.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,6 +44,7 @@ pub struct Listener {
     trusted_proxies: Arc<[IpNet]>,
     connections: usize,
     descriptors: usize,
+    idle_timeout: Duration,
 }
 
 /// Changes the certificate that a listener gives to new connections.
@@ -74,6 +75,7 @@ impl Listener {
             trusted_proxies: trusted_proxies.into(),
             connections: DEFAULT_CONNECTIONS,
             descriptors: usize::MAX,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
         })
     }
 
@@ -86,6 +88,11 @@ impl Listener {
     /// It has no more connections than this, whatever else is set.
     pub fn with_descriptors(self, descriptors: usize) -> Self {
         Self { descriptors, ..self }
+    }
+
+    /// How long a connection is kept while the head of its next request has not come in whole.
+    pub fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
     }
 
     pub fn certificate(&self) -> Certificate {
@@ -122,6 +129,7 @@ impl Listener {
                 handler: handler.clone(),
                 closing: shutdown.begun.clone(),
                 activity: Arc::clone(&place.activity),
+                idle_timeout: self.idle_timeout,
             };
             let tls = self.tls.borrow().clone();
             shutdown.tasks.spawn(async move {
@@ -137,6 +145,7 @@ struct Connection {
     handler: Handler,
     closing: CancellationToken,
     activity: Arc<Activity>,
+    idle_timeout: Duration,
 }
 
 impl Connection {
@@ -172,7 +181,7 @@ impl Connection {
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIMEOUT)
+                .header_read_timeout(self.idle_timeout)
                 .max_buf_size(MAX_HEAD_BYTES)
                 .max_header_size(MAX_HEAD_BYTES)
                 .serve_connection(TokioIo::new(stream), service)

@@ -1,7 +1,6 @@
 //! Requests that Sayso makes. No redirect is ever followed, and a URL is sent as it is given.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,17 +9,17 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use sayso_protocol::{Identifier, is_loopback};
 use url::{Host, Position, Url};
 
+use crate::connector::{Connector, proxy_failure, root_cause};
+use crate::proxy::{InvalidProxy, Proxies};
 use crate::public::{Addresses, NOT_PUBLIC};
-use crate::{BodyError, Handler, TlsError, read_body, tls};
+use crate::{BodyError, Handler, TlsError, USER_AGENT, read_body, tls};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const STRANGER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_FETCH_BYTES: usize = 1024 * 1024;
@@ -28,7 +27,7 @@ const MAX_FETCH_BYTES: usize = 1024 * 1024;
 /// Shorter than the 5 seconds after which Node.js and Apache close an idle connection, so that a
 /// request is not lost in one that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-/// Servers count that time in seconds, and Gunicorn waits only two.
+/// Some servers close one sooner: Gunicorn after two seconds, and others after one.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -46,17 +45,23 @@ pub enum FetchError {
     Unusable(String),
 }
 
-type Pool = Arc<Client<HttpsConnector<HttpConnector<Addresses>>, Body>>;
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Proxy(#[from] InvalidProxy),
+}
 
 #[derive(Clone)]
 pub struct Outbound {
     tls: Arc<ClientConfig>,
-    pool: Pool,
-    fresh_pool: Pool,
+    proxies: Arc<Proxies>,
+    pool: Arc<Pool>,
     /// The parts of Sayso in this process, by the prefix of their public URLs.
     local: Arc<Vec<(String, Handler)>>,
     /// For a public origin, the origin to connect to instead.
-    detours: Arc<HashMap<String, (String, Pool)>>,
+    detours: Arc<HashMap<String, (String, Arc<Pool>)>>,
     allows_loopback_http: bool,
     addresses: Addresses,
     /// For the head of an answer, and again for its body.
@@ -66,12 +71,13 @@ pub struct Outbound {
 
 impl Outbound {
     /// Plain HTTP to loopback is allowed only beside an issuer that is itself on loopback.
-    pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, TlsError> {
-        let tls = tls::client_config(extra_ca)?;
+    pub fn new(issuer: &Identifier, extra_ca: Option<&[u8]>) -> Result<Self, SetupError> {
+        let tls = Arc::new(tls::client_config(extra_ca)?);
+        let proxies = Arc::new(Proxies::from_env()?);
         Ok(Self {
-            pool: pool(&tls, None, Addresses::Any, IDLE_TIMEOUT),
-            fresh_pool: pool(&tls, None, Addresses::Any, FRESH_FOR),
-            tls: Arc::new(tls),
+            pool: Pool::new(Connector::new(&proxies, &tls, Addresses::Any), &tls, None),
+            tls,
+            proxies,
             local: Arc::default(),
             detours: Arc::default(),
             allows_loopback_http: is_loopback(issuer.url()),
@@ -88,8 +94,8 @@ impl Outbound {
             if allows_loopback { Addresses::PublicAndLoopback } else { Addresses::Public };
         Self {
             tls: Arc::clone(&self.tls),
-            pool: pool(&self.tls, None, addresses, IDLE_TIMEOUT),
-            fresh_pool: pool(&self.tls, None, addresses, FRESH_FOR),
+            proxies: Arc::clone(&self.proxies),
+            pool: Pool::new(Connector::new(&self.proxies, &self.tls, addresses), &self.tls, None),
             local: Arc::default(),
             detours: Arc::default(),
             allows_loopback_http: allows_loopback,
@@ -110,19 +116,20 @@ impl Outbound {
     pub fn reach(&mut self, public: &Identifier, inside: &Identifier) -> Result<(), TlsError> {
         let host = public.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(|_| TlsError::Unnamed)?;
-        let detour = (inside.origin(), pool(&self.tls, Some(name), self.addresses, IDLE_TIMEOUT));
+        let connector = self.pool.connector.clone().always_tunnelling();
+        let detour = (inside.origin(), Pool::new(connector, &self.tls, Some(name)));
         Arc::make_mut(&mut self.detours).insert(public.origin(), detour);
         Ok(())
     }
 
     /// Sends a request to an upstream API, which the operator may reach by plain HTTP.
     pub async fn forward(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
-        exchange(&self.pool, request).await
+        self.pool.exchange(&self.pool.client, request).await
     }
 
     /// The same for one that must not be sent twice, and so avoids a connection that may be closing.
     pub async fn forward_once(&self, request: Request<Body>) -> Result<Response<Body>, FetchError> {
-        exchange(&self.fresh_pool, request).await
+        self.pool.exchange(&self.pool.fresh_client, request).await
     }
 
     /// Sends a request to an authorization server or a resource, and waits for the headers.
@@ -152,7 +159,7 @@ impl Outbound {
             request.headers_mut().insert(header::HOST, host.map_err(http::Error::from)?);
             let uri = format!("{inside}{}", &url[Position::BeforePath..Position::AfterQuery]);
             *request.uri_mut() = uri.parse().map_err(http::Error::from)?;
-            exchange(pool, request).await
+            pool.exchange(&pool.client, request).await
         };
         tokio::time::timeout(self.timeout, answer).await.map_err(|_| FetchError::TimedOut)?
     }
@@ -171,6 +178,12 @@ impl Outbound {
         }
     }
 
+    /// The forward proxy that requests for `url` go through, without its credentials.
+    pub fn proxy_for(&self, url: &Url) -> Option<String> {
+        let proxy = self.proxies.for_target(&url.as_str().parse().ok()?)?;
+        Some(proxy.uri().to_string().trim_end_matches('/').to_owned())
+    }
+
     /// Whether a part of this process answers for `url`.
     pub fn is_local(&self, url: &str) -> bool {
         self.local_handler(url).is_some()
@@ -182,33 +195,57 @@ impl Outbound {
     }
 }
 
-/// With `name`, a certificate must be for that, whatever address is connected to.
-fn pool(
-    tls: &ClientConfig,
-    name: Option<ServerName<'static>>,
-    addresses: Addresses,
-    idle: Duration,
-) -> Pool {
-    let mut tcp = HttpConnector::new_with_resolver(addresses);
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-    if let Some(name) = name {
-        connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
-    }
-    Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(idle)
-        .build(connector.enable_http1().wrap_connector(tcp))
-        .into()
+type HttpClient = Client<HttpsConnector<Connector>, Body>;
+
+struct Pool {
+    client: HttpClient,
+    fresh_client: HttpClient,
+    connector: Connector,
 }
 
-async fn exchange(pool: &Pool, request: Request<Body>) -> Result<Response<Body>, FetchError> {
-    match pool.request(request).await {
-        Ok(response) => Ok(response.map(Body::new)),
-        Err(error) if error.is_connect() => Err(FetchError::NotSent(root_cause(&error))),
-        Err(error) => Err(FetchError::Broken(root_cause(&error))),
+impl Pool {
+    /// With `name`, a certificate must be for that, whatever address is connected to.
+    fn new(
+        connector: Connector,
+        tls: &ClientConfig,
+        name: Option<ServerName<'static>>,
+    ) -> Arc<Self> {
+        let mut secure = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        if let Some(name) = name {
+            secure = secure.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let secure = secure.enable_http1().wrap_connector(connector.clone());
+        let [client, fresh_client] = [IDLE_TIMEOUT, FRESH_FOR].map(|idle| {
+            Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(idle)
+                .build(secure.clone())
+        });
+        Arc::new(Self { client, fresh_client, connector })
+    }
+
+    async fn exchange(
+        &self,
+        client: &HttpClient,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, FetchError> {
+        request.headers_mut().entry(header::USER_AGENT).or_insert(USER_AGENT);
+        let relay = self.connector.relay_for(request.uri());
+        if let Some(login) = relay.as_ref().and_then(|it| it.basic_auth()) {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, login.clone());
+        }
+        match client.request(request).await {
+            // The proxy's own refusal, which must not pass for the API's answer.
+            Ok(response)
+                if relay.is_some()
+                    && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
+            {
+                Err(FetchError::NotSent(proxy_failure("proxy authorization required")))
+            }
+            Ok(response) => Ok(response.map(Body::new)),
+            Err(error) if error.is_connect() => Err(FetchError::NotSent(root_cause(&error))),
+            Err(error) => Err(FetchError::Broken(root_cause(&error))),
+        }
     }
 }
 
@@ -227,8 +264,4 @@ impl From<http::Error> for FetchError {
     fn from(error: http::Error) -> Self {
         Self::Unusable(format!("the request cannot be made: {error}"))
     }
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

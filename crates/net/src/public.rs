@@ -64,7 +64,7 @@ pub fn is_public(address: IpAddr) -> bool {
 
 /// The addresses that may be connected to. It is also the resolver, so the address that passes is
 /// the one that is used, however a name's answers change.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Addresses {
     Any,
     Public,
@@ -80,8 +80,8 @@ impl Addresses {
         }
     }
 
-    async fn resolve(self, name: Name) -> io::Result<std::vec::IntoIter<SocketAddr>> {
-        let found = tokio::net::lookup_host((name.as_str(), 0)).await;
+    pub async fn resolve(self, name: &str) -> io::Result<std::vec::IntoIter<SocketAddr>> {
+        let found = tokio::net::lookup_host((name, 0)).await;
         let found = match self {
             Self::Any => return Ok(Vec::from_iter(found?).into_iter()),
             // A stranger does not learn which inside names exist.
@@ -102,6 +102,7 @@ impl tower::Service<Name> for Addresses {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        Box::pin(self.resolve(name))
+        let addresses = *self;
+        Box::pin(async move { addresses.resolve(name.as_str()).await })
     }
 }

@@ -54,6 +54,14 @@ def test_plain_http_is_refused_when_the_issuer_has_tls(world, post):
     assert world.shop.seen == {}
 
 
+def test_its_own_requests_have_a_user_agent_and_reach_loopback_directly(world, post, monkeypatch):
+    monkeypatch.setenv("http_proxy", world.stranger.origin)
+    assert post(world.url, world.agent()).text == "booked"
+    sent = [world.server.seen[path][0] for path in ["/token", "/ask", "/sse", "/ws", "/poll"]]
+    assert {seen.headers["user-agent"] for seen in sent} == {"sayso-python"}
+    assert world.stranger.seen == {}
+
+
 def test_secrets_stay_out_of_errors_and_logs(world, post, caplog):
     caplog.set_level(logging.DEBUG)
     quoted = {"error": "invalid_grant", "error_description": "hunter2\nand the-request-code"}

@@ -136,3 +136,31 @@ async fn an_oversized_document_is_refused() {
     world.shop.on(RESOURCE_METADATA, [document(200, padded).staying_open()]);
     assert!(matches!(world.book().await, Err(Error::Protocol(cause)) if cause.contains("bytes")));
 }
+
+#[tokio::test]
+async fn every_request_has_a_user_agent() {
+    let world = World::start().await;
+    world.server.on("/ws", [agreed_socket([token_message()])]);
+    world.expect_booked(world.builder()).await;
+    let at_server = ["/token", "/ask", "/ws"].map(|path| world.server.seen(path));
+    let at_shop = [RESOURCE_METADATA, "/book"].map(|path| world.shop.seen(path));
+    for seen in at_server.iter().chain(&at_shop) {
+        assert!(seen[0].header("user-agent").starts_with("sayso-agent/"));
+    }
+}
+
+/// The proxy is served by other threads, while this one waits for the second process.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_environments_proxy_is_used_for_all_but_loopback() {
+    let proxy = Scripted::start().await;
+    proxy.on("/far", [status(204)]);
+    let variables = [("HTTP_PROXY", proxy.origin.as_ref()), ("RES_OPTIONS", "attempts:0".as_ref())];
+    if !has_environment(&variables) {
+        return;
+    }
+    let world = World::start().await;
+    world.server.on("/ws", [agreed_socket([token_message()])]);
+    world.expect_booked(world.builder()).await;
+    let far = world.agent().http().get("http://api.test/far").send().await;
+    assert_eq!(far.unwrap().status(), 204);
+}

@@ -36,6 +36,7 @@ impl App {
         let settings = &config.operation;
         let bind = |endpoint: &Option<Endpoint>| -> Result<Option<Listener>> {
             let listener = endpoint.as_ref().map(Endpoint::bind).transpose()?;
+            let listener = listener.map(|it| it.with_idle_timeout(settings.idle_timeout()));
             Ok(listener.map(|it| it.with_connections(settings.limits.connections.get())))
         };
         let (server, gateway) = (bind(&config.server)?, bind(&config.gateway)?);

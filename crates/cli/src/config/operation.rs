@@ -13,6 +13,7 @@ const DAY: u64 = 24 * 3600;
 pub struct Operation {
     pub metrics_listen: Option<Spanned<String>>,
     drain: Option<Seconds<0, 300>>,
+    idle_timeout: Option<Seconds<5, 7200>>,
     keep_records_days: Option<Count<3650>>,
     pub limits: LoadLimits,
 }
@@ -20,6 +21,10 @@ pub struct Operation {
 impl Operation {
     pub fn drain(&self) -> Duration {
         self.drain.map_or(Duration::ZERO, Seconds::get)
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout.map_or(sayso_net::DEFAULT_IDLE_TIMEOUT, Seconds::get)
     }
 
     pub fn keep_records(&self) -> Duration {

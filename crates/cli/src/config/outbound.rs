@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sayso_net::Outbound;
+use sayso_gateway::Api;
+use sayso_net::{Outbound, SetupError};
 use sayso_protocol::{Identifier, is_loopback};
 use toml::Spanned;
 
@@ -19,12 +20,13 @@ pub fn outbound(
     extra_ca: Option<&Spanned<PathBuf>>,
     internal: &Internal,
 ) -> Result<Outbound> {
-    let mut outbound = match extra_ca {
-        None => Outbound::new(issuer, None)?,
-        Some(path) => Outbound::new(issuer, Some(&source.file(path)?)).map_err(|error| {
+    let pem = extra_ca.map(|path| source.file(path)).transpose()?;
+    let mut outbound = match (Outbound::new(issuer, pem.as_deref()), extra_ca) {
+        (Err(SetupError::Tls(error)), Some(path)) => {
             let fix = "`extra_ca` names a PEM file of CA certificates";
-            source.error(path.span(), format!("{error}; {fix}"))
-        })?,
+            return Err(source.error(path.span(), format!("{error}; {fix}")));
+        }
+        (outbound, _) => outbound?,
     };
     for (public, inside) in internal {
         let is_origin = |id: &Identifier| id.path().is_empty();
@@ -46,4 +48,10 @@ pub fn warnings(internal: &Internal) -> Vec<String> {
         format!("{public} is reached in plain HTTP at {inside}, so that network must be trusted")
     };
     exposed.map(warning).collect()
+}
+
+/// The upstream of `api` and its forward proxy, if the environment gives it one.
+pub fn proxied<'a>(outbound: &Outbound, api: &'a Api) -> Option<(&'a Identifier, String)> {
+    let upstream = api.upstream()?;
+    Some((upstream, outbound.proxy_for(upstream.url())?))
 }

@@ -4,6 +4,7 @@ use sayso_db::Clock;
 use sayso_protocol::Identifier;
 use sayso_server::ResourceSettings;
 
+use super::outbound::proxied;
 use super::{Config, Endpoint};
 
 /// The settings that only a restart can change, each under its name.
@@ -44,6 +45,8 @@ impl Config {
                 None => format!("resource  {id}"),
             }
         }));
+        let proxies = self.apis.iter().filter_map(|api| proxied(&self.outbound, api));
+        lines.extend(proxies.map(|(to, proxy)| format!("proxy     {proxy} for {}", to.origin())));
         lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));
         let notifications = &self.settings.notifications;
         lines.extend(notifications.channels.iter().map(|it| format!("channel   {}", it.name)));
@@ -68,6 +71,10 @@ impl Config {
         let Some(gateway) = &self.gateway else { return warnings };
         for api in &self.apis {
             warnings.extend(gateway.missed_by(api.resource()));
+            let exposed = proxied(&self.outbound, api).filter(|(it, _)| !it.is_https());
+            warnings.extend(exposed.map(|(upstream, proxy)| {
+                format!("the proxy {proxy} can read all that goes to {}, with any credential; use https, or list the host in NO_PROXY", upstream.origin())
+            }));
             let is_gateway =
                 |it: &&Identifier| gateway.is_at(it) || api.resource().covers(it.url());
             warnings.extend(api.upstream().filter(is_gateway).map(|upstream| {
@@ -80,7 +87,7 @@ impl Config {
     pub(crate) fn fixed(&self) -> Fixed {
         let listener = |it: &Option<Endpoint>| it.as_ref().map(Endpoint::shape).unwrap_or_default();
         let (operation, metrics) = (&self.operation, listener(&self.monitoring));
-        let times = (operation.drain(), operation.keep_records());
+        let times = (operation.drain(), operation.idle_timeout(), operation.keep_records());
         Fixed(vec![
             ("`issuer`", self.settings.issuer.to_string()),
             ("`role`", format!("{:?}", self.role)),

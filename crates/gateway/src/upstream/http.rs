@@ -25,7 +25,6 @@ const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
 const MAX_REDIRECTS: usize = 3;
 /// A body gets this long on top of `timeout`, for each MiB.
 const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
-const USER_AGENT: &str = concat!("sayso/", env!("CARGO_PKG_VERSION"));
 /// These concern the gateway's credential. A cookie would be a session opened with it.
 const FOR_THE_GATEWAY: [&str; 3] =
     ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
@@ -200,7 +199,6 @@ async fn send(
         url = format!("{path}?{fixed}{}{others}", if others.is_empty() { "" } else { "&" });
     }
     upstream.headers.iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
-    headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
     if upstream.has_secret {
         // The answer must be read whole, to be masked. A secret could be fetched in ranges.
         headers.remove(header::RANGE);

@@ -11,7 +11,7 @@ from ._errors import Denied, Expired, ProtocolError, Untrusted
 from ._push import EventReader, Message, Reader, SocketReader
 from ._reply import Reply, refusal
 from ._runtime import Stream
-from ._transport import REQUEST_TIMEOUT
+from ._transport import REQUEST_TIMEOUT, USER_AGENT
 from ._wait import Wait
 
 # A push channel that drops this often gives way to the next.
@@ -79,7 +79,7 @@ async def _connect(wait: Wait, url: httpx.URL, reader: Reader) -> Document | Rep
     request = httpx.Request(
         "GET",
         url.copy_merge_params(query),
-        headers=headers | reader.headers,
+        headers=headers | reader.headers | {"user-agent": USER_AGENT},
         extensions={"timeout": timeout.as_dict()},
     )
     try:

@@ -1,6 +1,7 @@
 """The agent's own HTTP requests: where they may go, and how much is read."""
 
 import ssl
+import threading
 import time
 import urllib.request
 from contextlib import closing
@@ -14,17 +15,18 @@ from ._text import plain
 from ._urls import Identifier, is_loopback, origin_of, parse_url
 
 REQUEST_TIMEOUT = 30.0
+USER_AGENT = "sayso-python"
 
 
 class Transport:
     def __init__(self, issuer: Identifier, tls: ssl.SSLContext | None) -> None:
         url = httpx.URL(issuer.origin)
         self._allows_loopback_http = url.scheme == "http"
-        # A proxy would carry plain HTTP off this machine.
-        self._may_proxy = not is_loopback(url)
         self.require_secure(url)
         self.tls = tls or httpx.create_ssl_context()
-        self._client = httpx.Client(verify=self.tls, trust_env=self._may_proxy)
+        self._direct = httpx.Client(verify=self.tls, trust_env=False)
+        self._outward: httpx.Client | None = None
+        self._lock = threading.Lock()
 
     def require_secure(self, url: httpx.URL) -> None:
         is_local = url.scheme == "http" and self._allows_loopback_http and is_loopback(url)
@@ -42,20 +44,28 @@ class Transport:
         return url
 
     def proxy_for(self, url: httpx.URL) -> str | None:
-        if not self._may_proxy or urllib.request.proxy_bypass(url.host):
+        if is_loopback(url) or urllib.request.proxy_bypass(url.host):
             return None
         proxies = urllib.request.getproxies()
         proxy = proxies.get(url.scheme) or proxies.get("all")
         return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
+    def _client_for(self, url: httpx.URL) -> httpx.Client:
+        # A proxy would carry plain HTTP off this machine.
+        if is_loopback(url):
+            return self._direct
+        with self._lock:
+            self._outward = self._outward or httpx.Client(verify=self.tls)
+            return self._outward
+
     def send(
         self, request: httpx.Request, timeout: float = REQUEST_TIMEOUT
     ) -> tuple[httpx.Response, bytes]:
-        request.headers["user-agent"] = "sayso-python"
+        request.headers["user-agent"] = USER_AGENT
         request.extensions["timeout"] = httpx.Timeout(timeout).as_dict()
         origin, deadline, body = origin_of(request.url), time.monotonic() + timeout, bytearray()
         try:
-            with closing(self._client.send(request, stream=True)) as response:
+            with closing(self._client_for(request.url).send(request, stream=True)) as response:
                 for chunk in response.iter_raw():
                     body += chunk
                     if len(body) > MAX_BYTES:
@@ -77,4 +87,6 @@ class Transport:
         return Document.parse(name, body)
 
     def close(self) -> None:
-        self._client.close()
+        self._direct.close()
+        if self._outward:
+            self._outward.close()

@@ -52,7 +52,7 @@ async fn every_request_has_a_user_agent_and_an_empty_post_its_length() {
     let closed = visit.last_received().headers;
     assert_eq!([&closed["content-length"], &closed["via"]], ["0", "1.1 sayso"]);
     visit.challenge(&call("DELETE /notes/1")).await;
-    assert!(visit.last_received().headers["user-agent"].to_str().unwrap().starts_with("sayso/"));
+    assert!(visit.last_received().headers["user-agent"].to_str().unwrap().starts_with("Sayso/"));
     visit
         .send(&call("GET /notes").header("user-agent", "mine").header("via", "1.1 edge"))
         .await

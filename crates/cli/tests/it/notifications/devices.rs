@@ -186,3 +186,16 @@ async fn a_message_in_the_last_second_of_its_request_has_a_positive_ttl() {
     scene.world.clock.advance(Duration::from_millis(299_500));
     assert_eq!(service.message(1).await.headers["ttl"], "1");
 }
+
+#[tokio::test]
+async fn push_webhooks_and_fetches_of_metadata_and_keys_have_a_user_agent() {
+    let (service, hook) = (Receiver::answering(201).await, Receiver::answering(200).await);
+    let push = format!("[server.notify.push]\nservices = [\"{}\"]", service.server.url);
+    let scene = setup(&(hook.webhook("hook", "") + &push)).scene().await;
+    scene.world.subscribe(&scene.alice, &service.server.url, &[]).await;
+    scene.ask().await;
+    tokio::join!(service.message(0), hook.message(0));
+    for server in [&service.server, &hook.server, &scene.world.foreign.server] {
+        server.assert_all_name_sayso();
+    }
+}

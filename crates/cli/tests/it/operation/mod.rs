@@ -3,6 +3,7 @@
 mod backup;
 mod cluster;
 mod database_copy;
+mod forward_proxy;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod keys;

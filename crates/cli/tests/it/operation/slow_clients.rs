@@ -48,6 +48,27 @@ async fn a_handshake_or_a_head_that_never_ends_is_cut_off() {
 }
 
 #[tokio::test]
+async fn an_idle_connection_is_kept_for_as_long_as_is_set() {
+    let world = World::setup().toml("[operation]\nidle_timeout = 620").start().await;
+    let request = format!("GET {LIVE} HTTP/1.1\r\nhost: a\r\n\r\n");
+    let mut stream = begin(&world.issuer, &request).await;
+    stream.read_u8().await.unwrap();
+    let pass = async |seconds| {
+        time::pause();
+        time::advance(Duration::from_secs(seconds)).await;
+        time::resume();
+    };
+    pass(600).await;
+    stream.write_all(request.as_bytes()).await.unwrap();
+    let mut answers = String::new();
+    while !answers.contains("HTTP/1.1 200") {
+        answers.push(stream.read_u8().await.unwrap().into());
+    }
+    pass(600).await;
+    last_words(stream).await;
+}
+
+#[tokio::test]
 async fn a_body_that_never_comes_gets_408_and_reaches_no_api() {
     let shop = Shop::start().await;
     let head = "POST /token HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 9\r\n\

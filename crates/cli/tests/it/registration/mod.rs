@@ -40,7 +40,7 @@ impl World {
     }
 
     /// Asserts that a browser sent here for `client_id` is told why not, and is sent nowhere.
-    async fn turns_away(&self, client_id: &str, words: &str) {
+    pub async fn turns_away(&self, client_id: &str, words: &str) {
         let url = self.existing_client(client_id, None).authorize_url(&[]);
         let page = self.browser_for("nobody", "").visit(&url).await;
         assert_eq!(page.shows(words).status, 400, "{client_id}");

@@ -55,6 +55,13 @@ impl Upstream {
         self.received.lock().unwrap().clone()
     }
 
+    #[track_caller]
+    pub fn assert_all_name_sayso(&self) {
+        let (received, own) = (self.received(), concat!("Sayso/", env!("CARGO_PKG_VERSION")));
+        let names_it = |it: &Received| it.headers.get("user-agent").is_some_and(|it| it == own);
+        assert!(!received.is_empty() && received.iter().all(names_it), "{received:?}");
+    }
+
     /// Refuses new connections.
     pub async fn stop(&mut self) {
         self.task.abort();

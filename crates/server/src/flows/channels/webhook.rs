@@ -68,9 +68,7 @@ impl Webhook {
     /// `id` is the same on each attempt, so that the receiver can drop a second copy.
     pub async fn send(&self, courier: &Courier, id: &str, payload: Payload) -> Sent {
         let (Payload { media_type, body }, clock) = (payload, courier.db.clock());
-        let mut request = Request::post(self.url.as_str())
-            .header(header::CONTENT_TYPE, media_type)
-            .header(header::USER_AGENT, "Sayso");
+        let mut request = Request::post(self.url.as_str()).header(header::CONTENT_TYPE, media_type);
         if let Some(WebhookKey(key)) = &self.key {
             let time = clock.now().as_second();
             let signature = hmac::sign(key, format!("{id}.{time}.{body}").as_bytes());
