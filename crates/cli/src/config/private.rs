@@ -74,8 +74,13 @@ fn secret_files(table: &Table, found: &mut impl FnMut(&str)) {
 
 fn add_postgres(private: &mut Private, location: &str) {
     let query = location.split_once('?').unwrap_or_default().1;
-    let roots = url::form_urlencoded::parse(query.as_bytes()).filter(|it| it.0 == "sslrootcert");
-    private.certificates.extend(roots.map(|(_, path)| PathBuf::from(&*path)));
+    for (name, path) in url::form_urlencoded::parse(query.as_bytes()) {
+        match &*name {
+            "sslrootcert" | "sslcert" => private.certificates.push(PathBuf::from(&*path)),
+            "sslkey" => private.secret_files.push(PathBuf::from(&*path)),
+            _ => {}
+        }
+    }
     (private.open_ports, private.has_open_socket) =
         sayso_db::Db::open_ways_in(location).unwrap_or_default();
 }

@@ -17,17 +17,26 @@ pub(super) struct Lease {
     client: Option<Object>,
     writer: Option<OwnedSemaphorePermit>,
     is_rolling_back: bool,
+    /// Whether a pooler lends the server's session to others between transactions.
+    pub is_pooled: bool,
     pub patience: Duration,
 }
 
 impl Lease {
-    pub fn new(client: Object, writer: Option<OwnedSemaphorePermit>) -> Self {
-        Self { client: Some(client), writer, is_rolling_back: false, patience: ANSWER_TIMEOUT }
+    pub fn new(client: Object, writer: Option<OwnedSemaphorePermit>, is_pooled: bool) -> Self {
+        Self {
+            client: Some(client),
+            writer,
+            is_rolling_back: false,
+            is_pooled,
+            patience: ANSWER_TIMEOUT,
+        }
     }
 
     pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         let client = self.client.as_ref().ok_or(Error::Timeout)?;
-        let answer = tokio::time::timeout(self.patience, exchange(client, query, params)).await;
+        let exchange = exchange(client, query, params, self.is_pooled);
+        let answer = tokio::time::timeout(self.patience, exchange).await;
         answer.map_err(|_| self.give_up())?
     }
 
@@ -56,7 +65,7 @@ impl Drop for Lease {
         let Some(client) = self.client.take() else { return };
         match Handle::try_current() {
             Ok(runtime) if !self.is_rolling_back => {
-                let mut lease = Self::new(client, self.writer.take());
+                let mut lease = Self::new(client, self.writer.take(), self.is_pooled);
                 lease.is_rolling_back = true;
                 // This is answered after any statement that was cancelled on its way.
                 runtime.spawn(async move {
@@ -71,12 +80,21 @@ impl Drop for Lease {
     }
 }
 
-async fn exchange(client: &Object, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
+async fn exchange(
+    client: &Object,
+    query: &str,
+    params: &[Param<'_>],
+    is_pooled: bool,
+) -> Result<QueryResult> {
     // Declared, because PostgreSQL would infer another type in `$1 > 0`, and none in `$1 IS NULL`.
     let types: Vec<_> = params.iter().map(value::type_of).collect();
-    let statement = client.prepare_typed_cached(query, &types).await?;
     let values: Vec<_> = params.iter().map(value::encode).collect();
-    let mut found = std::pin::pin!(client.query_raw(&statement, values).await?);
+    let found = if is_pooled {
+        client.query_typed_raw(query, Vec::from_iter(values.into_iter().zip(types))).await?
+    } else {
+        client.query_raw(&client.prepare_typed_cached(query, &types).await?, values).await?
+    };
+    let mut found = std::pin::pin!(found);
     let mut rows = Vec::new();
     while let Some(row) = found.try_next().await? {
         rows.push(value::decode(&row)?);

@@ -9,6 +9,7 @@ use tokio_postgres::{AsyncMessage, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::ANSWER_TIMEOUT;
+use super::session::Sessions;
 use crate::events::Watchers;
 use crate::{Error, Result};
 
@@ -18,16 +19,27 @@ const LISTEN: &str = "LISTEN sayso_events";
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(config: Config, tls: MakeRustlsConnect, watchers: Arc<Watchers>) {
-    loop {
-        if let Err(error) = listen(&config, tls.clone(), &watchers).await {
+/// Ends behind a pooler, where notifications would go to whichever client has the session.
+pub(super) async fn run(
+    config: Config,
+    tls: MakeRustlsConnect,
+    sessions: Arc<Sessions>,
+    watchers: Arc<Watchers>,
+) {
+    while !sessions.are_pooled() {
+        if let Err(error) = listen(&config, tls.clone(), &sessions, &watchers).await {
             tracing::debug!(%error, "not listening for other nodes' events; polling goes on");
         }
         sleep(RECONNECT_PAUSE).await;
     }
 }
 
-async fn listen(config: &Config, tls: MakeRustlsConnect, watchers: &Watchers) -> Result<()> {
+async fn listen(
+    config: &Config,
+    tls: MakeRustlsConnect,
+    sessions: &Sessions,
+    watchers: &Watchers,
+) -> Result<()> {
     let connecting = timeout(ANSWER_TIMEOUT, config.connect(tls));
     let (client, mut connection) = connecting.await.map_err(|_| Error::Timeout)??;
     let receive = async {
@@ -40,6 +52,10 @@ async fn listen(config: &Config, tls: MakeRustlsConnect, watchers: &Watchers) ->
     };
     // Listening again changes nothing, and shows whether the server can still be heard.
     let check = async {
+        let is_ours = timeout(ANSWER_TIMEOUT, sessions.is_ours(&client));
+        if !is_ours.await.map_err(|_| Error::Timeout)?? {
+            return Ok(());
+        }
         loop {
             let answer = timeout(ANSWER_TIMEOUT, client.batch_execute(LISTEN));
             answer.await.map_err(|_| Error::Timeout)??;

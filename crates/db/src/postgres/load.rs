@@ -3,10 +3,11 @@
 use std::pin::Pin;
 
 use deadpool_postgres::{Object, Transaction};
+use tokio_postgres::IsolationLevel;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
-use super::{lock_key, value};
+use super::{lock_key, session, value};
 use crate::value::{Kind, Param, Value};
 use crate::{Error, Result, migrate};
 
@@ -33,7 +34,9 @@ impl<'a> Load<'a> {
     /// Makes the tables with `script`, and sets their foreign keys aside so that rows can come in
     /// any order.
     pub async fn begin(client: &'a mut Object, script: &str) -> Result<Self> {
-        let transaction = client.build_transaction().read_only(false).start().await?;
+        let transaction = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+        let transaction = transaction.read_only(false).start().await?;
+        transaction.batch_execute(session::FOR_TRANSACTION).await?;
         transaction.batch_execute(NO_TIMEOUTS).await?;
         // A node that starts meanwhile waits, and then finds everything.
         transaction

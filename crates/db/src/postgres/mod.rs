@@ -1,8 +1,10 @@
 //! The engine for several nodes.
 
+mod certificate;
 mod lease;
 mod listen;
 pub(crate) mod load;
+mod session;
 mod tls;
 pub(crate) mod url;
 mod value;
@@ -14,7 +16,8 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA256, digest};
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use lease::Lease;
-use tokio::sync::Semaphore;
+use session::Sessions;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::error::SqlState;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -27,25 +30,9 @@ use crate::{Error, Result};
 /// A little over `statement_timeout`, so that it only runs out when the server cannot be heard.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// The idle timeout frees the locks of a node that is cut off. A commit waits for the disk and for
-/// any synchronous standby, also if the server's setting is lowered later. Other encodings lack
-/// characters that people write. A server's own `lock_timeout` would end the wait for a migration.
-const SESSION: &str = "
-    SET statement_timeout = '3s';
-    SET lock_timeout = 0;
-    SET idle_in_transaction_session_timeout = '5s';
-    SET default_transaction_isolation = 'read committed';
-    SET default_transaction_read_only = on;
-    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
-        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false);
-    DO $$ BEGIN
-        IF getdatabaseencoding() NOT IN ('UTF8', 'SQL_ASCII') THEN
-            RAISE 'the encoding is %; make a database with UTF8', getdatabaseencoding();
-        END IF;
-    END $$";
-
 pub(crate) struct Postgres {
     pool: Pool,
+    sessions: Arc<Sessions>,
     /// Fewer than the pool holds, so that writers waiting for a lock cannot shut out readers.
     writers: Arc<Semaphore>,
     read_queue: Queue,
@@ -55,28 +42,38 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub fn open(url: &str, watchers: Arc<Watchers>) -> Result<Self> {
-        let url::Settings { config, tls, pool_size } = url::parse(url)?;
-        let set_up = Hook::async_fn(|client, _| {
-            Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
+        let url::Settings { config, tls, pool_size, is_pooled } = url::parse(url)?;
+        let sessions = Arc::new(Sessions::new(&config, is_pooled));
+        let for_hook = Arc::clone(&sessions);
+        let set_up = Hook::async_fn(move |client, _| {
+            let sessions = Arc::clone(&for_hook);
+            Box::pin(async move { sessions.set_up(client).await.map_err(HookError::Backend) })
         });
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
             .max_size(pool_size)
             .post_create(set_up)
             .build()
             .map_err(|error| Error::Postgres(error.to_string()))?;
+        let listening = listen::run(config, tls, Arc::clone(&sessions), watchers);
         Ok(Self {
             pool,
+            sessions,
             writers: Arc::new(Semaphore::new(pool_size - pool_size.div_ceil(4))),
             read_queue: Queue::default(),
             write_queue: Queue::default(),
-            _listener: AbortOnDropHandle::new(tokio::spawn(listen::run(config, tls, watchers))),
+            _listener: AbortOnDropHandle::new(tokio::spawn(listening)),
         })
     }
 
     pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
-        let turn = async { Ok(Lease::new(self.pool.get().await?, None)) };
-        let mut lease = self.read_queue.wait_for(turn).await?;
+        let mut lease = self.read_queue.wait_for(self.lease(None)).await?;
+        if lease.is_pooled {
+            lease.run_script(session::BEGIN_POOLED_READ).await?;
+        }
         let outcome = lease.run(query, params).await?;
+        if lease.is_pooled {
+            lease.run_script("COMMIT").await?;
+        }
         lease.give_back();
         Ok(outcome)
     }
@@ -84,11 +81,18 @@ impl Postgres {
     pub async fn begin(&self) -> Result<Transaction> {
         let turn = async {
             let permit = Arc::clone(&self.writers).acquire_owned().await.ok();
-            Ok(Lease::new(self.pool.get().await?, permit))
+            self.lease(permit).await
         };
         let mut lease = self.write_queue.wait_for(turn).await?;
-        lease.run_script("BEGIN READ WRITE").await?;
+        let begin = if lease.is_pooled { session::BEGIN_POOLED_WRITE } else { "BEGIN READ WRITE" };
+        lease.run_script(begin).await?;
         Ok(Transaction(lease))
+    }
+
+    async fn lease(&self, writer: Option<OwnedSemaphorePermit>) -> Result<Lease> {
+        // First, since a new connection may show that there is a pooler.
+        let client = self.pool.get().await?;
+        Ok(Lease::new(client, writer, self.sessions.are_pooled()))
     }
 
     /// One connection, for work that a lease's time limits would cut short.
@@ -165,6 +169,11 @@ fn is_refused(cause: &(dyn std::error::Error + 'static)) -> bool {
         .is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
 }
 
+fn is_untrusted(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let inner = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+    matches!(inner.and_then(|it| it.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
+}
+
 fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         // Without the detail, which quotes the values in a row.
@@ -178,6 +187,10 @@ fn describe(error: &tokio_postgres::Error) -> String {
                 "{error}: {cause}; check the URL's host and port, and that PostgreSQL is running"
             )
         }
+        (None, Some(cause)) if is_untrusted(cause) => format!(
+            "{error}: {cause}; give the server's certificate, or the one that signed it, as \
+             sslrootcert, and if it is for another host name, add sslmode=verify-ca"
+        ),
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
     }

@@ -1,5 +1,6 @@
 //! Reading a `postgres://` URL. No error quotes it, as it may hold a password.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
@@ -22,6 +23,8 @@ pub(crate) struct Settings {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     pub pool_size: usize,
+    /// Whether the URL says that it leads to a pooler, which is otherwise found out.
+    pub is_pooled: bool,
 }
 
 pub(crate) fn parse(url: &str) -> Result<Settings> {
@@ -31,18 +34,36 @@ pub(crate) fn parse(url: &str) -> Result<Settings> {
         return Err(invalid("write @ as %40 and ? as %3F within a name, password or parameter"));
     }
     let (mut mode, mut roots, mut pool_size) = (None, None, None);
-    let mut for_driver = vec![DEFAULTS];
+    let (mut certificate, mut key, mut is_pooled) = (None, None, false);
+    let mut versions = rustls::ALL_VERSIONS.to_vec();
+    let mut for_driver = vec![Cow::from(DEFAULTS)];
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let decode = |value| Some(percent_decode_str(value).decode_utf8_lossy());
         match pair.split_once('=') {
             Some(("sslmode", value)) => mode = decode(value),
             Some(("sslrootcert", value)) => roots = decode(value),
+            Some(("ssl", "true") | ("requiressl", "1")) => mode = decode("require"),
+            Some(("sslcert", value)) => certificate = decode(value),
+            Some(("sslkey", value)) => key = decode(value),
+            Some(("ssl_min_protocol_version", "TLSv1.3")) => {
+                versions = vec![&rustls::version::TLS13]
+            }
             Some(("pool_size", value)) => pool_size = Some(value),
+            Some(("pgbouncer", "true")) => is_pooled = true,
+            Some(("keepalives_count", value)) => {
+                for_driver.push(format!("keepalives_retries={value}").into());
+            }
             // In libpq these replace what the address says. The driver would try that first.
             Some(("host" | "port", _)) if has_host(address) => {
                 return Err(invalid("give the host and port before the ? or after it, not both"));
             }
-            Some(_) => for_driver.push(pair),
+            Some((name, value)) => match holds_already(name, value) {
+                Some(true) => {}
+                Some(false) => {
+                    return Err(invalid(format!("Sayso cannot do what {name} asks; remove it")));
+                }
+                None => for_driver.push(pair.into()),
+            },
             None => return Err(invalid("a parameter has no value")),
         }
     }
@@ -65,7 +86,35 @@ pub(crate) fn parse(url: &str) -> Result<Settings> {
     let pool_size = pool_size.filter(|size| POOL_SIZES.contains(size)).ok_or_else(|| {
         invalid(format!("pool_size must be from {} to {}", POOL_SIZES.start(), POOL_SIZES.end()))
     })?;
-    Ok(Settings { config, tls: tls::connector(check)?, pool_size })
+    if certificate.is_some() != key.is_some() {
+        return Err(invalid("give both sslcert and sslkey, or neither"));
+    }
+    let tls = tls::connector(check, certificate.as_deref().zip(key.as_deref()), &versions)?;
+    Ok(Settings { config, tls, pool_size, is_pooled })
+}
+
+/// For a parameter of libpq's that the driver lacks, whether Sayso does as it says anyway.
+fn holds_already(name: &str, value: &str) -> Option<bool> {
+    let harmless: &[&str] = match name {
+        "fallback_application_name"
+        | "gssdelegation"
+        | "gsslib"
+        | "krbsrvname"
+        | "sslcompression" => return Some(true),
+        // Sayso's own choice, read-write, is a primary.
+        "target_session_attrs" if value == "primary" => return Some(true),
+        "client_encoding" => &["UTF8", "UTF-8", "unicode", "auto"],
+        "gssencmode" => &["disable", "prefer"],
+        "requiressl" => &["0"],
+        "sslcertmode" => &["allow"],
+        "sslsni" => &["1"],
+        "ssl_min_protocol_version" => &["TLSv1", "TLSv1.1", "TLSv1.2"],
+        "ssl_max_protocol_version" => &["TLSv1.3"],
+        "passfile" | "replication" | "require_auth" | "requirepeer" | "service" | "sslcrl"
+        | "sslcrldir" | "sslpassword" => &[],
+        _ => return None,
+    };
+    Some(harmless.iter().any(|it| it.eq_ignore_ascii_case(value)))
 }
 
 fn has_host(address: &str) -> bool {
@@ -73,7 +122,7 @@ fn has_host(address: &str) -> bool {
     split.is_some_and(|(_, rest)| !rest.is_empty() && !rest.starts_with('/'))
 }
 
-/// libpq's modes, but `require` verifies, and only `disable` sends plain text off this machine.
+/// libpq's modes, but off this machine they all verify, and only `disable` sends plain text.
 fn protection<'a>(
     config: &Config,
     mode: Option<&str>,
@@ -88,6 +137,13 @@ fn protection<'a>(
         None | Some("allow" | "prefer") if roots.is_none() && is_local(config) => {
             (SslMode::Prefer, Check::Nothing)
         }
+        Some("require") if roots.is_none() && is_local(config) => {
+            (SslMode::Require, Check::Nothing)
+        }
+        Some("dangerously-unverified") if roots.is_some() => {
+            return Err(invalid("sslrootcert cannot be used with sslmode=dangerously-unverified"));
+        }
+        Some("dangerously-unverified") => (SslMode::Require, Check::Nothing),
         None | Some("allow" | "prefer" | "require" | "verify-full") => {
             (SslMode::Require, Check::IssuerAndName(file))
         }
@@ -98,7 +154,8 @@ fn protection<'a>(
         }
         Some(_) => {
             return Err(invalid(
-                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
+                "sslmode must be disable, allow, prefer, require, verify-ca, verify-full or \
+                 dangerously-unverified",
             ));
         }
     };

@@ -2,12 +2,18 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, reason = "tests")]
 
+#[cfg(unix)]
+mod certificates;
 mod events;
 mod keys;
 mod memory;
 mod migrations;
 mod moving;
+#[cfg(unix)]
+mod pgbouncer;
 mod place;
+#[cfg(unix)]
+mod pooler;
 mod postgres;
 mod proxy;
 mod pruning;

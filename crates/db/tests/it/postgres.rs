@@ -127,6 +127,16 @@ async fn the_host_and_port_can_be_given_as_parameters() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_url_that_was_written_for_libpq_connects() {
+    let query = "keepalives=1&keepalives_count=5&gssencmode=disable&client_encoding=utf8&ssl=true\
+                 &sslsni=1&sslcompression=0&fallback_application_name=psql&krbsrvname=postgres\
+                 &target_session_attrs=primary&ssl_min_protocol_version=TLSv1.2";
+    let db = open(&format!("{}?{query}", Place::postgres().await.location)).await.unwrap();
+    add(&db, 1).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn commits_are_durable_and_read_committed_whatever_the_defaults() {
     let place = Place::postgres().await;
     for (given, used) in
@@ -251,6 +261,10 @@ fn a_bad_url_is_refused_with_its_cause_and_without_its_password() {
         ("hunter2@localhost/db?sslrootcert=missing.pem", "missing.pem"),
         ("hunter2@localhost/db?pool_size=0", "pool_size"),
         ("hunter2@localhost/db?colour=red", "colour"),
+        ("hunter2@localhost/db?gssencmode=require", "gssencmode"),
+        ("hunter2@localhost/db?client_encoding=LATIN1", "client_encoding"),
+        ("hunter2@localhost/db?sslcrl=revoked.pem", "sslcrl"),
+        ("hunter2@localhost/db?sslcert=own.pem", "sslkey"),
         ("hunter2@localhost:port/db", "port"),
         ("hunter2@localhost/db?target_session_attrs=any", "read-write"),
         ("hunter2@localhost/db?host=/run/postgresql", "not both"),

@@ -23,7 +23,9 @@ async fn each_sslmode_checks_what_it_promises() {
     for (host, mode, roots, expected) in [
         ("localhost", "disable", "", Ok(false)),
         ("localhost", "prefer", "", Ok(true)),
-        ("localhost", "require", "", issuer),
+        ("localhost", "require", "", Ok(true)),
+        ("db.test", "require", "", issuer),
+        ("db.test", "dangerously-unverified", "", Ok(true)),
         ("localhost", "require", &ca, Ok(true)),
         ("127.0.0.1", "verify-full", &ca, Ok(true)),
         ("localhost", "verify-full", "sslrootcert=system", issuer),
