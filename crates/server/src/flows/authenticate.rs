@@ -24,6 +24,7 @@ use crate::model::paths;
 use crate::store::clients;
 
 const MAX_ASSERTION_LIFETIME: Duration = Duration::from_secs(3660);
+const CLIENT_ASSERTION_JWT: &str = "client-authentication+jwt";
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// A client that has passed its registered method of authentication.
@@ -162,19 +163,26 @@ impl<'a> Presented<'a> {
     }
 
     pub fn read(headers: &HeaderMap, params: &'a Params) -> Result<Self> {
-        let named = params.get("client_id");
+        let basic = headers.get(header::AUTHORIZATION).map(|header| {
+            header.to_str().ok().and_then(basic::parse).ok_or_else(|| {
+                failed("`Authorization` must be Basic, with the client's id and secret")
+            })
+        });
+        let (in_header, secret) = basic.transpose()?.unzip();
+        let names = [in_header.as_deref(), params.get("client_id")];
+        let named = || {
+            names.into_iter().flatten().next().ok_or_else(|| failed("the request names no client"))
+        };
+        // An empty secret is none (RFC 6749, section 2.3.1), so such a header only names the client.
         let methods = (
-            headers.get(header::AUTHORIZATION),
+            secret.as_deref().filter(|it| !it.is_empty()),
             params.get("client_secret"),
             params.get("client_assertion"),
         );
         let (id, proof) = match methods {
-            (Some(header), None, None) => {
-                let (id, secret) =
-                    header.to_str().ok().and_then(basic::parse).ok_or_else(|| {
-                        failed("`Authorization` must be Basic, with the client's id and secret")
-                    })?;
-                (id, ClientProof::Secret(secret))
+            (None, None, None) => (named()?.to_owned(), ClientProof::None),
+            (Some(secret), None, None) | (None, Some(secret), None) => {
+                (named()?.to_owned(), ClientProof::Secret(secret.to_owned()))
             }
             (None, None, Some(compact)) => {
                 if params.get("client_assertion_type") != Some(ASSERTION_TYPE) {
@@ -186,16 +194,9 @@ impl<'a> Presented<'a> {
                 let claims: Assertion = jwt.unverified_claims().map_err(bad_assertion)?;
                 (claims.sub.clone(), ClientProof::Assertion(Box::new((jwt, claims))))
             }
-            (None, secret, None) => {
-                let id = named.ok_or_else(|| failed("the request names no client"))?;
-                (
-                    id.to_owned(),
-                    secret.map_or(ClientProof::None, |it| ClientProof::Secret(it.to_owned())),
-                )
-            }
             _ => return Err(invalid_request("use only one method of client authentication")),
         };
-        if id.contains('\0') || named.is_some_and(|named| named != id) {
+        if id.contains('\0') || names.into_iter().flatten().any(|named| named != id) {
             return Err(failed("`client_id` is not the client that the credentials name"));
         }
         Ok(Self { id, proof })
@@ -288,7 +289,7 @@ pub async fn accept(
     if claims.iss != claims.sub || jwt.has_type(CHALLENGE_TYPE) {
         return Err(bad_assertion("must have the client's id as both `iss` and `sub`"));
     }
-    check_assertion(server, claims, endpoint).map_err(bad_assertion)?;
+    check_assertion(server, jwt, claims, endpoint).map_err(bad_assertion)?;
     let mut tx = server.db.write().await?;
     if !tx.use_once(&["client assertion", &claims.iss, &claims.jti], claims.exp).await? {
         return Err(bad_assertion("has been used before; sign a new one for each request"));
@@ -296,14 +297,25 @@ pub async fn accept(
     Ok(tx.commit().await?)
 }
 
-pub fn check_assertion(server: &Server, claims: &Assertion, endpoint: &str) -> Result<(), String> {
+/// Any other server in `aud` could present the assertion here (draft-ietf-oauth-rfc7523bis). Older
+/// clients name an endpoint, which is taken unless the type says that the client knows better.
+pub fn check_assertion(
+    server: &Server,
+    jwt: &Jwt<'_>,
+    claims: &Assertion,
+    endpoint: &str,
+) -> Result<(), String> {
     let (issuer, now) = (&server.issuer, server.now());
     let is_ours = |audience: &String| {
         issuer.is(audience)
             || [paths::TOKEN, endpoint].iter().any(|it| issuer.join(it) == *audience)
     };
-    if !claims.aud.values().iter().any(is_ours) {
-        Err(format!("must have {issuer} as its `aud`"))
+    let is_for_us_alone = match claims.aud.values() {
+        [only] if issuer.is(only) => true,
+        all => !all.is_empty() && all.iter().all(is_ours) && !jwt.has_type(CLIENT_ASSERTION_JWT),
+    };
+    if !is_for_us_alone {
+        Err(format!("must have {issuer} as its `aud`, and nothing else"))
     } else if claims.exp <= now {
         Err("has expired".to_owned())
     } else if claims.exp > now + MAX_ASSERTION_LIFETIME {

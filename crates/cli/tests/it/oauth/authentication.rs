@@ -1,6 +1,7 @@
 //! How clients prove who they are.
 
-use sayso_protocol::jose::SigningKey;
+use sayso_protocol::jose::{ASSERTION_TYPE, SigningKey};
+use sayso_protocol::secret;
 use serde_json::json;
 
 use crate::world::{Reply, Scene, World, assertion};
@@ -65,4 +66,55 @@ async fn an_assertion_is_good_once_with_the_right_key_and_claims() {
     let impostor = SigningKey::generate().unwrap().with_id(key.id());
     token_by(&world, &sign(&impostor, json!({}))).await.refused(401, "invalid_client");
     token_by(&world, &sign(key, json!({}))[1..]).await.refused(401, "invalid_client");
+}
+
+#[tokio::test]
+async fn an_assertion_names_no_other_server_and_a_typed_one_names_the_issuer_alone() {
+    let Scene { world, alice, .. } = Scene::start().await;
+    let client = world.client_with_key(&alice).await;
+    let (issuer, endpoint) = (&world.issuer, world.url("/token"));
+    for (aud, untyped, typed) in [
+        (json!(issuer), 200, 200),
+        (json!([issuer]), 200, 200),
+        (json!(endpoint), 200, 401),
+        (json!([issuer, endpoint]), 200, 401),
+        (json!([issuer, "https://other.example"]), 401, 401),
+        (json!(["https://other.example/token", endpoint]), 401, 401),
+        (json!([]), 401, 401),
+    ] {
+        for (kind, status) in [
+            ("JWT", untyped),
+            ("client-authentication+jwt", typed),
+            ("application/Client-Authentication+JWT", typed),
+        ] {
+            let (id, jti, exp) = (&client.id, secret::id(), world.now() + 60);
+            let claims = json!({"iss": id, "sub": id, "aud": aud, "jti": jti, "exp": exp});
+            let signed = client.key.as_ref().unwrap().sign(kind, &claims).unwrap();
+            let form =
+                [("client_assertion_type", ASSERTION_TYPE.into()), ("client_assertion", signed)];
+            assert_eq!(token_by(&world, &form).await.status, status, "{kind} {aud}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn basic_with_an_empty_secret_names_a_client_and_proves_nothing() {
+    let Scene { world, alice, client } = Scene::start().await;
+    let public = world.existing_client(&world.public_client().await.id, Some(""));
+    let tokens = public.connect(&alice, &[]).await;
+    let tokens = public.refresh(tokens.text("refresh_token"), &[("client_id", &public.id)]).await;
+    let token = ("token", tokens.text("refresh_token"));
+    public
+        .post("/revoke", &[token, ("client_id", &client.id)])
+        .await
+        .refused(401, "invalid_client");
+    public.post("/revoke", &[token]).await.ok();
+
+    let keyed = world.client_with_key(&alice).await;
+    let by_name = |id| world.existing_client(id, Some(""));
+    for id in [&client.id, &keyed.id, &world.foreign.id] {
+        by_name(id).post("/introspect", &[token]).await.refused(401, "invalid_client");
+    }
+    let in_form = [("client_secret", client.secret.as_deref().unwrap())];
+    by_name(&client.id).client_credentials(&in_form).await.ok();
 }

@@ -206,6 +206,9 @@ async fn an_assertion_must_be_current_genuine_and_name_a_connected_person() {
     let bad = [
         signer.assertion_with(json!({"exp": signer.shop.world.now() - 1})),
         signer.assertion_with(json!({"aud": "https://elsewhere.example"})),
+        signer.assertion_with(
+            json!({"aud": [signer.shop.world.issuer, "https://elsewhere.example"]}),
+        ),
         signer.assertion_with(json!({"sub": signer.client.id})),
         signer.assertion_with(json!({"iss": signer.shop.client.id})),
         signer.sign(&SigningKey::generate().unwrap(), json!({"sub": signer.bob.sub})),

@@ -190,7 +190,7 @@ pub async fn by_assertion(
     let client = client.map_err(bad)?.with_proof(server, headers, paths::TOKEN).await?;
     client.require_proof_if_registered()?;
     if !is_poll {
-        authenticate::check_assertion(server, &claims, paths::TOKEN).map_err(bad)?;
+        authenticate::check_assertion(server, &jwt, &claims, paths::TOKEN).map_err(bad)?;
     }
     let person = Some((claims.sub, assertion));
     on_conflict(|| grant(server, &client, person.clone(), params)).await
