@@ -108,8 +108,12 @@ impl Claims {
         Ok(profile)
     }
 
+    /// Not every provider has user names; Google has none. The name proves nothing, so an address
+    /// need not be verified to serve as one.
     pub fn name(&self, settings: &CompanySettings) -> &str {
-        self.get(&settings.name_claim).and_then(Value::as_str).unwrap_or_default()
+        let claims = [&settings.name_claim, "preferred_username", "email", "name", "nickname"];
+        let mut names = claims.into_iter().filter_map(|claim| self.get(claim)?.as_str());
+        names.find(|name| !name.trim().is_empty()).unwrap_or_default()
     }
 
     /// Entra has no `email_verified`, but can say that the tenant owns the address's domain.

@@ -92,6 +92,23 @@ async fn a_provider_that_throttles_is_only_out_of_reach_for_now() {
 }
 
 #[tokio::test]
+async fn a_person_with_no_user_name_at_the_provider_is_named_by_their_address_or_name() {
+    let (provider, world, visitor) = start("").await;
+    for (claims, name) in [
+        (
+            json!({"sub": "1", "preferred_username": null, "email": "Dana@acme.example", "name": "Dana"}),
+            "dana@acme.example#",
+        ),
+        (json!({"sub": "2", "preferred_username": " ", "name": "Erin Ito"}), "erin ito#"),
+    ] {
+        provider.change(json!({"userinfo": {"sub": claims["sub"]}}));
+        provider.log_in(&world, &visitor, claims).await;
+        visitor.visit(&world.url("/account")).await.shows(name);
+    }
+    provider.server.assert_all_name_sayso();
+}
+
+#[tokio::test]
 async fn a_chosen_name_takes_neither_an_account_nor_a_name_that_policy_expects() {
     let provider = Provider::start().await;
     let rule = r#"@id("boss") @ask_person("carol") permit (principal, action, resource);"#;
