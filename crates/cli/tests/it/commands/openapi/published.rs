@@ -82,6 +82,7 @@ fn markup_becomes_text_and_a_read_of_secrets_asks() {
             "put": {"summary": "Set the **[limit](https://x.example)** of `a_b_c`"},
             "query": {"summary": "Search"},
         },
+        "/charges?beta=true": {"query": {"summary": "Search"}},
         "/user/keys": {"get": {"summary": "List them"}},
         "/session": {"get": {"summary": "Get an access token"}},
         "/projects/{projectKey}/keywords": {"get": {}},

@@ -101,6 +101,7 @@ pub fn operations(document: Document<'_>) -> Result<Vec<Operation<'_>>, String> 
         let sources = [Some(written), item.as_ref().ok().copied()];
         for method in METHODS {
             let own = sources.iter().flatten().find_map(|item| Some((*item, item.get(method)?)));
+            let own = own.filter(|(_, own)| !is_variant(document, path, method, own));
             found.extend(own.map(|(item, own)| Operation::new(document, method, path, item, own)));
         }
         for (method, own) in members(item.as_ref().unwrap_or(&written), "additionalOperations") {
@@ -125,6 +126,13 @@ pub fn operations(document: Document<'_>) -> Result<Vec<Operation<'_>>, String> 
         return Err("it has no operations under `paths`".to_owned());
     }
     Ok(found)
+}
+
+/// OpenAI lists `/responses?beta=true` beside `/responses`, in the same words. One route serves both.
+fn is_variant(document: Document<'_>, path: &str, method: &str, own: &Value) -> bool {
+    let plain =
+        path.split_once('?').and_then(|(path, _)| document.0.get("paths")?.get(path)?.get(method));
+    plain.and_then(|it| text(it, "summary")).is_some_and(|it| text(own, "summary") == Some(it))
 }
 
 pub struct Operation<'a> {
