@@ -25,7 +25,7 @@ pub fn check(input: &str) {
     let has_override = has_override(&head, sent);
 
     let Some(inspection) = route.treatment.inspection() else {
-        let passed = RUNTIME.block_on(safe_body(&head.method, &head.headers, body));
+        let passed = RUNTIME.block_on(safe_body(&api, &head.method, &head.headers, body));
         return assert!(passed.is_err() || !has_override);
     };
     let Ok(read) = RUNTIME.block_on(call(&api, inspection, values, head, body)) else { return };

@@ -211,7 +211,7 @@ impl Trial {
         reading::refuse_overrides(api, &head, &body)?;
         if route.treatment.is_safe() {
             let headers = headers::all_but_trusted(&head.headers);
-            return reading::safe_body(&head.method, &headers, body).await.map(|_| None);
+            return reading::safe_body(api, &head.method, &headers, body).await.map(|_| None);
         }
         let reading = match route.treatment.inspection() {
             Some(inspection) => reading::call(api, inspection, path_values, head, body).await?,

@@ -44,7 +44,9 @@ pub async fn answer(
     if route.treatment.is_safe() {
         enforcer(guard).permit_safe(&link.caller)?;
         let (method, headers) = (head.method.clone(), headers::all_but_trusted(&head.headers));
-        let checked = async move { (reading::safe_body(&method, &headers, body).await, headers) };
+        let api = Arc::clone(api);
+        let checked =
+            async move { (reading::safe_body(&api, &method, &headers, body).await, headers) };
         let body;
         (body, head.headers) = lane.run(checked).await;
         let (_, response) = link.forward(Request::from_parts(head, body?), None).await;
@@ -55,12 +57,11 @@ pub async fn answer(
     let judged = async move {
         let is_large =
             body.size_hint().upper().is_none_or(|it| it > reading::MAX_INSPECTED_BYTES as u64);
+        let is_upload = inspection
+            .as_ref()
+            .is_some_and(|it| matches!(it.body, BodyFormat::Multipart | BodyFormat::Opaque));
         let mut _upload = None;
-        if is_large
-            && inspection
-                .as_ref()
-                .is_some_and(|it| matches!(it.body, BodyFormat::Multipart | BodyFormat::Opaque))
-        {
+        if is_upload && is_large {
             let slot = gateway.uploads.wait(Agent::of(&link.caller)).await;
             _upload =
                 Some(slot.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?);
@@ -71,6 +72,10 @@ pub async fn answer(
             }
             None => graphql::read(&link.api, head, body).await?,
         };
+        // An upload can take any time, and under a safe rule nothing else would look at the token again.
+        if is_upload {
+            enforcer.require_still_live(&link.caller).await?;
+        }
         let keyed = Keyed::of(&gateway.parts, &link, request.headers(), &call)?;
         let is_graphql = inspection.is_none() && !call.parts.is_empty();
         let attempt =

@@ -72,7 +72,8 @@ impl Keyed {
             listed.as_bytes(),
             &operation.body,
         ]);
-        let (db, master, timeout) = (parts.db.clone(), parts.master.clone(), api.upstream.timeout);
+        let (db, master, timeout) =
+            (parts.db.clone(), parts.master.clone(), api.upstream.timeout_for(headers));
         let account = if api.has_shared_account() { api.resource.canonical() } else { &holder };
         let sent_as = secret::hash_parts([account, key]);
         Ok(Some(Self {

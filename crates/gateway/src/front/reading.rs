@@ -1,6 +1,7 @@
 //! Reading a request in the one way that every upstream would. What two parsers could read
 //! differently is refused.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -56,7 +57,7 @@ pub async fn call(
 ) -> Result<Reading, Refusal> {
     refuse_encoding(&head.headers)?;
     let query = pairs(head.uri.query().unwrap_or_default().as_bytes(), "query")?;
-    let (mut forwarded, header) =
+    let (mut forwarded, mut header) =
         headers::judged(&head.headers, &route.headers, &api.ignored_headers)?;
     let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
     let content = match route.body {
@@ -86,7 +87,21 @@ pub async fn call(
             (operation.content_type, operation.body) = (b"\0digest".into(), digest.into())
         }
     }
+    if route.body == BodyFormat::Multipart {
+        // They are of the body as it came.
+        for name in ["content-digest", "content-md5", "digest", "repr-digest"] {
+            forwarded.remove(name);
+            header.remove(name);
+        }
+    }
     forwarded.extend(content.headers);
+    let is_form = matches!(route.body, BodyFormat::Form | BodyFormat::Multipart);
+    for name in content.value.as_object().into_iter().flat_map(Map::keys).filter(|_| is_form) {
+        refuse_fixed(
+            api,
+            String::from_iter(form_urlencoded::byte_serialize(name.as_bytes())).as_bytes(),
+        )?;
+    }
 
     // Some frameworks merge the query and the body into one set of parameters.
     let top_level = query.keys().chain(content.value.as_object().into_iter().flat_map(Map::keys));
@@ -94,7 +109,7 @@ pub async fn call(
     sources::refuse_nested_lookalikes(&content.value)?;
     let values = Inspected {
         unknown_headers: unknown_headers(&header, route),
-        is_form: matches!(route.body, BodyFormat::Form | BodyFormat::Multipart),
+        is_form,
         path: path.into(),
         query: query.into(),
         body: content.value,
@@ -160,6 +175,13 @@ pub fn add_pair(
     value: Value,
     what: &str,
 ) -> Result<(), Refusal> {
+    // Rack and qs read `[a]` and `a]` as `a`.
+    if name.starts_with('[') || name.matches('[').count() != name.matches(']').count() {
+        return Err(bad_request(format!(
+            "`{}` in the {what} has a stray bracket",
+            text::plain(name, 60)
+        )));
+    }
     match found.get_mut(name) {
         None => drop(found.insert(name.to_owned(), value)),
         // Which item of `a[][b]` a value joins depends on its place among the other names.
@@ -176,18 +198,7 @@ pub fn add_pair(
 /// What can be refused on every route without reading the body.
 pub fn refuse_overrides(api: &Api, head: &Parts, body: &Body) -> Result<(), Refusal> {
     let query = head.uri.query().unwrap_or_default().as_bytes();
-    for (own, _) in api.upstream.fixed_parameters() {
-        let given = query.split(|byte| *byte == b';').flat_map(form_urlencoded::parse);
-        let mut names =
-            given.map(|(name, _)| name.split('[').next().unwrap_or_default().to_owned());
-        if names
-            .any(|name| sources::refuse_lookalikes([&own.to_string(), &name].into_iter()).is_err())
-        {
-            return Err(bad_request(format!(
-                "the gateway sets `{own}` in the query; leave it out"
-            )));
-        }
-    }
+    refuse_fixed(api, query)?;
     if let Some(name) = head.headers.keys().find(|name| OVERRIDE_HEADERS.contains(&name.as_str())) {
         return Err(bad_request(format!("`{name}` is not allowed; use the real method and path")));
     }
@@ -198,12 +209,46 @@ pub fn refuse_overrides(api: &Api, head: &Parts, body: &Body) -> Result<(), Refu
     refuse_in_form(query)
 }
 
+/// Many frameworks let a form's field take the place of the query's.
+fn refuse_fixed(api: &Api, encoded: &[u8]) -> Result<(), Refusal> {
+    for (own, _) in api.upstream.fixed_parameters() {
+        let (folded, given) = (
+            sources::fold(&own),
+            encoded.split(|byte| *byte == b';').flat_map(form_urlencoded::parse),
+        );
+        let extends = |long: &str, short: &str| {
+            long.strip_prefix(short).is_some_and(|it| it.is_empty() || it.starts_with('['))
+        };
+        // A multipart name reads here as the value of `name`.
+        let name = |(key, value): (Cow<'_, str>, Cow<'_, str>)| match key.strip_prefix(' ') {
+            Some("name") => sources::fold(
+                value.split(['\r', '\n']).next().unwrap_or_default().trim_matches('"'),
+            ),
+            _ => sources::fold(&key),
+        };
+        if given.map(name).any(|it| extends(&it, &folded) || extends(&folded, &it)) {
+            return Err(bad_request(format!(
+                "the gateway sets `{own}` in the query; leave it out"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// A safe route's body streams through, unless it could hold `_method`. `headers` are those that the
 /// upstream will get, since they decide how it reads the body.
-pub async fn safe_body(method: &Method, headers: &HeaderMap, body: Body) -> Result<Body, Refusal> {
+pub async fn safe_body(
+    api: &Api,
+    method: &Method,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<Body, Refusal> {
     let Some(refuse) = check_for(method, headers)? else { return Ok(body) };
     refuse_encoding(headers)?;
     let body = whole(body).await?;
+    if !body.trim_ascii_start().starts_with(b"{") {
+        refuse_fixed(api, &body)?;
+    }
     refuse(&body).map(|()| body.into())
 }
 

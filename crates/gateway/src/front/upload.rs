@@ -30,6 +30,7 @@ const MAX_PARTS: usize = 1000;
 /// A file of text up to this size is shown too.
 const MAX_SHOWN_FILE_BYTES: usize = 64 * 1024;
 const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MIN_FED_BYTES: u64 = 16 * 1024;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 pub struct Content {
@@ -247,9 +248,13 @@ impl Feed {
             if self.has_ended || self.source.length - began_at > MAX_INSPECTED_BYTES as u64 {
                 return Err(malformed("no part begins or ends where one should"));
             }
-            let chunk = self.source.next().await?;
-            self.has_ended = chunk.is_none();
-            lock(&self.queue).push_back(chunk);
+            // The parser searches all that it holds again for each chunk, so none may be tiny.
+            let fed_at = self.source.length;
+            while !self.has_ended && self.source.length - fed_at < MIN_FED_BYTES {
+                let chunk = self.source.next().await?;
+                self.has_ended = chunk.is_none();
+                lock(&self.queue).push_back(chunk);
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, header};
 use sayso_bounds::{Guardrail, Instance, Types};
 use sayso_guard::internal::Settings;
 use sayso_protocol::descriptions::ScopeDescription;
@@ -20,6 +20,8 @@ use super::named::{MAX_CALL, NamedRule, NamedRules};
 use super::pattern::below;
 use super::route::{Bounds, Branch, Inspection, Treatment};
 use super::tree::Routes;
+
+const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 
 /// One API behind the gateway, checked and ready to serve.
 #[derive(Clone)]
@@ -80,9 +82,10 @@ impl Api {
         self.hold.filter(|_| !prefers_challenge(headers))
     }
 
-    /// Whether every agent acts there as one account: that of a `credential`, or of a `command`.
+    /// Whether every agent acts there as one account: that of a `credential` or a `command`, or
+    /// one that any query could name.
     pub fn has_shared_account(&self) -> bool {
-        self.upstream.has_secret || self.upstream.base.is_none()
+        self.upstream.has_secret || self.upstream.query.is_some() || self.upstream.base.is_none()
     }
 
     pub fn is_mcp(&self) -> bool {
@@ -184,6 +187,15 @@ pub struct GraphQl {
 }
 
 impl Upstream {
+    /// For a request with these headers, whose body may take long to send.
+    pub fn timeout_for(&self, headers: &HeaderMap) -> Duration {
+        let length = headers
+            .get(header::CONTENT_LENGTH)
+            .and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+        self.timeout
+            + TIME_FOR_A_MIB * u16::try_from(length.unwrap_or(0) >> 20).unwrap_or(u16::MAX).into()
+    }
+
     /// Those that only the gateway may send.
     pub fn own_headers(&self) -> impl Iterator<Item = &HeaderName> {
         self.headers.keys().chain(self.identity.all())

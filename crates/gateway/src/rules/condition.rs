@@ -48,6 +48,10 @@ impl Test {
         }
     }
 
+    pub fn is_of_flag(&self) -> bool {
+        matches!(self, Self::OneOf(listed) | Self::NoneOf(listed) if listed.iter().any(Value::is_boolean))
+    }
+
     /// Whether `other` holds for every value for which this does.
     fn implies(&self, other: &Self) -> bool {
         let is_at_most = |one, other| json::decimal(one) <= json::decimal(other);
@@ -116,12 +120,15 @@ fn loose(text: &str) -> String {
 
 fn is_among(value: &Value, listed: &[Value]) -> Option<bool> {
     let given = scalar(value)?;
-    if listed.iter().any(|it| scalar(it).as_ref() == Some(&given)) {
+    if listed
+        .iter()
+        .any(|it| scalar(it).as_ref() == Some(&given) && it.is_boolean() == value.is_boolean())
+    {
         return Some(true);
     }
     let differs = |other: &Value| match other {
-        // An API may take 1, "yes" or "on" for true, and 7.0 or "07" for 7.
-        Value::Bool(_) => ["true", "false"].contains(&given.as_str()),
+        // An API may take 1, "on" or even "false" for true, and 7.0 or "07" for 7.
+        Value::Bool(_) => value.is_boolean(),
         Value::Number(other) => number(value).is_some_and(|it| Some(it) != json::decimal(other)),
         _ => {
             let other = other.as_str().unwrap_or_default();

@@ -47,7 +47,9 @@ const TRUSTED_PREFIXES: [&str; 9] = [
 ];
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// These cannot make an operation do more.
-const HARMLESS: [&str; 9] = [
+const HARMLESS: [&str; 11] = [
+    "apollo-require-preflight",
+    "x-apollo-operation-name",
     "accept",
     "accept-encoding",
     "accept-language",
@@ -101,8 +103,11 @@ const INCIDENTAL: [&str; 19] = [
     "x-cloud-trace-context",
     "x-correlation-id",
 ];
-const INCIDENTAL_PREFIXES: [&str; 14] = [
-    "apollo-require-",
+const INCIDENTAL_PREFIXES: [&str; 17] = [
+    "amz-sdk-",
+    "uber-trace-",
+    "x-azure-",
+    "x-ms-client-request-",
     "apollographql-",
     "cf-",
     "cloudfront-",

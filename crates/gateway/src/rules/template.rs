@@ -22,8 +22,8 @@ pub struct Selector {
     pub written: String,
     pub source: String,
     path: JsonPath,
-    /// For one that ends in `[*]`, the path to the list itself.
-    list: Option<JsonPath>,
+    /// Around its last `[*]`: the path to the list, and that inside each item.
+    list: Option<[JsonPath; 2]>,
 }
 
 impl TryFrom<String> for Selector {
@@ -38,7 +38,9 @@ impl TryFrom<String> for Selector {
         let path = path.flatten().ok_or_else(|| {
             format!("`{written}` is not a selector; write one like `body.sku`, `body.items[*]` or `query['a-b']`")
         })?;
-        let list = rest.strip_suffix("[*]").and_then(|it| JsonPath::parse(&format!("${it}")).ok());
+        let parse = |part| JsonPath::parse(&format!("${part}")).ok();
+        let halves = rest.rsplit_once("[*]").filter(|(list, _)| !list.is_empty());
+        let list = halves.and_then(|(list, inside)| Some([parse(list)?, parse(inside)?]));
         Ok(Self { source: source.to_owned(), path, list, written })
     }
 }
@@ -50,15 +52,28 @@ impl Selector {
 
     /// In a query or a form, a name that is given once is also a list of one.
     pub fn select_pairs<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
-        let lists = self.list.iter().flat_map(|it| it.query(source).all());
-        self.select(source).into_iter().chain(lists.filter(|it| it.is_string())).collect()
+        let Some([list, inside]) = &self.list else { return self.select(source) };
+        let items = |it: &'a Value| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice);
+        list.query(source)
+            .all()
+            .into_iter()
+            .flat_map(items)
+            .flat_map(|it| inside.query(it).all())
+            .collect()
     }
 
     /// Whether it finds anything, if only an empty list.
     pub fn reaches(&self, source: &Value) -> bool {
         let is_empty = |it: &&Value| it.as_array().is_some_and(Vec::is_empty);
-        let mut lists = self.list.iter().flat_map(|it| it.query(source).all());
+        let mut lists = self.list.iter().flat_map(|[list, _]| list.query(source).all());
         !self.select(source).is_empty() || lists.any(|it| is_empty(&it))
+    }
+
+    /// Whether an item of its list lacks the value.
+    pub fn skips_an_item(&self, source: &Value) -> bool {
+        let Some([list, inside]) = &self.list else { return false };
+        let mut items = list.query(source).all().into_iter().filter_map(Value::as_array).flatten();
+        items.any(|item| inside.query(item).is_empty())
     }
 
     /// Such as `sku` of `body.items[*].sku`.

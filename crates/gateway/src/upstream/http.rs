@@ -1,7 +1,6 @@
 //! Talking to the upstream API, in the caller's name and with the gateway's credential.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
@@ -23,8 +22,6 @@ use crate::rules::pattern::below;
 
 const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
 const MAX_REDIRECTS: usize = 3;
-/// A body gets this long on top of `timeout`, for each MiB.
-const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 /// These concern the gateway's credential. A cookie would be a session opened with it.
 const FOR_THE_GATEWAY: [&str; 3] =
     ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
@@ -49,6 +46,9 @@ impl Link {
         let (head, body) = request.into_parts();
         let (method, mut headers, upstream) = (head.method, head.headers, &self.api.upstream);
         let path = below(&self.api.resource, head.uri.path()).unwrap_or_default();
+        // The upstream's URL is then the endpoint itself, with or without a final slash.
+        let endpoint = self.api.graphql.as_ref().map(|it| it.path.as_str());
+        let path = endpoint.filter(|it| it.len() <= 1 && path.len() <= 1).unwrap_or(path);
         let target =
             head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         let is_repeatable = released_on.is_none() && [Method::GET, Method::HEAD].contains(&method);
@@ -209,9 +209,7 @@ async fn send(
     if body.is_end_stream() && [Method::POST, Method::PUT, Method::PATCH].contains(&method) {
         headers.insert(header::CONTENT_LENGTH, 0.into());
     }
-    let length =
-        headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
-    let mebibytes = u16::try_from(length.unwrap_or(0) >> 20).unwrap_or(u16::MAX);
+    let patience = upstream.timeout_for(&headers);
     let mut request = Request::builder().method(method).uri(url).body(body)?;
     *request.headers_mut() = headers;
     let exchange = async {
@@ -227,8 +225,7 @@ async fn send(
             answer => answer,
         }
     };
-    let answer =
-        tokio::time::timeout(upstream.timeout + TIME_FOR_A_MIB * mebibytes.into(), exchange);
+    let answer = tokio::time::timeout(patience, exchange);
     let response = answer.await.map_err(|_| FetchError::TimedOut)??;
     match &upstream.mask {
         Some(mask) => mask.response(response),

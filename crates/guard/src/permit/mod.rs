@@ -113,6 +113,10 @@ impl Enforcer {
         decide::require_minimal(caller).map_err(|refusal| refusal.by(&self.settings.resource))
     }
 
+    pub async fn require_still_live(&self, caller: &Caller) -> Result<(), Refusal> {
+        self.require_live(caller).await.map_err(|refusal| refusal.by(&self.settings.resource))
+    }
+
     /// Call this, forward and settle inside [`run_detached`](Self::run_detached).
     pub async fn permit(
         &self,

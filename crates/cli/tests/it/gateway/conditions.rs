@@ -53,6 +53,7 @@ async fn what_could_be_main_asks_and_any_other_branch_is_safe() {
         (json!({"branch": {"name": "main"}}), "ask"),
         (json!({"branch": "fix", "force": true}), "ask"),
         (json!({"branch": "fix", "Force": true}), "ask"),
+        (json!({"branch": "fix", "force": []}), "ask"),
         // Either of two rules that ask could be the right one.
         (json!({"force": true}), "400"),
     ];
@@ -98,6 +99,8 @@ async fn a_request_that_no_rule_fits_is_refused() {
         (json!({"path": "docs/a.md", "size": -50}), "400"),
         (json!({"path": "docs/a.md", "size": "1e3"}), "400"),
         (json!({"path": "docs/a.md", "size": 1, "wipe": 1}), "400"),
+        (json!({"path": "docs/a.md", "size": 1, "wipe": "false"}), "400"),
+        (json!({"path": "docs/a.md", "size": 1, "wipe": [false]}), "400"),
     ];
     assert_fates(&[safe_when("POST /save", when)], "POST /save", &table).await;
 }
@@ -157,4 +160,18 @@ async fn check_finds_rules_that_can_never_apply() {
         let checked = visit.world.sayso(&["check"]).await;
         assert!((checked.stdout.clone() + &checked.stderr).contains(words), "{words}: {checked:?}");
     }
+}
+
+#[tokio::test]
+async fn an_item_that_lacks_or_respells_the_value_does_not_slip_past() {
+    let routes = [
+        asking("POST /cart", "Buy", r#"when."body.items[*].sku".one_of = ["gun"]"#),
+        safe("POST /cart"),
+    ];
+    let table = [
+        (json!({"items": [{"sku": "pen"}, {"sku": "ink"}]}), "pass"),
+        (json!({"items": [{"sku": "pen"}, {"SKU": "gun"}]}), "ask"),
+        (json!({"items": [{"sku": "pen"}, {}]}), "ask"),
+    ];
+    assert_fates(&routes, "POST /cart", &table).await;
 }

@@ -137,6 +137,13 @@ async fn what_cannot_be_judged_is_refused() {
         (query("mutation { remove(id: $id) }"), 400, "without defining"),
         (query("{ a # \u{2028} secrets\n }"), 400, "line break"),
         (query(&format!("{{ a(b: {}) }}", "[".repeat(5000))), 400, "cannot be read"),
+        (
+            send(
+                json!({"query": format!("mutation($v: J) {{ add(x: [{}]) }}", "$v ".repeat(100)), "variables": {"v": vec![0; 1000]}}),
+            ),
+            400,
+            "50000 values",
+        ),
         (query(&"{ a ".repeat(5000)), 400, "cannot be read"),
     ];
     for (request, status, words) in table {
@@ -217,4 +224,12 @@ async fn each_bounded_field_is_charged_and_only_a_request_that_did_not_run_is_re
     );
     let foreign = spend(query(r#"mutation @inContext(country: CH) { buy(sku: "tea") }"#)).await;
     assert!(foreign.refused(400, "invalid_request").contains("@inContext"));
+}
+
+#[tokio::test]
+async fn an_upstream_that_is_the_endpoint_gets_its_own_url() {
+    let api = API.replace("$upstream", "$upstream/graphql");
+    let visit = start_on(&format!("{api}{ROUTES}{RULES}"), super::notebook()).await;
+    visit.send(&call("POST /").json(json!({"query": "{ a }"}))).await.ok();
+    assert_eq!(visit.received(), ["POST /graphql"]);
 }

@@ -122,6 +122,10 @@ async fn a_repeated_name_is_a_list_unless_a_rule_reads_it_as_one_value() {
         call("POST /charges").form("amount=5&amount=500"),
         call("POST /charges").form("amount=5&a[][b]=1&a[][b]=2"),
     ];
+    visit
+        .send(&call("POST /charges").form("amount=5&[amount]=500"))
+        .await
+        .refused(400, "invalid_request");
     for request in refused {
         assert!(
             visit.send(&request).await.refused(400, "invalid_request").contains("repeats"),
@@ -230,6 +234,15 @@ async fn an_upstream_can_have_a_query_and_several_headers() {
     assert_eq!([&headers["x-key"], &headers["x-mode"]], [super::CREDENTIAL, "test"]);
     visit.challenge(&call("DELETE /notes/1")).await;
     assert_eq!(visit.last_received().target, "/notes/1?project=p1&api_key=key-in-the-query");
+    let multipart = "--b\r\nContent-Disposition: form-data; name=\"project\"\r\n\r\np2\r\n--b--";
+    for request in [
+        call("POST /search").form("project=p2"),
+        call("POST /search").body("multipart/form-data; boundary=b", multipart),
+    ] {
+        assert!(visit.send(&request).await.refused(400, "invalid_request").contains("`project`"));
+    }
+    let placeholder = visit.challenge(&add_note("Tea").header("x-mode", "live")).await;
+    assert_eq!(visit.fields(&placeholder).await, json!({}));
     for query in ["project=p2", "Project=p2", "project[]=p2", "a=1;project=p2"] {
         let reply = visit.send(&call(&format!("GET /notes?{query}"))).await;
         assert!(reply.refused(400, "invalid_request").contains("the gateway sets `project`"));

@@ -11,7 +11,7 @@ const FILE: &str =
 const NOTE: &str = "Content-Disposition: form-data; name=note";
 
 async fn start() -> Visit {
-    let routes = asking("POST /files", "Attach {body.file.filename}", "body = 'multipart'")
+    let routes = asking("POST /files", "Attach {body.file[*].filename}", "body = 'multipart'")
         + &asking("PUT /blob", "Store", "body = 'opaque'");
     start_on(&format!("{API}max_upload_mib = 4{ROUTES}{routes}"), notebook()).await
 }

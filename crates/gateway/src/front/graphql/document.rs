@@ -14,6 +14,7 @@ const MAX_TOKENS: usize = 200_000;
 const MAX_SELECTIONS: usize = 2000;
 /// Of all that is judged, with its variables filled in.
 const MAX_FILLED_BYTES: usize = 4 * 1024 * 1024;
+const MAX_FILLED_VALUES: usize = 50_000;
 
 pub struct RootField {
     /// Like `mutation createIssue`, whatever its alias.
@@ -32,11 +33,14 @@ pub struct Executed {
 }
 
 /// `room` is shared by the documents of a batch.
-pub struct Room(usize);
+pub struct Room {
+    bytes: usize,
+    values: usize,
+}
 
 impl Default for Room {
     fn default() -> Self {
-        Self(MAX_FILLED_BYTES)
+        Self { bytes: MAX_FILLED_BYTES, values: MAX_FILLED_VALUES }
     }
 }
 
@@ -98,7 +102,7 @@ pub fn read(
             Some(value) => Some(value.clone()),
             None => reader.value(definition.default_value().and_then(|it| it.value()))?,
         };
-        let size = value.as_ref().map_or(0, |it| it.to_string().len());
+        let size = value.as_ref().map_or((0, 0), |it| (it.to_string().len(), count(it)));
         if reader.variables.insert(name.clone(), (value, size)).is_some() {
             return Err(format!("defines `${}` twice", plain(&name, 60)));
         }
@@ -111,8 +115,8 @@ pub fn read(
 struct Reader<'a> {
     kind: &'static str,
     fragments: HashMap<String, cst::FragmentDefinition>,
-    /// Each with its size. One that has no value is left out wherever it is used.
-    variables: HashMap<String, (Option<Value>, usize)>,
+    /// Each with its size in bytes and in values. One that has no value is left out wherever it is used.
+    variables: HashMap<String, (Option<Value>, (usize, usize))>,
     is_safe: &'a dyn Fn(&str) -> bool,
     room: &'a mut Room,
     selections: usize,
@@ -170,10 +174,10 @@ impl Reader<'_> {
         {
             return Ok(());
         }
-        self.spend(field.syntax().text().len().into())?;
+        self.spend((field.syntax().text().len().into(), 0))?;
         let mut arguments = self.arguments(field.arguments())?;
         for directive in directives.iter().flat_map(|it| it.directives()) {
-            self.spend(directive.syntax().text().len().into())?;
+            self.spend((directive.syntax().text().len().into(), 0))?;
             let key = format!("@{}", named(directive.name()));
             let values = self.arguments(directive.arguments())?;
             if arguments.insert(key.clone(), values.into()).is_some() {
@@ -190,7 +194,7 @@ impl Reader<'_> {
     fn selection(&mut self, set: &SyntaxNode) -> Result<String, String> {
         let nodes = self.with_fragments(set);
         let mut text = joined(&nodes);
-        self.spend(text.len())?;
+        self.spend((text.len(), 0))?;
         let used = nodes.iter().flat_map(|it| it.descendants()).filter_map(cst::Variable::cast);
         for name in BTreeSet::from_iter(used.map(|it| named(it.name()))) {
             text += &format!("\n${name} = {}", self.variable(&name)?.unwrap_or_default());
@@ -235,6 +239,7 @@ impl Reader<'_> {
     /// As it would be in `variables`.
     fn value(&mut self, written: Option<cst::Value>) -> Result<Option<Value>, String> {
         let Some(written) = written else { return Ok(None) };
+        self.spend((0, 1))?;
         Ok(Some(match written {
             cst::Value::Variable(it) => return self.variable(&named(it.name())),
             cst::Value::StringValue(it) => String::from(it).into(),
@@ -261,10 +266,9 @@ impl Reader<'_> {
         Ok(self.variables.get(name).and_then(|(value, _)| value.clone()))
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        let too_much =
-            || format!("comes to over {MAX_FILLED_BYTES} bytes with its variables and fragments");
-        self.room.0 = self.room.0.checked_sub(bytes).ok_or_else(too_much)?;
+    fn spend(&mut self, (bytes, values): (usize, usize)) -> Result<(), String> {
+        let left = self.room.bytes.checked_sub(bytes).zip(self.room.values.checked_sub(values));
+        (self.room.bytes, self.room.values) = left.ok_or_else(|| format!("comes to over {MAX_FILLED_BYTES} bytes or {MAX_FILLED_VALUES} values once it is filled in"))?;
         Ok(())
     }
 }
@@ -276,4 +280,9 @@ pub fn named(name: Option<cst::Name>) -> String {
 
 fn joined(nodes: &[SyntaxNode]) -> String {
     Vec::from_iter(nodes.iter().map(|it| it.text().to_string().trim().to_owned())).join("\n")
+}
+
+fn count(value: &Value) -> usize {
+    let members = value.as_object().into_iter().flat_map(Map::values);
+    1 + value.as_array().into_iter().flatten().chain(members).map(count).sum::<usize>()
 }

@@ -3,11 +3,12 @@
 
 use http::StatusCode;
 use sayso_guard::Refusal;
+use serde_json::Value;
 
 use super::lookup::{self, Answers, LookupSource};
 use super::sources::{Inspected, Sources};
 use super::unlisted::Unlisted;
-use crate::rules::condition::Condition;
+use crate::rules::condition::{Condition, Test};
 use crate::rules::headers::bad_request;
 use crate::rules::route::{Branch, Inspection, Need};
 
@@ -117,17 +118,35 @@ async fn fit(
 fn test(condition: &Condition, sources: &Sources<'_>) -> Fit {
     let Condition { selector, tests, if_absent } = condition;
     let (written, mut verdicts) = (&selector.written, Vec::new());
+    let absent = || Fit::Unknown(format!("`{written}` is missing, or spelled otherwise"));
+    let is_sent = !sources.is_looked_up([selector].into_iter())
+        && !["caller", "header", "path"].contains(&selector.source.as_str());
+    let spellings =
+        if is_sent { sources.request.spellings_of(selector.last_name()) } else { Vec::new() };
+    if spellings.iter().any(|it| *it != selector.last_name()) {
+        return absent();
+    }
     for line in sources.lines_of([selector].into_iter()) {
-        let found = sources.found(selector, line);
-        if found.is_empty() {
-            let is_respelled =
-                sources.is_absent(selector, line) && sources.request.mentions(selector.last_name());
-            match if_absent.filter(|_| !is_respelled) {
-                None => {
-                    return Fit::Unknown(format!("`{written}` is missing, or spelled otherwise"));
-                }
-                verdict => verdicts.push(verdict),
-            }
+        let (found, root) =
+            (sources.found(selector, line), sources.root(selector, line).unwrap_or(&Value::Null));
+        // In most languages a list is true, even an empty one.
+        if selector.select(root).iter().any(|it| it.is_array())
+            && tests.iter().any(Test::is_of_flag)
+        {
+            verdicts.push(None);
+        } else if found.is_empty()
+            && selector.reaches(root)
+            && tests.iter().any(|it| matches!(it, Test::Present(_)))
+        {
+            verdicts.push(Some(tests.contains(&Test::Present(true))));
+        } else if found.is_empty() || selector.skips_an_item(root) {
+            // The API may merge its parameters, and find the name in another place.
+            let is_elsewhere = found.is_empty()
+                && !selector.reaches(root)
+                && line.is_none()
+                && !spellings.is_empty();
+            let Some(verdict) = if_absent.filter(|_| !is_elsewhere) else { return absent() };
+            verdicts.push(Some(verdict));
         }
         for value in found {
             let results = Vec::from_iter(tests.iter().map(|test| test.holds(value)));

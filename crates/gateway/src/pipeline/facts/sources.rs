@@ -84,19 +84,18 @@ impl Inspected {
         Ok(())
     }
 
-    /// Whether any name in it could be taken for `name`, as `Force` and `force[]` for `force`.
-    pub fn mentions(&self, name: &str) -> bool {
-        fn has(value: &Value, wanted: &str) -> bool {
-            let is_wanted = |key: &str| key.split(['[', ']']).any(|part| fold(part) == wanted);
-            match value {
-                Value::Object(members) => {
-                    members.iter().any(|(key, it)| is_wanted(key) || has(it, wanted))
-                }
-                Value::Array(items) => items.iter().any(|it| has(it, wanted)),
-                _ => false,
+    /// Each name in it that could be taken for `name`, as `Force` and `force[]` for `force`.
+    pub fn spellings_of<'a>(&'a self, name: &str) -> Vec<&'a str> {
+        let (wanted, mut unvisited, mut found) =
+            (fold(name), vec![&self.query, &self.body], Vec::new());
+        while let Some(value) = unvisited.pop() {
+            unvisited.extend(value.as_array().into_iter().flatten());
+            for (key, member) in value.as_object().into_iter().flatten() {
+                found.extend(key.split(['[', ']']).filter(|part| fold(part) == wanted));
+                unvisited.push(member);
             }
         }
-        has(&self.query, &fold(name)) || has(&self.body, &fold(name))
+        found
     }
 }
 
@@ -171,11 +170,17 @@ impl<'a> Sources<'a> {
         source == LINE || lookup.is_some_and(|it| it.selectors().iter().any(|it| it.source == LINE))
     }
 
-    /// Whether the request lacks it altogether, as against having an empty list.
-    pub fn is_absent(&self, selector: &Selector, line: LineIndex) -> bool {
-        match line.and_then(|index| self.lines.get(index)).filter(|_| selector.source == LINE) {
-            Some(line) => !selector.reaches(line),
-            None => self.request.source(&selector.source).is_some_and(|it| !selector.reaches(it)),
+    /// What a selector's path starts from.
+    pub fn root(&self, selector: &Selector, line: LineIndex) -> Option<&Value> {
+        match selector.source.as_str() {
+            CALLER => Some(&self.caller),
+            LINE => line.and_then(|index| self.lines.get(index).copied()),
+            name => self.request.source(name).or_else(|| {
+                let line = line.filter(|_| self.varies(name));
+                let found =
+                    self.looked_up.get(&(self.route.lookups.get_key_value(name)?.0.as_str(), line));
+                found.map(Arc::as_ref)
+            }),
         }
     }
 
@@ -198,14 +203,10 @@ impl<'a> Sources<'a> {
 
     /// The selected values, with the items of a list in its place.
     pub fn found<'s>(&'s self, selector: &'s Selector, line: LineIndex) -> Vec<&'s Value> {
-        let source = match selector.source.as_str() {
-            CALLER => Some(&self.caller),
-            LINE => line.and_then(|index| self.lines.get(index).copied()),
-            name => {
-                self.looked_up.get(&(name, line.filter(|_| self.varies(name)))).map(Arc::as_ref)
-            }
+        let found = match self.root(selector, line) {
+            Some(root) if !self.request.has_pairs(selector) => selector.select(root),
+            _ => self.request.select(selector),
         };
-        let found = source.map_or_else(|| self.request.select(selector), |it| selector.select(it));
         let items = |it| Value::as_array(it).map_or(std::slice::from_ref(it), Vec::as_slice);
         found.into_iter().flat_map(items).collect()
     }
@@ -255,7 +256,7 @@ impl<'a> Sources<'a> {
     }
 }
 
-fn fold(name: &str) -> String {
+pub fn fold(name: &str) -> String {
     name.trim().to_uppercase().to_lowercase().replace(['.', ' '], "_")
 }
 

@@ -96,7 +96,7 @@ impl Unlisted {
 
     pub fn refuse(&self) -> Result<(), Refusal> {
         let Some(name) = &self.first else { return Ok(()) };
-        let key = if name.starts_with("header.") { "headers" } else { "only" };
+        let key = if name.starts_with("header.") { "headers` or `ignored_headers" } else { "only" };
         Err(bad_request(format!(
             "this route does not take `{name}`; leave it out, or have the operator list it in `{key}`"
         )))

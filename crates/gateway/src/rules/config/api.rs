@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use http::header;
 use sayso_bounds::{Instance, Types};
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope};
@@ -133,6 +134,10 @@ impl ApiConfig {
             hold: (!hold.is_zero()).then_some(hold),
         };
         api.ignored_headers.extend(api.upstream.own_headers().cloned());
+        if api.upstream.has_secret {
+            // These are not forwarded then, so nobody must be shown them.
+            api.ignored_headers.extend([header::RANGE, header::IF_RANGE]);
+        }
         let mut routes = group::routes(&self.route, &api)?;
         api.graphql = self.compile_graphql(&api, &mut routes)?;
         api.routes = Routes::new(routes);

@@ -45,6 +45,10 @@ impl ApiConfig {
             routes.push(Route { pattern, name, treatment: Treatment::ByField });
         }
         let rules = NamedRules::new(group::named(Kind::Field, &self.graphql, api)?);
-        Ok(Some(GraphQl { path: if path == "/" { "" } else { path }.to_owned(), rules }))
+        let has_slash = api.upstream().is_some_and(|it| it.url().path().ends_with('/'));
+        Ok(Some(GraphQl {
+            path: if path == "/" && !has_slash { "" } else { path }.to_owned(),
+            rules,
+        }))
     }
 }

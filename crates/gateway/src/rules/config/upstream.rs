@@ -19,6 +19,8 @@ use crate::rules::headers::HOP_BY_HOP;
 use crate::rules::mask::{self, Mask};
 
 const MAX_TIMEOUT_SECONDS: u64 = 3600;
+/// So long a parameter is a credential whatever its name, as `code` is at Azure.
+const LONG_VALUE_BYTES: usize = 24;
 /// A parameter whose name has one of these holds a credential.
 const SECRET_WORDS: [&str; 6] = ["auth", "key", "password", "secret", "sig", "token"];
 
@@ -129,7 +131,9 @@ impl ApiConfig {
             timeout: seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?,
         };
         let is_secret = |name: &str| SECRET_WORDS.iter().any(|it| name.to_lowercase().contains(it));
-        let in_query = upstream.fixed_parameters().filter(|(name, _)| is_secret(name));
+        let in_query = upstream
+            .fixed_parameters()
+            .filter(|(name, value)| is_secret(name) || value.len() >= LONG_VALUE_BYTES);
         let mut secrets = Vec::from_iter(in_query.map(|(_, value)| value.into_owned()));
         for written in self.credential.iter() {
             for it in &written.get_ref().0 {

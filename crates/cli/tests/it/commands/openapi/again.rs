@@ -30,12 +30,23 @@ fn what_a_tag_or_a_path_leaves_out_does_not_pass_by_another_route() {
         json!({
             "/books": {"get": {}},
             "/bookshops": {"get": {}},
+            "/files/{path}": {"get": {"tags": ["People"]}},
+            "/files/admin/log": {"get": {}},
             "/users/all": {"get": {"tags": ["Admin"]}},
             "/users/{name}": {"get": {"tags": ["People"]}},
         }),
     );
     let text = printed(folder.sayso("import openapi api.json --tag people --path /books"));
-    assert_eq!(routes(&text), ["GET /books", "GET /users/all hidden", "GET /users/{name}"]);
+    assert_eq!(
+        routes(&text),
+        [
+            "GET /books",
+            "GET /files/{*path}",
+            "GET /files/admin/log hidden",
+            "GET /users/all hidden",
+            "GET /users/{name}"
+        ]
+    );
     assert_fails(
         &folder.sayso("import openapi api.json --tag poeple"),
         "no operation has such a tag",

@@ -44,8 +44,10 @@ pub fn import_openapi(root: &Value, settings: &ImportSettings) -> Result<Importe
         return Err("no operation has such a tag or path; spell it as the document does".to_owned());
     }
     let paths = paths(document, &operations);
-    let wanted = operations.iter().zip(&paths).filter(|(it, path)| is_wanted(it) && path.is_ok());
-    let wanted = Vec::from_iter(wanted.map(|(it, _)| (it, path::outline(it.path))));
+    let wanted = operations.iter().zip(&paths).filter(|(it, _)| is_wanted(it));
+    let wanted = Vec::from_iter(
+        wanted.filter_map(|(it, path)| Some((it, path.as_ref().ok()?, path::outline(it.path)))),
+    );
     let (mut drafts, mut scopes) = (Vec::new(), HashSet::new());
     for (operation, path) in operations.iter().zip(&paths) {
         drafts.push(match path {
@@ -55,8 +57,8 @@ pub fn import_openapi(root: &Value, settings: &ImportSettings) -> Result<Importe
             Ok(path) => {
                 let (pattern, own) =
                     (format!("{} {}", operation.method, path.text), path::outline(operation.path));
-                if wanted.iter().any(|(it, outline)| {
-                    it.takes_method_of(operation) && path::takes(outline, &own)
+                if wanted.iter().any(|(it, path, outline)| {
+                    it.takes_method_of(operation) && path::takes(path, outline, &own)
                 }) {
                     let text = comment("Not asked for, and another route would let it through.")
                         + &opening(&pattern)
@@ -126,12 +128,11 @@ fn paths<'a>(document: Document<'a>, operations: &[Operation<'a>]) -> Vec<Result
     // What is left out must not pass by another route, as safe or in the wrong words.
     let left_out = operations.iter().zip(&outlines).zip(&paths).filter(|(_, path)| path.is_err());
     let left_out = Vec::from_iter(left_out.map(|(it, _)| it));
-    for ((operation, own), path) in
-        operations.iter().zip(&outlines).zip(&mut paths).filter(|it| it.1.is_ok())
-    {
-        let taken = left_out
-            .iter()
-            .find(|(other, outline)| operation.takes_method_of(other) && path::takes(own, outline));
+    for ((operation, own), path) in operations.iter().zip(&outlines).zip(&mut paths) {
+        let Ok(route) = path else { continue };
+        let taken = left_out.iter().find(|(other, outline)| {
+            operation.takes_method_of(other) && path::takes(route, own, outline)
+        });
         if let Some((other, _)) = taken {
             *path = Err(format!("it would also let {} through", other.label()));
         }

@@ -104,11 +104,11 @@ pub fn outline(template: &str) -> Vec<Option<String>> {
     path.trim_start_matches('/').split('/').map(fixed).collect()
 }
 
-/// Whether a route would match the requests of another operation.
-pub fn takes(route: &[Option<String>], other: &[Option<String>]) -> bool {
+/// Whether the route with this path and outline would match the requests of another operation.
+pub fn takes(path: &Path, route: &[Option<String>], other: &[Option<String>]) -> bool {
     // OpenAPI gives a path with no parameter precedence, and leaves other overlaps open.
     let varies = route.contains(&None);
-    route.len() == other.len()
+    (route.len() == other.len() || (route.len() < other.len() && path.text.contains("{*")))
         && route
             .iter()
             .zip(other)
