@@ -19,6 +19,7 @@ ask = { scope = "reservations.write", reason = "Book a table at {body.restaurant
 
 [[api.route]]
 match = "POST /orders"
+only = ["body.sku"]
 bounded.type = "transaction_authority"
 bounded.action = "purchase"
 bounded.amount = { price = "899", quantity = "{body.quantity}", currency = "USD" }

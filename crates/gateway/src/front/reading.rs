@@ -211,7 +211,10 @@ pub fn refuse_overrides(api: &Api, head: &Parts, body: &Body) -> Result<(), Refu
 
 /// Many frameworks let a form's field take the place of the query's.
 fn refuse_fixed(api: &Api, encoded: &[u8]) -> Result<(), Refusal> {
-    for (own, _) in api.upstream.fixed_parameters() {
+    // With this, Gitea and GitLab act as another user.
+    let has_account = api.upstream.has_secret || api.upstream.identity.all().next().is_some();
+    let sudo = has_account.then_some(Cow::Borrowed("sudo"));
+    for own in api.upstream.fixed_parameters().map(|(name, _)| name).chain(sudo) {
         let (folded, given) = (
             sources::fold(&own),
             encoded.split(|byte| *byte == b';').flat_map(form_urlencoded::parse),
@@ -227,9 +230,7 @@ fn refuse_fixed(api: &Api, encoded: &[u8]) -> Result<(), Refusal> {
             _ => sources::fold(&key),
         };
         if given.map(name).any(|it| extends(&it, &folded) || extends(&folded, &it)) {
-            return Err(bad_request(format!(
-                "the gateway sets `{own}` in the query; leave it out"
-            )));
+            return Err(bad_request(format!("an agent cannot set `{own}`; leave it out")));
         }
     }
     Ok(())

@@ -207,7 +207,7 @@ impl Part {
             ["text/plain", "text/plain;charset=utf-8"]
                 .contains(&&*it.to_lowercase().replace(' ', ""))
         };
-        let mut described = json!({"size": size});
+        let mut described = json!({"size_bytes": size});
         match text {
             Some(text)
                 if self.file_name.is_none() && self.content_type.as_ref().is_none_or(is_plain) =>
@@ -220,6 +220,7 @@ impl Part {
         for (key, value) in [("filename", &self.file_name), ("type", &self.content_type)] {
             value.iter().for_each(|it| set(&mut described, key, it.as_str()));
         }
+        described.sort_all_objects();
         described
     }
 }

@@ -30,7 +30,7 @@ pub struct Graphql {
 
 #[derive(Args)]
 pub struct Target {
-    /// What people will know it as [default: an OpenAPI document's title]
+    /// What people will know it as [default: the document's title, if it has one]
     #[arg(long)]
     name: Option<String>,
     /// The URL that agents will call [default: the gateway's address]

@@ -245,7 +245,7 @@ async fn an_upstream_can_have_a_query_and_several_headers() {
     assert_eq!(visit.fields(&placeholder).await, json!({}));
     for query in ["project=p2", "Project=p2", "project[]=p2", "a=1;project=p2"] {
         let reply = visit.send(&call(&format!("GET /notes?{query}"))).await;
-        assert!(reply.refused(400, "invalid_request").contains("the gateway sets `project`"));
+        assert!(reply.refused(400, "invalid_request").contains("cannot set `project`"));
     }
 }
 
@@ -285,8 +285,35 @@ async fn an_api_can_be_in_a_file_of_its_own() {
 }
 
 #[tokio::test]
-async fn a_header_that_takes_another_users_place_never_passes() {
+async fn what_takes_another_users_place_never_passes() {
     let visit = start().await;
     visit.send(&call("GET /notes").header("sudo", "root")).await.ok();
     assert!(!visit.last_received().headers.contains_key("sudo"));
+    visit.send(&call("GET /notes?sudo=root")).await.refused(400, "invalid_request");
+}
+
+#[tokio::test]
+async fn hide_and_only_cover_what_a_form_spells_as_inside_a_field() {
+    let keys = "body = 'form'\nhide = ['body.card', 'body.bank.iban']\nonly = ['body.card', 'body.bank', 'body.expand']";
+    let visit = start_with(&asking("POST /pay", "Pay", keys), notebook()).await;
+    let challenge = visit
+        .challenge(
+            &call("POST /pay").form("card[number]=4242&bank[iban]=DE1&bank[name]=B&expand[0]=a"),
+        )
+        .await;
+    let shown = json!({"“card[number]”": "(hidden)", "“bank[iban]”": "(hidden)", "“bank[name]”": "“B”", "“expand[0]”": "“a”"});
+    assert_eq!(visit.fields(&challenge).await, shown);
+    visit.send(&call("POST /pay").form("tip[card]=1")).await.refused(400, "invalid_request");
+}
+
+#[tokio::test]
+async fn a_looked_up_name_stands_only_for_the_last_segment() {
+    let route = asking(
+        "POST /repos/{repo}/pulls/{n}",
+        "Merge {pull.title}",
+        "lookup.pull = '/repos/{path.repo}/pulls/{path.n}'",
+    );
+    let visit = start_with(&route, notebook()).await;
+    let challenge = visit.challenge(&call("POST /repos/garden/pulls/6")).await;
+    assert_eq!(visit.fields(&challenge).await, json!({"path.repo": "“garden”"}));
 }

@@ -34,7 +34,7 @@ async fn each_part_is_shown_and_the_approval_is_bound_to_its_content_and_not_its
     assert_eq!(challenge["reason"], "Attach “a.bin”");
     let fields = visit.fields(&challenge).await;
     assert_eq!(
-        [&fields["note"], &fields["file.type"], &fields["file.size"]],
+        [&fields["note"], &fields["file.type"], &fields["file.size_bytes"]],
         ["“Look”", "“image/png”", "3145728"]
     );
 
@@ -59,7 +59,7 @@ async fn a_small_file_of_text_can_be_read() {
     let challenge = visit.challenge(&upload("b", &[(FILE, "rm -rf")])).await;
     assert_eq!(
         visit.fields(&challenge).await,
-        json!({"file.size": "6", "file.text": "“rm -rf”", "file.type": "“image/png”"})
+        json!({"file.size_bytes": "6", "file.text": "“rm -rf”", "file.type": "“image/png”"})
     );
 }
 

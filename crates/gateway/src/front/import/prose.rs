@@ -50,11 +50,11 @@ pub fn capital(words: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// Reading such a thing could give the agent a credential of its own.
+/// Reading such a thing could give the agent a credential. A webhook has one, or its URL is one.
 pub fn names_secret(words: &str) -> bool {
     words.to_snake_case().split('_').map(|word| word.trim_end_matches('s')).any(|word| {
         word == "key"
-            || ["apikey", "credential", "password", "secret", "token"]
+            || ["apikey", "credential", "hook", "password", "secret", "token"]
                 .iter()
                 .any(|it| word.ends_with(it))
     })

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::sources::{Inspected, Sources};
 use crate::rules::condition::scalar;
-use crate::rules::route::Lookup;
 use crate::rules::template::{HTTP_SOURCES, INPUT, Selector};
 
 /// Stands for a value that the route hides.
@@ -25,7 +24,7 @@ pub struct Places(HashSet<usize>);
 
 impl Places {
     pub fn of(request: &Inspected, selectors: &[Selector]) -> Self {
-        selectors.iter().flat_map(|selector| request.select(selector)).collect()
+        selectors.iter().flat_map(|selector| request.select_with_contents(selector)).collect()
     }
 
     pub fn has(&self, value: &Value) -> bool {
@@ -91,8 +90,9 @@ pub fn children<'a>(name: &str, value: &'a Value) -> impl Iterator<Item = (Strin
 
 /// Whether `selector` reaches into anything that the route hides, however each is spelled.
 pub fn is_hidden(selector: &Selector, sources: &Sources<'_>) -> bool {
-    let mut unvisited =
-        Vec::from_iter(sources.route.hide.iter().flat_map(|it| sources.request.select(it)));
+    let mut unvisited = Vec::from_iter(
+        sources.route.hide.iter().flat_map(|it| sources.request.select_with_contents(it)),
+    );
     let mut hidden = Places::default();
     while let Some(value) = unvisited.pop() {
         if !hidden.has(value) {
@@ -121,8 +121,9 @@ pub fn remaining<'a>(
         selector.source == "path" && !request.select(selector).iter().any(has_slash)
     };
     let with_lookup = |selector: &'a Selector| {
-        let inputs = route.lookups.get(&selector.source).into_iter().flat_map(Lookup::selectors);
-        inputs.filter(is_segment).chain([selector])
+        // A record's name stands for its id, and not for the repository or folder that it is in.
+        let last = route.lookups.get(&selector.source).and_then(|it| it.selectors().pop());
+        last.filter(is_segment).into_iter().chain([selector])
     };
     let shown = in_reason.flat_map(with_lookup).filter_map(|selector| {
         match request.select(selector).as_slice() {

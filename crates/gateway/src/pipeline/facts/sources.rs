@@ -57,6 +57,24 @@ impl Inspected {
         }
     }
 
+    /// Also what a form spells as inside it, as `card[number]` is inside `body.card`.
+    pub fn select_with_contents(&self, selector: &Selector) -> Vec<&Value> {
+        let is_inside = |name: &str| {
+            let parts = Vec::from_iter(
+                name.splitn(json::MAX_DEPTH, '[').map(|it| it.trim_end_matches(']')),
+            );
+            let nested = parts.iter().rfold(Value::Null, |inner, part| json!({*part: inner}));
+            parts.len() > 1 && !selector.select(&nested).is_empty()
+        };
+        let pairs = self.source(&selector.source).filter(|_| self.has_pairs(selector));
+        let inside = pairs
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| is_inside(name));
+        inside.map(|(_, value)| value).chain(self.select(selector)).collect()
+    }
+
     fn has_pairs(&self, selector: &Selector) -> bool {
         selector.source == "query" || (self.is_form && selector.source == "body")
     }

@@ -149,7 +149,8 @@ impl<'a> Inputs<'a> {
         let is_scalar =
             matches!(text(schema, "type"), Some("string" | "integer" | "number" | "boolean"));
         let is_unfit = ["nullable", "readOnly", "writeOnly"].iter().any(|key| is_set(schema, key))
-|| text(schema, "format") == Some("binary")
+|| matches!(text(schema, "format"), Some("binary" | "byte"))
+|| text(schema, "description").is_some_and(|it| it.to_lowercase().contains("base64"))
 || schema.get("contentMediaType").is_some()
 // The gateway supplies a credential, and the agent can read the reason.
 || (name != "key" && names_secret(name));

@@ -72,7 +72,7 @@ fn holds_slashes(document: Document<'_>, operation: &Operation<'_>, label: &str)
     let name = label.to_lowercase();
     label.starts_with('+')
         || name.ends_with("path")
-        || ["branch", "ref"].contains(&name.as_str())
+        || ["archive", "basehead", "branch", "ref", "tag"].contains(&name.as_str())
         || own.any(|it| is_set(it, "x-multi-segment") || is_set(it, "allowReserved"))
 }
 
