@@ -20,8 +20,6 @@ const USER = { username: "alice", password: "a long enough password" };
 const PAGE = readFileSync(join(ROOT, "docs/guides/frameworks.md"), "utf8");
 const RECIPE = /```(?:python|js)\n(.*?)```/gs;
 
-/** Shorter than the default, but still longer than the OpenAI Agents SDK waits. */
-const HOLD = 10;
 /** When a person approves, if the client is to get the whole hold. */
 const SLOWLY_MS = 5500;
 
@@ -112,7 +110,6 @@ resource = "${url}"
 name = "Shop"
 mcp = true
 upstream = "${upstream}"
-hold = ${HOLD}
 
 [[api.tool]]
 match = "order"

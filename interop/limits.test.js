@@ -78,7 +78,8 @@ before(async () => {
   [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
   await once(createServer(answer).unref().listen(ports[0], "127.0.0.1"), "listening");
   // Each thread has a heap, so their number must not depend on the machine.
-  const under = ["env", "TOKIO_WORKER_THREADS=2"];
+  // Otherwise the 32 MiB of a password hash would count long after they were freed.
+  const under = ["env", "TOKIO_WORKER_THREADS=2", "MIMALLOC_PURGE_DELAY=0"];
   const setup = { issuer, resource, upstream, user: USER, more: configuration(upstream), under };
   const deployed = await deploy("docs/guides/budgets.md", setup);
   server = deployed.server;
