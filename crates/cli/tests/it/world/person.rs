@@ -1,5 +1,7 @@
 //! A person with a browser, who uses only the real pages.
 
+use std::time::Duration;
+
 use http::HeaderMap;
 use reqwest::RequestBuilder;
 use sayso_server::admin;
@@ -8,6 +10,9 @@ use url::{Origin, Url};
 use super::{Form, Page, Params, Reply, World, with};
 
 pub const PASSWORD: &str = "correct horse battery";
+/// Of that password. At the real cost, hashing would take a third of the suite's time.
+const CHEAP_HASH: &str =
+    "$argon2id$v=19$m=8,t=1,p=1$KYTphz7HCLv/FeC0Cu2Mtw$1ur1ewkWsRkQZ4L8bJANaUlrM6VV55s1NJk+jB+KM9I";
 
 pub struct Person {
     pub username: String,
@@ -19,10 +24,20 @@ pub struct Person {
 }
 
 impl World {
+    /// As `sayso user add` leaves one, but without the cost of a real hash.
     pub async fn person(&self, username: &str) -> Person {
-        let sub = admin::add_person(self.db(), &admin::Party::Operator, username, PASSWORD)
+        let inviter =
+            admin::Inviter { issuer: self.issuer.parse().unwrap(), lifetime: Duration::ZERO };
+        let added = admin::add_invited(self.db(), &admin::Party::Operator, username, &inviter);
+        let (sub, mut tx) = (added.await.unwrap().sub, self.db().write().await.unwrap());
+        tx.execute("UPDATE people SET password_hash = $2 WHERE sub = $1", &[&sub, &CHEAP_HASH])
             .await
             .unwrap();
+        tx.execute("DELETE FROM invitations WHERE sub = $1", &[&sub]).await.unwrap();
+        tx.execute("DELETE FROM audit WHERE subject = $1 AND event = 'user.invited'", &[&sub])
+            .await
+            .unwrap();
+        tx.commit().await.unwrap();
         self.browser_for(username, &sub)
     }
 
