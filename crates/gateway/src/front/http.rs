@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use sayso_guard::internal::{Receipt, Stop, enforcer};
@@ -105,11 +104,9 @@ async fn once_for_key(
             if pipeline.source.api.is_idempotent && pipeline.is_covered_by(&receipt).await? =>
         {
             let charge = receipt.charge.clone();
-            // The earlier attempt may have acted, so a refusal of this one releases nothing.
-            let repeat = attempt.forward(receipt).map(|(outcome, answer)| {
-                (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
-            });
-            pipeline::resume(pipeline.enforcer, charge, repeat).await?.map_err(Stop::from)
+            pipeline::repeat(pipeline.enforcer, charge, attempt.forward(receipt))
+                .await?
+                .map_err(Stop::from)
         }
         Earlier::Unknown(_) | Earlier::Nothing => attempt.run(pipeline).await,
     };

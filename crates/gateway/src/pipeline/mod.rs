@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use facts::lookup::LookupSource;
 use facts::sources::Inspected;
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use sayso_bounds::Instance;
 use sayso_guard::internal::{
@@ -114,6 +115,20 @@ pub async fn resume<T: Send + 'static>(
         answer
     };
     enforcer.run_detached(attempt).await
+}
+
+/// As [`resume`], for a call that is sent again whole. The first try may have acted, so a refusal
+/// of this one releases nothing.
+pub fn repeat<T: Send + 'static>(
+    enforcer: &Arc<Enforcer>,
+    charge: Option<String>,
+    forward: impl Future<Output = (Outcome, T)> + Send + 'static,
+) -> impl Future<Output = Result<T, Refusal>> {
+    // Boxed, since each future around it would hold a copy, and together they can fill the stack.
+    let unreleased = Box::pin(forward).map(|(outcome, answer)| {
+        (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
+    });
+    resume(enforcer, charge, unreleased)
 }
 
 /// Decides against an empty ledger, and reserves nothing. Gives what the person would be asked.

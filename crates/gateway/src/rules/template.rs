@@ -4,6 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+use crate::members::one_or_many;
+
 /// The sources in an HTTP request. Each lookup adds one, and `lines` adds [`LINE`].
 pub const HTTP_SOURCES: [&str; 4] = ["path", "query", "body", "header"];
 /// The one source in an MCP call.
@@ -53,11 +55,10 @@ impl Selector {
     /// In a query or a form, a name that is given once is also a list of one.
     pub fn select_pairs<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
         let Some([list, inside]) = &self.list else { return self.select(source) };
-        let items = |it: &'a Value| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice);
         list.query(source)
             .all()
             .into_iter()
-            .flat_map(items)
+            .flat_map(one_or_many)
             .flat_map(|it| inside.query(it).all())
             .collect()
     }

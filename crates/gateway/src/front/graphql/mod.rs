@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 use super::idempotency::buffered;
 use super::reading::{self, Reading};
 use super::upload::hex;
-use crate::members::{list, text};
+use crate::members::{list, one_or_many, text};
 use crate::pipeline::Call;
 use crate::pipeline::facts::sources::Inspected;
 use crate::rules::api::Api;
@@ -55,7 +55,7 @@ pub async fn read(api: &Api, mut head: Parts, body: Body) -> Result<Reading, Ref
         )?,
         _ => query.into(),
     };
-    let requests = sent.as_array().map_or(std::slice::from_ref(&sent), Vec::as_slice);
+    let requests = one_or_many(&sent);
     if !(1..=MAX_PARTS).contains(&requests.len()) {
         return Err(bad_request(format!("a batch has 1 to {MAX_PARTS} requests")));
     }

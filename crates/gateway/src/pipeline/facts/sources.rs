@@ -8,6 +8,7 @@ use sayso_guard::{Caller, Refusal};
 use sayso_protocol::{json, text};
 use serde_json::{Map, Value, json};
 
+use crate::members::one_or_many;
 use crate::rules::condition::scalar;
 use crate::rules::headers::bad_request;
 use crate::rules::route::Branch;
@@ -225,8 +226,7 @@ impl<'a> Sources<'a> {
             Some(root) if !self.request.has_pairs(selector) => selector.select(root),
             _ => self.request.select(selector),
         };
-        let items = |it| Value::as_array(it).map_or(std::slice::from_ref(it), Vec::as_slice);
-        found.into_iter().flat_map(items).collect()
+        found.into_iter().flat_map(one_or_many).collect()
     }
 
     /// The selected values as text: at least one, and nothing but strings, numbers and booleans.

@@ -77,12 +77,8 @@ impl Relay {
         let Some(Continuation { receipt, ends_at, .. }) = taken else { return Ok(None) };
         let (own, inspection, charge) =
             (Arc::clone(self), Arc::clone(inspection), receipt.charge.clone());
-        let repeat = async move {
-            // The first try may have acted, so a refusal of this one releases nothing.
-            let (outcome, answer) = own.forward(&inspection, receipt, Some(ends_at)).await;
-            (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
-        };
-        let answer = pipeline::resume(&self.endpoint.enforcer, charge, repeat).await;
+        let forward = async move { own.forward(&inspection, receipt, Some(ends_at)).await };
+        let answer = pipeline::repeat(&self.endpoint.enforcer, charge, forward).await;
         answer.map(Some).map_err(|_| Fault::unanswered("the request was cut off"))
     }
 
