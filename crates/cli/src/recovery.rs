@@ -15,7 +15,7 @@ pub async fn recover(db: &Db, master: &MasterKey, role: Role) -> Result<Vec<&'st
              login and invitation in it has been ended. Agents must connect and ask again.",
             "It cannot know what else happened after the backup. Repeat any of these: removing or \
              stopping an agent, disabling a person, changing a password or a group, removing a \
-             passkey or a device, adding a guardrail, and withdrawing a leaked key.",
+             passkey or a device, adding a guardrail, unlinking an account, and withdrawing a leaked key.",
         ]);
     }
     let mut tx = db.write().await?;

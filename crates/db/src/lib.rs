@@ -31,8 +31,8 @@ use engine::Engine;
 pub use error::{Error, Result};
 pub use events::{Event, Subscription, let_others_notice};
 pub use keys::{
-    KeyInfo, KeyState, Keyring, MasterKey, change_master_key, list_keys, past_and_present_keys,
-    rotate_keys, rotate_keys_immediately,
+    KeyInfo, KeyState, Keyring, MasterKey, Sealer, change_master_key, list_keys,
+    past_and_present_keys, rotate_keys, rotate_keys_immediately,
 };
 pub use memory::Memory;
 pub use migrate::Schema;

@@ -21,7 +21,11 @@ impl Schema {
 
 const CORE: Schema = Schema::new(
     "core",
-    &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")],
+    &[
+        include_str!("../migrations/1.sql"),
+        include_str!("../migrations/2.sql"),
+        include_str!("../migrations/3.sql"),
+    ],
 );
 
 pub(crate) const LOCK: &str = "migrations";

@@ -69,6 +69,7 @@ pub use self::permit::StartError;
 pub mod internal {
     pub use crate::decide::bill::{Bill, Shortfall, Threshold};
     pub use crate::decide::caller::{Lineage, unchecked_caller};
+    pub use crate::decide::refusal::needs_person;
     pub use crate::decide::settings::{Settings, prefixes};
     pub use crate::decide::step::Operation;
     pub use crate::decide::{Case, Decision, DefaultWork, decide};

@@ -136,18 +136,7 @@ impl Outbound {
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, FetchError> {
         let url = Url::parse(&request.uri().to_string())
             .map_err(|error| FetchError::Unusable(format!("its URL is wrong: {error}")))?;
-        if url.scheme() != "https" && !(self.allows_loopback_http && is_loopback(&url)) {
-            return Err(FetchError::Unusable("its URL is not https".to_owned()));
-        }
-        // An address in the URL does not go through the resolver.
-        let is_allowed = match url.host() {
-            Some(Host::Ipv4(address)) => self.addresses.include(address.into()),
-            Some(Host::Ipv6(address)) => self.addresses.include(address.into()),
-            _ => true,
-        };
-        if !is_allowed {
-            return Err(FetchError::NotSent(NOT_PUBLIC.to_owned()));
-        }
+        self.require_allowed(&url)?;
         let answer = async {
             if let Some(handler) = self.local_handler(url.as_str()) {
                 return Ok(handler.answer(request).await);
@@ -162,6 +151,20 @@ impl Outbound {
             pool.exchange(&pool.client, request).await
         };
         tokio::time::timeout(self.timeout, answer).await.map_err(|_| FetchError::TimedOut)?
+    }
+
+    /// The checks of [`Outbound::send`] that need no connection.
+    pub fn require_allowed(&self, url: &Url) -> Result<(), FetchError> {
+        if url.scheme() != "https" && !(self.allows_loopback_http && is_loopback(url)) {
+            return Err(FetchError::Unusable("its URL is not https".to_owned()));
+        }
+        // An address in the URL does not go through the resolver.
+        let is_allowed = match url.host() {
+            Some(Host::Ipv4(address)) => self.addresses.include(address.into()),
+            Some(Host::Ipv6(address)) => self.addresses.include(address.into()),
+            _ => true,
+        };
+        is_allowed.then_some(()).ok_or_else(|| FetchError::NotSent(NOT_PUBLIC.to_owned()))
     }
 
     /// Like [`Outbound::send`], for a whole answer that must be 200.

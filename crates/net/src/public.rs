@@ -62,6 +62,11 @@ pub fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// Whether the internet at large can find the host by this name.
+pub async fn is_public_name(name: &str) -> bool {
+    Addresses::Public.resolve(name).await.is_ok()
+}
+
 /// The addresses that may be connected to. It is also the resolver, so the address that passes is
 /// the one that is used, however a name's answers change.
 #[derive(Clone, Copy, PartialEq)]

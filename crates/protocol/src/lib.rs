@@ -33,6 +33,7 @@
 //! assert_eq!(text::plain("Pay\u{202e}\n Alice at once", 9), "Pay Alice… [8 more]");
 //! ```
 
+pub mod account;
 pub mod basic;
 pub mod challenge;
 pub mod descriptions;

@@ -19,6 +19,8 @@ pub struct ServerMetadata {
     pub revocation_endpoint: Option<String>,
     #[serde(rename = "sayso_endings_endpoint")]
     pub endings_endpoint: Option<String>,
+    #[serde(rename = "sayso_account_endpoint")]
+    pub account_endpoint: Option<String>,
     #[serde(rename = "sayso_usage_endpoint")]
     pub usage_endpoint: Option<String>,
     #[serde(rename = "sayso_detail_endpoint")]

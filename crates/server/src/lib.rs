@@ -15,15 +15,16 @@ pub use self::http::handler;
 pub use self::model::company::{CompanyAllow, CompanyAllowList, CompanySettings};
 pub use self::model::policy::{Policy, rules::PolicyError};
 pub use self::model::registration::SelfRegistration;
+pub use self::model::service::{
+    AccountKind, AccountSettings, Authentication, NameLookup, OAuthSettings, Revocation,
+    Upstream as AccountUpstream, callback_url,
+};
 pub use self::model::settings::*;
 pub use self::store::{SCHEMA, census, note_issuer, pin_meanings};
 
 /// What an operator does, straight on the database.
 pub mod admin {
-    pub use crate::flows::accounts::{
-        Account, Invitation, Inviter, add_invited, add_person, disable_person, enable_person,
-        invite_person, list_accounts, rename_person, reset_person, set_password, set_profile,
-    };
+    pub use crate::flows::accounts::operator::{borrow_token, list_accounts, unlink_account};
     pub use crate::flows::end::{end_restored, terminate};
     pub use crate::flows::evidence::EvidenceKeys;
     pub use crate::flows::guardrails::{add_guardrail, list_guardrails, remove_guardrail};
@@ -32,6 +33,11 @@ pub mod admin {
     };
     pub use crate::flows::overview::{Overview, Spending, find_works, list_works};
     pub use crate::flows::review::{Sample, explain};
+    pub use crate::flows::users::{
+        Invitation, Inviter, Listed, add_invited, add_person, disable_person, enable_person,
+        invite_person, list_users, rename_person, reset_person, set_password, set_profile,
+    };
+    pub use crate::model::account::{Account, AccountState};
     pub use crate::model::audit::{Entry, EntryKind, Event, Filter, Noun, Verb};
     pub use crate::model::client::{Client, Credential, Registration};
     pub use crate::model::guardrail::{Reach, StoredGuardrail};

@@ -39,6 +39,9 @@ pub struct Explain {
     /// The caller's `sub`, which lookups carry
     #[arg(long, value_name = "SUB", default_value = "sayso")]
     subject: String,
+    /// The person whose linked account the lookups use
+    #[arg(long, value_name = "NAME", conflicts_with = "subject")]
+    user: Option<String>,
     /// The caller's client id, which lookups carry
     #[arg(long, value_name = "CLIENT_ID", default_value = "sayso")]
     client: String,
@@ -72,6 +75,11 @@ impl Explain {
         let mut claims =
             AccessClaims::new(&issuer, api.resource(), &self.client, Scope::minimal(), now, now);
         (claims.sub, claims.locale) = (self.subject, self.language);
+        let mut token = None;
+        if let Some(name) = &self.user {
+            let (sub, own) = super::account::borrow(&config, api, name).await?;
+            (claims.sub, token) = (sub, Some(own));
+        }
         let work = self.work.as_ref().map(|path| {
             let work = config.settings.types.instance(&files::read_json(path)?);
             work.with_context(|| path.display().to_string())
@@ -81,6 +89,7 @@ impl Explain {
             request,
             tool: api.is_mcp().then_some(self.method),
             claims,
+            token,
             work: work.transpose()?,
             answers: self.lookups.as_deref().map(files::read_json).transpose()?,
         };

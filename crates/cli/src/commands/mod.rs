@@ -1,5 +1,6 @@
 //! The command line: a file for each group of commands.
 
+mod account;
 mod audit;
 mod backup;
 mod call;
@@ -66,6 +67,8 @@ enum Command {
     Explain(explain::Explain),
     /// Manage the people who approve
     User(user::User),
+    /// List and unlink people's own accounts at APIs
+    Account(account::Account),
     /// Manage the agents that may ask
     Client(client::Client),
     /// List, show and end the bounded works that people have approved
@@ -183,6 +186,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Call(call) => call.run().await,
         Command::Explain(explain) => explain.run().await,
         Command::User(user) => user.run().await,
+        Command::Account(account) => account.run().await,
         Command::Client(client) => client.run().await,
         Command::Work(work) => work.run().await,
         Command::Guardrail(guardrails) => guardrails.run().await,

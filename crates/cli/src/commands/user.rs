@@ -133,10 +133,10 @@ impl User {
                 output::line(format!("Changed {name}."))
             }
             Action::List { json: true } => {
-                output::json(&Vec::from_iter(admin::list_accounts(&db).await?.iter().map(to_json)))
+                output::json(&Vec::from_iter(admin::list_users(&db).await?.iter().map(to_json)))
             }
             Action::List { json: false } => {
-                let rows = admin::list_accounts(&db).await?.into_iter().map(row);
+                let rows = admin::list_users(&db).await?.into_iter().map(row);
                 output::table(["SUB", "NAME", "STATE", "LOGIN", "GROUPS"], rows)
             }
             Action::Password { name, .. } => {
@@ -181,8 +181,8 @@ impl Invitee {
     }
 }
 
-fn to_json(account: &admin::Account) -> Value {
-    let admin::Account { person, login, .. } = account;
+fn to_json(account: &admin::Listed) -> Value {
+    let admin::Listed { person, login, .. } = account;
     json!({
         "sub": person.sub,
         "username": person.username,
@@ -203,7 +203,7 @@ fn to_json(account: &admin::Account) -> Value {
     })
 }
 
-fn row(admin::Account { person, state, groups, login, .. }: admin::Account) -> [String; 5] {
+fn row(admin::Listed { person, state, groups, login, .. }: admin::Listed) -> [String; 5] {
     let ways = [
         login.password.then(|| "password".to_owned()),
         (login.passkeys > 0).then(|| format!("passkeys: {}", login.passkeys)),

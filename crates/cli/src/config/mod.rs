@@ -1,5 +1,6 @@
 //! `sayso.toml`: from its text to settings that are known to be usable.
 
+mod account;
 mod database;
 mod hint;
 mod identifiers;
@@ -121,7 +122,7 @@ impl Config {
         let (mut resources, mut ids) = (Vec::new(), Vec::new());
         for table in file.resource {
             ids.push(table.id.clone());
-            resources.push(table.settings(&source)?);
+            resources.push(table.settings(&source, issuer)?);
         }
         let types = rules::types(&source, &file.types)?;
         let (mut apis, mut api_ids) = (Vec::new(), Vec::new());
@@ -136,11 +137,16 @@ impl Config {
         }
         for (span, place, table) in tables {
             let own = place.and_then(|index| sources.get(index)).unwrap_or(&source);
-            let allow = table.get_ref().allow.clone();
+            let (allow, account) = (table.get_ref().allow.clone(), table.get_ref().account.clone());
             let api = table.into_inner().compile_in(own.directory(), &private, &types);
             let api = api.map_err(|error| own.error(error.span, error.message))?;
             api_ids.push(Spanned::new(span, api.resource().clone()));
-            resources.push(resource::settings_of(&api, allow.as_ref(), own)?);
+            resources.push(resource::settings_of(
+                &api,
+                allow.as_ref(),
+                account.as_ref().filter(|_| file.role.has_server()),
+                (own, issuer),
+            )?);
             apis.push(api);
         }
         identifiers::check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;

@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use sayso_gateway::AccountConfig;
 use sayso_gateway::{Api, ScopeConfig, Secret, check_name};
 use sayso_protocol::{Identifier, InvalidScope, Scope};
+use sayso_server::AccountUpstream;
+use sayso_server::callback_url;
 use sayso_server::{Allow, AllowList, ResourceSettings};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::account;
 use super::source::Source;
 
 /// The ledger that every `[[api]]` shares.
@@ -24,12 +28,13 @@ pub struct ResourceTable {
     introspection_secret: Option<Spanned<Secret>>,
     ledger: Option<String>,
     allow: Option<Spanned<toml::Value>>,
+    account: Option<Spanned<AccountConfig>>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
 }
 
 impl ResourceTable {
-    pub fn settings(self, source: &Source) -> Result<ResourceSettings> {
+    pub fn settings(self, source: &Source, issuer: &Identifier) -> Result<ResourceSettings> {
         if let Some(entry) = self.scopes.iter().find(|it| it.get_ref().iter().count() != 1) {
             let problem = r#"give one scope in each string, as in ["orders.read", "orders.write"]"#;
             return Err(source.error(entry.span(), problem));
@@ -44,7 +49,14 @@ impl ResourceTable {
         }
         let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
         let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
+        let account = self.account.as_ref().map(|written| {
+            let AccountConfig { upstream, mcp, .. } = written.get_ref();
+            let upstream =
+                upstream.clone().map(|url| AccountUpstream { url, is_mcp: *mcp == Some(true) });
+            account::settings(source, written, upstream, &callback_url(issuer, self.id.get_ref()))
+        });
         Ok(ResourceSettings {
+            account: account.transpose()?,
             ledger: self.ledger.unwrap_or_else(|| self.id.get_ref().canonical().to_owned()),
             id: self.id.into_inner(),
             name: self.name.map(Spanned::into_inner),
@@ -64,10 +76,17 @@ pub fn union<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Scope, I
 pub fn settings_of(
     api: &Api,
     allow: Option<&Spanned<toml::Value>>,
-    source: &Source,
+    account: Option<&Spanned<AccountConfig>>,
+    (source, issuer): (&Source, &Identifier),
 ) -> Result<ResourceSettings> {
+    let callback = callback_url(issuer, api.resource());
     let unset = if api.has_shared_account() { Allow::FirstOnly } else { Allow::Everyone };
+    let upstream =
+        api.upstream().map(|url| AccountUpstream { url: url.clone(), is_mcp: api.is_mcp() });
     Ok(ResourceSettings {
+        account: account
+            .map(|it| account::settings(source, it, upstream, &callback))
+            .transpose()?,
         id: api.resource().clone(),
         name: Some(api.name().to_owned()),
         scopes: api.scopes(),

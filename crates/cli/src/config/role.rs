@@ -54,6 +54,16 @@ pub(super) fn check(source: &Source, file: &File, included: &[Included]) -> Resu
                        [[resource]] in the server's file";
         return Err(source.error(allow.span(), problem));
     }
+    for (source, api) in apis.iter().filter(|_| file.role == Role::Gateway) {
+        if let Some(account) = &api.get_ref().account
+            && let Some(key) = account.get_ref().key_for_server()
+        {
+            let problem = format!(
+                "the server links accounts; move `{key}` to this API's [resource.account] in the server's file"
+            );
+            return Err(source.error(account.span(), problem));
+        }
+    }
     let (span, problem) = match (file.role, of_server, of_gateway) {
         (Role::Gateway, Some(span), _) => (
             span,

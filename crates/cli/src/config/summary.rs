@@ -3,6 +3,7 @@
 use sayso_db::Clock;
 use sayso_protocol::Identifier;
 use sayso_server::ResourceSettings;
+use sayso_server::callback_url;
 
 use super::outbound::proxied;
 use super::{Config, Endpoint};
@@ -45,6 +46,17 @@ impl Config {
                 None => format!("resource  {id}"),
             }
         }));
+        for resource in &self.settings.resources {
+            let Some(account) = &resource.account else { continue };
+            lines.push(match account.oauth() {
+                Some(_) => format!(
+                    "accounts  {} by OAuth, with the redirect URI {}",
+                    resource.id,
+                    callback_url(&self.settings.issuer, &resource.id)
+                ),
+                None => format!("accounts  {} by a pasted token", resource.id),
+            });
+        }
         let proxies = self.apis.iter().filter_map(|api| proxied(&self.outbound, api));
         lines.extend(proxies.map(|(to, proxy)| format!("proxy     {proxy} for {}", to.origin())));
         lines.extend(self.settings.types.iter().map(|it| format!("type      {}", it.id())));

@@ -25,6 +25,7 @@ mod mcp;
 mod notifications;
 mod oauth;
 mod operation;
+mod people;
 mod promises;
 mod registration;
 mod releases;

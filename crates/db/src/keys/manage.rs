@@ -108,6 +108,7 @@ pub async fn change_master_key(db: &Db, old: &MasterKey, new: &MasterKey) -> Res
         let reseal = "UPDATE signing_keys SET sealed = $2 WHERE id = $1";
         tx.execute(reseal, &[id, &new.seal_key(&key, purpose)?]).await?;
     }
+    super::sealing::move_to(&mut tx, old, new).await?;
     tx.commit().await?;
     Ok(stored.len())
 }

@@ -1,8 +1,9 @@
-//! Signing keys, stored encrypted under the master key.
+//! Signing and sealing keys, stored encrypted under the master key.
 
 mod manage;
 mod master;
 mod ring;
+mod sealing;
 mod store;
 
 pub use manage::{
@@ -11,6 +12,7 @@ pub use manage::{
 };
 pub use master::MasterKey;
 pub use ring::Keyring;
+pub use sealing::Sealer;
 
 /// The events' subject is the purpose whose keys changed.
 const TOPIC: &str = "keys";

@@ -30,6 +30,7 @@ use crate::rules::route::Bounds;
 use crate::upstream::NotFound;
 use crate::upstream::http::Link;
 use crate::upstream::identity::Identity;
+use crate::upstream::identity::Visitor;
 use crate::upstream::mcp::queries;
 use crate::upstream::wire::message::Message;
 
@@ -40,6 +41,8 @@ pub struct Sample {
     /// At an MCP server, the tool that is called. The body has its arguments.
     pub tool: Option<String>,
     pub claims: AccessClaims,
+    /// Of the person's account, for lookups.
+    pub token: Option<String>,
     pub work: Option<Instance>,
     /// The answer to each lookup, by its target. With these, the upstream is not asked.
     pub answers: Option<BTreeMap<String, Value>>,
@@ -142,7 +145,9 @@ impl BoundedFacts {
 
 pub async fn explain(api: &Api, outbound: &Outbound, sample: Sample) -> Explanation {
     let caller = unchecked_caller(sample.claims.clone());
-    let identity = Identity::of_ids(caller.subject(), caller.client_id());
+    let (subject, client_id) = (caller.subject().to_owned(), caller.client_id().to_owned());
+    let identity =
+        Identity::of_visitor(api, &Visitor { subject, client_id, token: sample.token.clone() });
     let link = Link { api: Arc::new(api.clone()), outbound: outbound.clone(), caller, identity };
     let trial = Trial {
         link,

@@ -9,14 +9,14 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use sayso_guard::internal::{Receipt, Stop, enforcer};
-use sayso_guard::{Guard, Outcome, Refusal};
+use sayso_guard::{Outcome, Refusal};
 use sayso_net::Slot;
 
+use super::Served;
 use super::idempotency::{Earlier, Keyed};
 use super::reading::{self, Reading};
 use super::{Gateway, graphql};
 use crate::pipeline::{self, Pipeline};
-use crate::rules::api::Api;
 use crate::rules::headers;
 use crate::rules::route::BodyFormat;
 use crate::upstream::Agent;
@@ -25,8 +25,7 @@ use crate::upstream::identity::Identity;
 
 pub async fn answer(
     gateway: &Arc<Gateway>,
-    api: &Arc<Api>,
-    guard: &Guard,
+    Served { api, guard, accounts, .. }: &Served,
     request: Request,
     name: &mut Option<Arc<str>>,
 ) -> Result<Response, Refusal> {
@@ -38,6 +37,7 @@ pub async fn answer(
     let (slot, lane) = (gateway.admit(&caller).await?, gateway.lanes.for_body(&body, &caller));
     reading::refuse_overrides(api, &head, &body)?;
     let identity = Identity::of(api, enforcer(guard), &caller).await?;
+    let identity = identity.with_account(accounts.as_ref(), &caller).await?;
     let link =
         Link { api: Arc::clone(api), outbound: gateway.parts.outbound.clone(), caller, identity };
     if route.treatment.is_safe() {

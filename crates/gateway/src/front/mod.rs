@@ -33,6 +33,7 @@ use tower::{Layer, Service, service_fn};
 
 use crate::rules::api::Api;
 use crate::upstream::Agent;
+use crate::upstream::account::Accounts;
 
 pub const SCHEMA: Schema = Schema {
     name: "gateway",
@@ -72,7 +73,8 @@ impl Gateway {
         for api in apis.into_iter().map(Arc::new) {
             let guard = assemble(api.guard_settings(&parts.issuer), parts).await?;
             let mcp = Endpoint::of(&api, &guard, parts, &closing);
-            served.push(Served { api, guard, mcp });
+            let accounts = Accounts::of(&api, enforcer(&guard), parts).filter(|_| mcp.is_none());
+            served.push(Served { api, guard, accounts, mcp });
         }
         Ok(Arc::new(Self {
             apis: served,
@@ -114,9 +116,10 @@ impl Gateway {
     }
 }
 
-struct Served {
+pub struct Served {
     api: Arc<Api>,
     guard: Guard,
+    accounts: Option<Arc<Accounts>>,
     mcp: Option<Arc<Endpoint>>,
 }
 
@@ -138,7 +141,7 @@ async fn handle(
         return Ok(document);
     }
     let path = request.uri().path();
-    let Served { api, guard, mcp } = on_host()
+    let served @ Served { api, mcp, .. } = on_host()
         .find(|it| it.api.takes(path))
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no API is served at this address"))?;
 
@@ -148,7 +151,7 @@ async fn handle(
         return Box::pin(mcp::answer(endpoint, request, gateway)).await;
     }
     let shape = errors::shape_for(api, &request);
-    let response = http::answer(gateway, api, guard, request, name).await.into_response();
+    let response = http::answer(gateway, served, request, name).await.into_response();
     Ok(errors::reshaped(response, shape))
 }
 

@@ -212,7 +212,7 @@ pub fn refuse_overrides(api: &Api, head: &Parts, body: &Body) -> Result<(), Refu
 /// Many frameworks let a form's field take the place of the query's.
 fn refuse_fixed(api: &Api, encoded: &[u8]) -> Result<(), Refusal> {
     // With this, Gitea and GitLab act as another user.
-    let has_account = api.upstream.has_secret || api.upstream.identity.all().next().is_some();
+    let has_account = api.upstream.sends_secret() || api.upstream.identity.all().next().is_some();
     let sudo = has_account.then_some(Cow::Borrowed("sudo"));
     for own in api.upstream.fixed_parameters().map(|(name, _)| name).chain(sudo) {
         let (folded, given) = (

@@ -85,7 +85,16 @@ impl Api {
     /// Whether every agent acts there as one account: that of a `credential` or a `command`, or
     /// one that any query could name.
     pub fn has_shared_account(&self) -> bool {
-        self.upstream.has_secret || self.upstream.query.is_some() || self.upstream.base.is_none()
+        let (upstream, program) =
+            (&self.upstream, self.mcp.iter().find_map(|it| it.program.as_ref()));
+        match upstream.account {
+            Some(_) => upstream.has_secret || program.is_some_and(|it| it.is_sharing),
+            None => upstream.has_secret || upstream.query.is_some() || program.is_some(),
+        }
+    }
+
+    pub fn has_accounts(&self) -> bool {
+        self.upstream.account.is_some()
     }
 
     pub fn is_mcp(&self) -> bool {
@@ -158,11 +167,20 @@ pub struct Upstream {
     pub query: Option<String>,
     /// Set on every request: the credential, and any that are fixed.
     pub headers: HeaderMap,
+    /// One that is the same for everyone.
     pub has_secret: bool,
+    pub account: Option<Carrier>,
     pub mask: Option<Arc<Mask>>,
     pub identity: IdentityHeaders,
     /// How long to wait for an answer to begin. A stream can then last as long as it likes.
     pub timeout: Duration,
+}
+
+/// What takes a person's own token to the upstream, and the prefix before it.
+#[derive(Clone)]
+pub enum Carrier {
+    Header(HeaderName, String),
+    Variable(String, String),
 }
 
 /// Where the upstream is told who the person is.
@@ -198,7 +216,15 @@ impl Upstream {
 
     /// Those that only the gateway may send.
     pub fn own_headers(&self) -> impl Iterator<Item = &HeaderName> {
-        self.headers.keys().chain(self.identity.all())
+        let of_account = self.account.iter().filter_map(|it| match it {
+            Carrier::Header(name, _) => Some(name),
+            Carrier::Variable(..) => None,
+        });
+        self.headers.keys().chain(self.identity.all()).chain(of_account)
+    }
+
+    pub fn sends_secret(&self) -> bool {
+        self.has_secret || self.account.is_some()
     }
 
     pub fn fixed_parameters(&self) -> form_urlencoded::Parse<'_> {
@@ -223,6 +249,9 @@ pub struct McpSettings {
     pub rules: NamedRules,
 }
 
+/// In a program's arguments and environment, stands for the person's id.
+pub const SUBJECT: &str = "{caller.sub}";
+
 /// A server that speaks over its standard streams.
 #[derive(Clone)]
 pub struct Program {
@@ -238,6 +267,10 @@ pub struct Program {
     pub confinement: Option<Confinement>,
     /// Made empty before it starts, since only what exists can be allowed.
     pub missing_files: Vec<PathBuf>,
+    /// Folders with [`SUBJECT`] in their last part, of which each person has their own.
+    pub personal_folders: Vec<PathBuf>,
+    /// Everyone's process gets the same secret, or the same files.
+    pub is_sharing: bool,
     pub processes: usize,
     pub idle: Duration,
 }

@@ -1,5 +1,6 @@
 //! Keeping an upstream's credential from the agent, also when the upstream echoes it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
@@ -81,6 +82,13 @@ impl Mask {
             transformed(body, filter, |it, chunk| Ok(it.pass(chunk)), rest),
         ))
     }
+}
+
+pub fn apply_all<'a>(text: &'a [u8], masks: [Option<&Mask>; 2]) -> Cow<'a, [u8]> {
+    masks
+        .into_iter()
+        .flatten()
+        .fold(text.into(), |text, mask| mask.apply(&text).map_or(text, Cow::Owned))
 }
 
 /// Holds back only what could begin a secret, so that each event of a stream passes at once.

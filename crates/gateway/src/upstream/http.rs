@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
@@ -10,18 +10,18 @@ use sayso_guard::{Caller, Outcome, Refusal};
 use sayso_net::{FetchError, Outbound, read_body};
 use sayso_protocol::json;
 use serde_json::Value;
-use url::Url;
 
+use super::account::Problem;
 use super::identity::Identity;
+use super::send::{Failure, Way, url};
 use super::{NotFound, links};
 use crate::members::{list, take};
+use crate::rules::api::Carrier;
 use crate::rules::api::{Api, Upstream};
-use crate::rules::coding::decoded;
 use crate::rules::headers::{self, HOP_BY_HOP};
 use crate::rules::pattern::below;
 
 const MAX_LOOKUP_BYTES: usize = 1024 * 1024;
-const MAX_REDIRECTS: usize = 3;
 /// These concern the gateway's credential. A cookie would be a session opened with it.
 const FOR_THE_GATEWAY: [&str; 3] =
     ["access-control-allow-credentials", "set-cookie", "www-authenticate"];
@@ -54,22 +54,25 @@ impl Link {
         let is_repeatable = released_on.is_none() && [Method::GET, Method::HEAD].contains(&method);
         let released_on = released_on.unwrap_or_default();
         headers.append(header::VIA, HeaderValue::from_static("1.1 sayso"));
-        self.identity.put_in(&mut headers, &upstream.identity);
         let sending = async {
-            send(
-                upstream,
-                &self.outbound,
-                method,
-                url(upstream, &target)?,
-                headers,
-                body,
-                is_repeatable,
-            )
-            .await
+            let mut request = Request::builder()
+                .method(method)
+                .uri(url(upstream, &target)?)
+                .body(body)
+                .map_err(FetchError::from)?;
+            *request.headers_mut() = headers;
+            let copy = is_repeatable.then(Bytes::new);
+            Way { upstream, outbound: &self.outbound, identity: &self.identity }
+                .send(request, copy)
+                .await
         };
         let error = match sending.await {
             // That is about the gateway's credential. Passed on, it would make the agent drop its own.
-            Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
+            Ok(mut response) if response.status() == StatusCode::UNAUTHORIZED => {
+                if let Some(problem) = response.extensions_mut().remove::<Problem>() {
+                    let outcome = Outcome::of_status(response.status(), released_on);
+                    return (outcome, Refusal::from(problem).into_response());
+                }
                 FetchError::Status(response.status())
             }
             Ok(mut response) => {
@@ -78,7 +81,10 @@ impl Link {
                 *response.version_mut() = head.version;
                 return (Outcome::of_status(response.status(), released_on), response);
             }
-            Err(error) => error,
+            Err(Failure::Account(problem)) => {
+                return (Outcome::Refused, Refusal::from(problem).into_response());
+            }
+            Err(Failure::Fetch(error)) => error,
         };
         let upstream = self.api.upstream.origin();
         tracing::warn!(api = self.api.name, upstream, %error, "the upstream failed");
@@ -111,7 +117,6 @@ impl Link {
     pub async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
         let (upstream, json) = (&self.api.upstream, HeaderValue::from_static("application/json"));
         let mut headers = HeaderMap::from_iter([(header::ACCEPT, json.clone())]);
-        self.identity.put_in(&mut headers, &upstream.identity);
         let graphql = self.api.graphql.as_ref().filter(|_| target.starts_with('{'));
         let (method, path, body) = match graphql {
             Some(graphql) => {
@@ -120,7 +125,8 @@ impl Link {
             }
             None => (Method::GET, target, Bytes::new()),
         };
-        let response = send_own(upstream, &self.outbound, method, path, headers, body).await?;
+        let way = Way { upstream, outbound: &self.outbound, identity: &self.identity };
+        let response = way.send_own((method, path), headers, body, true).await?;
         let (status, failure) = (response.status(), FetchError::Status(response.status()));
         if failure.is_transient() || status == StatusCode::UNAUTHORIZED {
             return Err(failure);
@@ -149,90 +155,6 @@ impl Link {
     }
 }
 
-fn url(upstream: &Upstream, target: &str) -> Result<String, FetchError> {
-    let base =
-        upstream.base.as_ref().ok_or_else(|| FetchError::Unusable("it has no URL".to_owned()))?;
-    Ok(base.join(target))
-}
-
-/// For an answer that the gateway reads itself. Follows a redirect that stays on the origin and
-/// keeps the method. `target` is below the upstream's own path.
-pub async fn send_own(
-    upstream: &Upstream,
-    outbound: &Outbound,
-    method: Method,
-    target: &str,
-    mut headers: HeaderMap,
-    body: Bytes,
-) -> Result<Response, FetchError> {
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let (mut url, is_get, mut redirects) =
-        (url(upstream, target)?, method == Method::GET, 0..MAX_REDIRECTS);
-    loop {
-        let (method, headers, body) = (method.clone(), headers.clone(), body.clone().into());
-        let response = send(upstream, outbound, method, url.clone(), headers, body, is_get).await?;
-        let status = response.status().as_u16();
-        let moved = response.headers().get(header::LOCATION).and_then(|location| {
-            let from = Url::parse(&url).ok()?;
-            from.join(location.to_str().ok()?).ok().filter(|to| to.origin() == from.origin())
-        });
-        match moved.filter(|_| matches!((status, is_get), (307 | 308, _) | (301, true))) {
-            Some(to) if redirects.next().is_some() => url = to.into(),
-            _ => return decoded(response),
-        }
-    }
-}
-
-/// Adds the credential, and masks it in the answer. A request that `is_repeatable` has no body.
-async fn send(
-    upstream: &Upstream,
-    outbound: &Outbound,
-    method: Method,
-    mut url: String,
-    mut headers: HeaderMap,
-    body: Body,
-    is_repeatable: bool,
-) -> Result<Response, FetchError> {
-    if let Some(fixed) = &upstream.query {
-        let (path, query) = url.split_once('?').unwrap_or((&url, ""));
-        let others = links::without_fixed(upstream, query);
-        url = format!("{path}?{fixed}{}{others}", if others.is_empty() { "" } else { "&" });
-    }
-    upstream.headers.iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
-    if upstream.has_secret {
-        // The answer must be read whole, to be masked. A secret could be fetched in ranges.
-        headers.remove(header::RANGE);
-        headers.remove(header::IF_RANGE);
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    }
-    // Some servers answer 411 without it (RFC 9110, section 8.6).
-    if body.is_end_stream() && [Method::POST, Method::PUT, Method::PATCH].contains(&method) {
-        headers.insert(header::CONTENT_LENGTH, 0.into());
-    }
-    let patience = upstream.timeout_for(&headers);
-    let mut request = Request::builder().method(method).uri(url).body(body)?;
-    *request.headers_mut() = headers;
-    let exchange = async {
-        if !is_repeatable {
-            return outbound.forward_once(request).await;
-        }
-        // The server may have closed the idle connection just as this was sent (RFC 9110, 9.2.2).
-        let (head, _) = request.into_parts();
-        match outbound.forward(Request::from_parts(head.clone(), Body::empty())).await {
-            Err(FetchError::Broken(_)) => {
-                outbound.forward_once(Request::from_parts(head, Body::empty())).await
-            }
-            answer => answer,
-        }
-    };
-    let answer = tokio::time::timeout(patience, exchange);
-    let response = answer.await.map_err(|_| FetchError::TimedOut)??;
-    match &upstream.mask {
-        Some(mask) => mask.response(response),
-        None => Ok(response),
-    }
-}
-
 fn clean_response(headers: &mut HeaderMap, upstream: &Upstream) {
     let connection: Vec<HeaderValue> =
         headers.get_all(header::CONNECTION).iter().cloned().collect();
@@ -246,4 +168,7 @@ fn clean_response(headers: &mut HeaderMap, upstream: &Upstream) {
     // A fixed header, such as a version, may come back as part of the answer.
     let credentials = upstream.headers.iter().filter(|(_, value)| value.is_sensitive());
     credentials.for_each(|(name, _)| drop(headers.remove(name)));
+    if let Some(Carrier::Header(name, _)) = &upstream.account {
+        headers.remove(name);
+    }
 }

@@ -1,11 +1,13 @@
 //! What is behind the gateway: an HTTP API, an MCP server over HTTP, or a program.
 
+pub mod account;
 pub mod http;
 pub mod identity;
 pub mod links;
 pub mod mcp;
 pub mod program;
 pub mod queue;
+pub mod send;
 pub mod wire;
 
 use sayso_guard::Caller;

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 pub(crate) const BUDGET_URI: &str = "sayso_budget_uri";
+pub(crate) const INTERACTION_URI: &str = "interaction_uri";
 const MAX_REMEDIATION_BYTES: usize = 3 * 1024;
 
 /// Why a request was not let through. Send it as the response.
@@ -79,6 +80,10 @@ impl Refusal {
 
     pub(crate) fn budget_uri(&self) -> Option<&str> {
         self.0.members.get(BUDGET_URI)?.as_str()
+    }
+
+    pub(crate) fn interaction_uri(&self) -> Option<&str> {
+        self.0.members.get(INTERACTION_URI)?.as_str()
     }
 
     pub(crate) fn suggest(mut self, instance: Option<Value>) -> Self {
@@ -188,6 +193,13 @@ impl Refusal {
             _ => "your budget has ended",
         })
     }
+}
+
+/// For what only the person can mend, at `url`. It names no scheme, so no client drops its login.
+pub fn needs_person(description: impl Display, url: &str) -> Refusal {
+    let refusal =
+        Refusal::with_code(StatusCode::FORBIDDEN, ErrorCode::InteractionRequired, description);
+    refusal.member(INTERACTION_URI, url.into())
 }
 
 impl Display for Refusal {

@@ -129,6 +129,7 @@ impl IntoResponse for Refusal {
         let help =
             url.iter().map(|url| format!(". The person can give or renew a budget at {url}"));
         let message = self.description().to_owned() + &String::from_iter(help);
+        let url = url.or(self.interaction_uri().map(str::to_owned));
         response.extensions_mut().insert(Advice { code: self.0.error.error, message, url });
         let mut challenge = String::new();
         for (name, value) in &self.0.bearer {

@@ -46,6 +46,13 @@ impl Endings {
         }
     }
 
+    /// `None` if the stream cannot tell.
+    pub fn has_ended(&self, id: &str) -> Option<bool> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let has_ended = known.ended.contains_key(id);
+        (has_ended || known.is_current()).then_some(has_ended)
+    }
+
     pub fn is_current(&self) -> bool {
         self.0.read().unwrap_or_else(PoisonError::into_inner).is_current()
     }

@@ -8,6 +8,7 @@ use http::{Request, Response, header};
 use sayso_db::{Clock, Keyring};
 use sayso_net::{Document, FetchError, Keys, Outbound};
 use sayso_protocol::Identifier;
+use sayso_protocol::account::Loan;
 use sayso_protocol::detail::ASSERTION_HEADER;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::Held;
@@ -119,6 +120,14 @@ impl Issuer {
         let params = [("await", id), ("timeout", &patience.as_secs().to_string())];
         let answer: Value = self.call(|it| &it.held_call_endpoint, &params).await?;
         Ok(answer.get("pending") != Some(&Value::Bool(true)))
+    }
+
+    pub async fn account(&self, sub: &str, rejected: Option<&str>) -> Result<Loan, FetchError> {
+        let params = [("sub", sub), ("rejected", rejected.unwrap_or_default())];
+        let answer =
+            self.outbound.fetch(self.post(|it| &it.account_endpoint, &params).await?).await?;
+        // The parser's message could quote the token.
+        serde_json::from_slice(answer.body()).map_err(|_| unusable("its answer is malformed"))
     }
 
     pub async fn default_work(&self, token: &str) -> Result<DefaultWorkToken, FetchError> {

@@ -1,8 +1,11 @@
-//! Who a token's person is. That is not in the token, which the agent can read.
+//! Who a token's person is, and their account at the API. Neither is in the token, which the agent
+//! can read.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use sayso_net::FetchError;
+use sayso_protocol::account::Loan;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::Person;
 
@@ -14,6 +17,16 @@ use crate::decide::refusal::Refusal;
 const BELIEVED_FOR: Duration = Duration::from_secs(5);
 
 impl Enforcer {
+    /// The person's credential. `rejected` is the id of one that the API has answered with 401.
+    pub async fn account(&self, sub: &str, rejected: Option<&str>) -> Result<Loan, FetchError> {
+        self.issuer.account(sub, rejected).await
+    }
+
+    /// Whether the server has ended this credential. `None` while that cannot be known.
+    pub fn has_ended(&self, credential_id: &str) -> Option<bool> {
+        self.tokens.endings.has_ended(credential_id)
+    }
+
     /// `None` for a client that acts as itself.
     pub async fn person(&self, caller: &Caller) -> Result<Option<Arc<Person>>, Refusal> {
         let now = self.now();

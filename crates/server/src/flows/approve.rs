@@ -6,6 +6,7 @@ use sayso_bounds::Types;
 use sayso_db::Sql;
 use sayso_protocol::Identifier;
 
+use super::accounts;
 use super::admit::Candidate;
 use super::decide::Decider;
 use super::server::Server;
@@ -60,6 +61,10 @@ pub async fn submit(
         let Some(resource) = server.resources.find(place.as_str()) else { continue };
         let candidate = Candidate::acting_for(&approval.client_id, &approval.principal);
         admit::require_allowed(&server.logins, &mut tx, candidate, &resource).await?;
+        if let Some(sub) = approval.sub.as_ref().filter(|_| place == approval.resource) {
+            let account = accounts::usable(&mut tx, sub, &resource).await?;
+            approval.request.account = account.and_then(|it| it.name);
+        }
     }
     let Verdict { outcome, rule, problem } = assign(server, &mut tx, &mut approval).await?;
     let policy = Party::Policy(rule.unwrap_or_default());

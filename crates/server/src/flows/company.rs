@@ -12,7 +12,7 @@ use super::login::Entered;
 use super::passkeys::Ceremony;
 use super::provider::Provider;
 use super::server::Server;
-use super::{accounts, login};
+use super::{login, users};
 use crate::model::audit::{Entry, EntryDetail, Verb};
 use crate::model::company::{Claims, CompanySettings, Trip};
 use crate::model::error::Result;
@@ -194,7 +194,7 @@ pub async fn refresh(tx: &mut Locked, person: &Person, profile: Profile) -> Resu
         groups: profile.groups.filter(|it| *it != held),
     };
     if changes.email.is_some() || changes.groups.is_some() {
-        accounts::change_profile(tx, person, changes, &Party::Server).await?;
+        users::change_profile(tx, person, changes, &Party::Server).await?;
     }
     Ok(())
 }

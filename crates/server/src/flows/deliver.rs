@@ -11,6 +11,7 @@ use sayso_db::Db;
 use sayso_protocol::text;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::channels::message::Topic;
 use super::channels::message::{Failure, Notice, Sent};
 use super::channels::webhook::Payload;
 use super::channels::{Channel, Medium, Message};
@@ -19,6 +20,7 @@ use super::server::Server;
 use super::{answer, channels, overview};
 use crate::model::approval::{Approval, ApprovalState, Kind};
 use crate::model::error::{RETRY_WHEN_UNAVAILABLE, Result};
+use crate::model::notification::Alert;
 use crate::model::notification::Outgoing;
 use crate::model::party::Party;
 use crate::model::person::Person;
@@ -121,6 +123,9 @@ impl Lane<'_> {
     }
 
     pub async fn attempt(&self, server: &Server, item: &Outgoing) -> Sent {
+        if let (Self::Channel(channel), Some(alert)) = (self, &item.alert) {
+            return channels::in_time(warn(server, channel, alert, item)).await;
+        }
         let Some(approval) = pending(&server.db, item).await? else { return Ok(()) };
         match (self, &approval.assignee) {
             (Self::Channel(channel), _) => {
@@ -160,7 +165,7 @@ impl Lane<'_> {
 }
 
 async fn pending(db: &Db, item: &Outgoing) -> Result<Option<Approval>> {
-    let approval = approvals::by_id(&mut db.read(), &item.approval_id).await?;
+    let approval = approvals::by_id(&mut db.read(), &item.about).await?;
     Ok(approval.filter(|it| it.state == ApprovalState::Pending))
 }
 
@@ -187,6 +192,25 @@ async fn tell(server: &Server, channel: &Channel, approval: &Approval, item: &Ou
     server.courier.send(channel, message).await
 }
 
+async fn warn(server: &Server, channel: &Channel, alert: &Alert, item: &Outgoing) -> Sent {
+    let mut sql = server.db.read();
+    if !channel.addressees(&mut sql, std::slice::from_ref(&alert.sub)).await?.contains(&item.to) {
+        return Ok(());
+    }
+    let person = people::get(&mut sql, &alert.sub).await?;
+    let notice = &Notice {
+        title: alert.title.clone(),
+        acts_for: person.username.clone(),
+        topic: Topic::Alert { event: alert.event.clone(), sentence: alert.sentence.clone() },
+        url: server.issuer.join(&alert.page),
+        expires_at: alert.expires_at,
+        zone: person.zone(),
+    };
+    let (to, device) = (item.to.sub.as_ref().map(|_| &person), item.to.device.as_deref());
+    let message = Message { id: &item.id, created_at: item.created_at, to, device, notice };
+    server.courier.send(channel, message).await
+}
+
 pub async fn notice_of(server: &Server, approval: &Approval, zone: TimeZone) -> Result<Notice> {
     let mut reason = approval.summary(&overview::bounds(server, approval, &zone)?);
     // The headline alone does not say that a limit is at stake, or which way it would move.
@@ -201,10 +225,12 @@ pub async fn notice_of(server: &Server, approval: &Approval, zone: TimeZone) -> 
     let principal = people::get(&mut server.db.read(), &approval.principal).await?;
     Ok(Notice {
         title: format!("Approval needed at {}", text::plain(&approval.place(), MAX_NAME_CHARS)),
-        agent: approval.request.client_name.clone(),
-        is_self_registered: approval.request.unverified.is_some(),
         acts_for: principal.username,
-        reason: text::shortened(&text::one_line(&reason), MAX_REASON_CHARS, MAX_REASON_CHARS),
+        topic: Topic::Request {
+            agent: approval.request.client_name.clone(),
+            is_self_registered: approval.request.unverified.is_some(),
+            reason: text::shortened(&text::one_line(&reason), MAX_REASON_CHARS, MAX_REASON_CHARS),
+        },
         url: approval.url(&server.issuer),
         expires_at: approval.expires_at,
         zone,

@@ -37,4 +37,5 @@ pub mod steps;
 pub mod tokens;
 pub mod trial;
 pub mod usage;
+pub mod users;
 pub mod works;

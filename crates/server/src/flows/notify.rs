@@ -1,5 +1,5 @@
-//! Telling an approval's assignee of it. The rows are added in its own transaction, and each
-//! channel has a lane that sends them.
+//! Telling an approval's assignee of it, and a person of an alert. The rows are added in the
+//! transaction that causes them, and each channel has a lane that sends them.
 
 use std::time::Duration;
 
@@ -10,7 +10,9 @@ use super::server::Server;
 use crate::model::approval::Approval;
 use crate::model::error::Result;
 use crate::model::notification::Addressee;
+use crate::model::notification::Alert;
 use crate::model::party::Party;
+use crate::store::outbox::About;
 use crate::store::{outbox, people};
 
 #[derive(Clone, Copy)]
@@ -47,9 +49,23 @@ pub async fn enqueue(
         if let Some(approver) = settings.approver(name) {
             // The person must be left time to decide.
             patience = approver.timeout.min(server.db.clock().until(approval.expires_at) / 2);
-            outbox::add(tx, approval, &Lane::Approver(approver).name(), &nobody, now).await?;
+            outbox::add(
+                tx,
+                About::Request(approval),
+                &Lane::Approver(approver).name(),
+                &nobody,
+                now,
+            )
+            .await?;
         }
-        return outbox::add(tx, approval, &Lane::Overdue.name(), &nobody, now + patience).await;
+        return outbox::add(
+            tx,
+            About::Request(approval),
+            &Lane::Overdue.name(),
+            &nobody,
+            now + patience,
+        )
+        .await;
     }
     if settings.channels.is_empty() {
         return Ok(());
@@ -57,7 +73,18 @@ pub async fn enqueue(
     let people = people::deciding(tx, assignee, &approval.principal).await?;
     for channel in &settings.channels {
         let addressees = channel.addressees(tx, &people).await?;
-        outbox::add(tx, approval, &Lane::Channel(channel).name(), &addressees, now).await?;
+        outbox::add(tx, About::Request(approval), &Lane::Channel(channel).name(), &addressees, now)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Tells the alert's person if `tx` commits. `about` is the id of what it concerns.
+pub async fn alert(server: &Server, tx: &mut Tx, about: &str, alert: &Alert) -> Result<()> {
+    let (people, now) = ([alert.sub.clone()], tx.now());
+    for channel in &server.courier.settings.channels {
+        let (lane, addressees) = (Lane::Channel(channel), channel.addressees(tx, &people).await?);
+        outbox::add(tx, About::Alert(about, alert), &lane.name(), &addressees, now).await?;
     }
     Ok(())
 }

@@ -13,15 +13,19 @@ use sayso_protocol::metadata::ResourceMetadata;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, text};
 use tokio::sync::Semaphore;
 
+use super::accounts::service::Service;
 use crate::model::approval::{Kind, Request};
 use crate::model::client::Client;
 use crate::model::error::{Error, Result, invalid_scope, invalid_target};
 use crate::model::settings::ResourceSettings;
+use crate::model::wording;
 
 pub struct Resources(Vec<Arc<Resource>>);
 
 pub struct Resource {
     settings: ResourceSettings,
+    /// Where people have their accounts, if they do.
+    pub service: Option<Service>,
     outbound: Outbound,
     clock: Clock,
     metadata: Document<ResourceMetadata>,
@@ -35,7 +39,8 @@ pub struct Resource {
 
 impl Resources {
     pub fn new(settings: Vec<ResourceSettings>, outbound: &Outbound, clock: &Clock) -> Self {
-        let resource = |settings| Resource {
+        let resource = |settings: ResourceSettings| Resource {
+            service: settings.account.clone().map(|it| Service::new(it, outbound)),
             settings,
             outbound: outbound.clone(),
             clock: clock.clone(),
@@ -138,6 +143,11 @@ impl Resource {
             None => self.metadata().await.ok()?.resource_name.clone()?,
         };
         Some(text::plain(&name, 80)).filter(|name| !name.is_empty())
+    }
+
+    /// Its name, or else its address.
+    pub async fn label(&self) -> String {
+        self.name().await.unwrap_or_else(|| wording::address(self.id()))
     }
 
     pub async fn description(&self, scope: &str) -> Result<Option<ScopeDescription>, FetchError> {

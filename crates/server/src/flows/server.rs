@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use jiff::Timestamp;
 use quick_cache::sync::Cache;
 use sayso_bounds::Types;
+use sayso_db::Sealer;
 use sayso_db::{Db, Keyring, MasterKey, Memory};
 use sayso_net::{KeyedLimiter, Outbound, Shutdown};
 use sayso_protocol::Identifier;
@@ -63,6 +64,8 @@ pub struct Server {
     pub db: Db,
     pub keys: Arc<Keyring>,
     pub evidence_keys: Keyring,
+    /// For people's accounts.
+    pub sealer: Sealer,
     pub resources: Resources,
     pub courier: Courier,
     pub pacing: Pacing,
@@ -100,6 +103,7 @@ impl Server {
             resources: Resources::new(settings.resources, outbound, db.clock()),
             keys: keys.tokens,
             evidence_keys: keys.evidence,
+            sealer: keys.accounts,
             pacing: Pacing::default(),
             verified: Memory::new(REMEMBERED_TOKENS),
             clients: KeyedLimiter::new(share),
@@ -126,6 +130,7 @@ pub struct Keys {
     pub tokens: Arc<Keyring>,
     evidence: Keyring,
     push: Option<Keyring>,
+    accounts: Sealer,
 }
 
 /// Loads the server's signing keys, making the first ones if there are none.
@@ -138,6 +143,7 @@ pub async fn open_keys(
         tokens: Arc::new(Keyring::open(db, master, TOKEN_KEYS).await?),
         evidence: Keyring::open(db, master, evidence::KEY_PURPOSE).await?,
         push: notifications.open_push_keys(db, master).await?,
+        accounts: Sealer::open(db, master, super::accounts::KEY_PURPOSE).await?,
     })
 }
 

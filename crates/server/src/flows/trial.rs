@@ -7,6 +7,7 @@ use sayso_net::Outbound;
 use sayso_protocol::{Identifier, secret};
 use serde_json::json;
 
+use super::channels::message::Topic;
 use super::channels::message::{Notice, Sent};
 use super::channels::webhook::Payload;
 use super::channels::{self, Channel, Courier, Medium, Message};
@@ -107,10 +108,12 @@ async fn send(
     let created_at = courier.db.clock().now();
     let notice = &Notice {
         title: "A test from Sayso".to_owned(),
-        agent: "sayso notify test".to_owned(),
-        is_self_registered: false,
         acts_for: "an operator".to_owned(),
-        reason: "Nothing. This message only shows that notifications arrive.".to_owned(),
+        topic: Topic::Request {
+            agent: "sayso notify test".to_owned(),
+            is_self_registered: false,
+            reason: "Nothing. This message only shows that notifications arrive.".to_owned(),
+        },
         url: issuer.join("/"),
         expires_at: created_at + LIFETIME,
         zone: to.map_or(jiff::tz::TimeZone::UTC, Person::zone),

@@ -21,20 +21,22 @@ use pages::{
 use sayso_db::Db;
 use sayso_net::{Handler, Outbound, RouteName, Shutdown, media_type, read_body};
 use sayso_protocol::ErrorResponse;
+use sayso_protocol::account::CONNECT_PATH;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::BUDGET_PATH;
 use serde::Serialize;
 
+use crate::flows::accounts::unlink;
 use crate::flows::admit::recheck::{self, Recheck};
 use crate::flows::deliver;
 use crate::flows::server::{Keys, Server, Settings};
 use crate::model::error::{Error, RETRY_WHEN_UNAVAILABLE, Result, Waiting, invalid_request};
 use crate::model::params::Params;
 use crate::model::paths::{
-    ACCOUNT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, APPROVALS, AUTHORIZE,
-    COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES, ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY,
-    INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PUSH, REGISTER, REVIEWS, REVOKE, STOP, TOKEN,
-    TYPES, USAGE, WORKS,
+    ACCOUNT, ACCOUNT_CALLBACK, ACCOUNT_CLIENTS, ACCOUNT_CREDENTIAL, ACCOUNTS, AGENT_AUTHORIZATION,
+    AGENT_EVENTS, AGENT_SOCKET, AGENTS, APPROVALS, AUTHORIZE, COMPANY, COMPLETE, DEFAULT_WORK,
+    DETAILS, DEVICES, ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS,
+    LIMITS, LOGIN, PUSH, REGISTER, REVIEWS, REVOKE, STOP, TOKEN, TYPES, USAGE, WORKS,
 };
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
@@ -52,7 +54,7 @@ pub fn handler(
 ) -> (Handler, Recheck) {
     let has_aliases = settings.discovery_aliases;
     let server = Arc::new(Server::new(settings, db, keys, outbound, shutdown, share));
-    let tasks = (deliver::start(&server), recheck::watch(&server));
+    let tasks = (deliver::start(&server), recheck::watch(&server), unlink::watch(&server));
     let routes = routes(Arc::clone(&server), has_aliases);
     let handler = Handler::new(move |request| {
         // The handler owns the tasks, so a reload stops them by replacing it.
@@ -81,6 +83,8 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
         .route(&at(DETAILS), post(steps::leave_detail))
         .route(&at(HELD), post(steps::held))
+        .route(&at(ACCOUNT_CREDENTIAL), post(oauth::credential))
+        .route(&at(&format!("{ACCOUNT_CLIENTS}/{{tag}}")), get(pages::accounts::client_document))
         .route(&at(DEFAULT_WORK), post(oauth::default_work))
         .route(&at(AGENT_EVENTS), get(channels::events))
         .route(&at(AGENT_SOCKET), get(channels::socket))
@@ -105,6 +109,9 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at("/logout"), post(login::log_out))
         .route(&at(ACCOUNT), get(account::show).post(account::change))
         .route(&at(&format!("{ACCOUNT}/passkey")), post(account::passkey_options))
+        .route(&at(ACCOUNTS), get(pages::accounts::list).post(pages::accounts::change))
+        .route(&at(CONNECT_PATH), get(pages::linking::form).post(pages::linking::link))
+        .route(&at(&format!("{ACCOUNT_CALLBACK}/{{tag}}")), get(pages::linking::come_back))
         .route(&at(INVITATION), get(invitation::show).post(invitation::accept))
         .route(&at(&format!("{INVITATION}/passkey")), post(invitation::passkey_options))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approval::show).post(approval::answer))

@@ -190,6 +190,9 @@ pub struct Request {
     /// The parts of `client_name`, if the client registered itself.
     pub unverified: Option<Unverified>,
     pub resource_name: Option<String>,
+    /// The name of the person's account there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
     pub scope: Scope,
     pub descriptions: BTreeMap<String, ScopeDescription>,
     /// The instances to approve; for a step, the one that it is inside.
@@ -203,6 +206,7 @@ impl Request {
             client_name: client.label(),
             unverified: client.unverified(),
             resource_name: None,
+            account: None,
             scope: Scope::default(),
             descriptions: BTreeMap::new(),
             instances: Vec::new(),

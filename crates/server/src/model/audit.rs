@@ -28,14 +28,14 @@ macro_rules! words {
 }
 
 words! {
-    Noun: Agents Charge Client Connection Database Grant Guardrail Key Passkey Step Task User Work
+    Noun: Account Agents Charge Client Connection Database Grant Guardrail Key Passkey Step Task User Work
 }
 
 words! {
     Verb: Added Approved Changed Completed DelegateAdded DelegateRemoved Denied Disabled Enabled
-    Ended Endorsed InvitationAccepted Invited Leaked MasterChanged Passed PasswordRemoved
+    Ended Endorsed InvitationAccepted Invited Lapsed Leaked Linked MasterChanged Passed PasswordRemoved
     PasswordSet Refused Removed Renamed Reset Restored Resumed Revoked Rotated Settled Stopped
-    Terminated Withdrawn
+    Terminated Unlinked Withdrawn
 }
 
 /// What happened to what. It is written like `work.approved`.
@@ -48,7 +48,8 @@ impl Event {
     pub fn all() -> impl Iterator<Item = Self> {
         use Verb::*;
         const DECISIONS: &[Verb] = &[Approved, Denied, Refused, Endorsed, Passed];
-        let verbs: [(Noun, &[Verb]); 16] = [
+        let verbs: [(Noun, &[Verb]); 17] = [
+            (Noun::Account, &[Linked, Lapsed, Resumed, Unlinked]),
             (Noun::Step, DECISIONS),
             (Noun::Work, DECISIONS),
             (Noun::Guardrail, DECISIONS),
@@ -73,7 +74,9 @@ impl Event {
         use Verb::*;
         match self.1 {
             Approved | Denied | Refused | Endorsed | Passed => EntryKind::Decision,
-            Completed | Withdrawn | Terminated | Ended | Revoked | Stopped => EntryKind::Ending,
+            Completed | Withdrawn | Terminated | Ended | Revoked | Stopped | Unlinked => {
+                EntryKind::Ending
+            }
             _ => EntryKind::Change,
         }
     }
@@ -106,6 +109,10 @@ pub enum EntryDetail {
     Name(String),
     Resource(Identifier),
     Passkey(String),
+    Account {
+        resource: Identifier,
+        name: Option<String>,
+    },
     Renamed {
         from: String,
         to: String,
@@ -209,6 +216,10 @@ impl Entry {
             Some(EntryDetail::Name(name)) => name.clone(),
             Some(EntryDetail::Resource(resource)) => resource.to_string(),
             Some(EntryDetail::Passkey(name)) => text::quoted(name, usize::MAX),
+            Some(EntryDetail::Account { resource, name: None }) => resource.to_string(),
+            Some(EntryDetail::Account { resource, name: Some(name) }) => {
+                format!("{} at {resource}", text::quoted(name, usize::MAX))
+            }
             Some(EntryDetail::Renamed { from, to }) => format!("{from} is now {to}"),
             Some(EntryDetail::FromProvider { name, issuer }) => format!("{name}, from {issuer}"),
             Some(EntryDetail::Profile { name, changes: Profile { email, phone, groups } }) => {

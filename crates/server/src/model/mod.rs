@@ -1,5 +1,6 @@
 //! Types, paths and wording. Nothing here does I/O.
 
+pub mod account;
 pub mod approval;
 pub mod audit;
 pub mod client;
@@ -16,6 +17,7 @@ pub mod paths;
 pub mod person;
 pub mod policy;
 pub mod registration;
+pub mod service;
 pub mod session;
 pub mod settings;
 pub mod wording;

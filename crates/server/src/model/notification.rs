@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use url::Url;
 use web_push_native::p256::PublicKey;
 use web_push_native::{Auth, WebPushBuilder};
@@ -16,9 +17,26 @@ pub struct Addressee {
     pub device: Option<String>,
 }
 
+/// Something that a person should know of, though no agent asks for it. It is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Alert {
+    /// Its `type` in a webhook.
+    pub event: String,
+    /// Whose account or money it is about.
+    pub sub: String,
+    /// Holds nothing that an agent chose, like `sentence`.
+    pub title: String,
+    pub sentence: String,
+    /// Below the issuer.
+    pub page: String,
+    pub expires_at: Timestamp,
+}
+
 pub struct Outgoing {
     pub id: String,
-    pub approval_id: String,
+    /// The id of the request, or of what `alert` is about.
+    pub about: String,
+    pub alert: Option<Box<Alert>>,
     pub to: Addressee,
     pub attempts: i64,
     pub created_at: Timestamp,

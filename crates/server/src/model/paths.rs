@@ -1,6 +1,10 @@
 //! Every path that the server answers, below the issuer's own.
 
 pub const ACCOUNT: &str = "/account";
+pub const ACCOUNT_CALLBACK: &str = "/accounts/callback";
+pub const ACCOUNT_CLIENTS: &str = "/accounts/clients";
+pub const ACCOUNT_CREDENTIAL: &str = "/accounts/credential";
+pub const ACCOUNTS: &str = "/accounts";
 pub const AGENT_AUTHORIZATION: &str = "/agent/authorize";
 pub const AGENT_EVENTS: &str = "/agent/events";
 pub const AGENT_SOCKET: &str = "/agent/socket";

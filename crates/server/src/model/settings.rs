@@ -8,6 +8,7 @@ use sayso_protocol::token::MAX_ACCESS_LIFETIME;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, secret};
 use serde::Deserialize;
 
+use super::service::AccountSettings;
 use crate::model::error::Result;
 
 const DAY: u64 = 24 * 3600;
@@ -25,6 +26,8 @@ pub struct ResourceSettings {
     /// Equal for resources that count totals in one database.
     pub ledger: String,
     pub allow: Allow,
+    /// Set if each person has an account of their own there.
+    pub account: Option<AccountSettings>,
 }
 
 impl ResourceSettings {

@@ -77,7 +77,7 @@ impl Approval {
         let shown = |it: &Field| json!({"name": text::one_line(&it.name), "value": it.line()});
         let permissions = self.request.descriptions.values();
         let permissions: Vec<_> = permissions.map(|it| Permission::new(it, languages)).collect();
-        json!({
+        let mut shown = json!({
             "client_name": self.request.client_name,
             "resource_name": self.place(),
             "reason": step.map(|step| &step.reason),
@@ -86,7 +86,11 @@ impl Approval {
             "is_beyond_budget": step.map(|step| step.is_beyond_budget),
             "permissions": permissions,
             "bounds": bounds,
-        })
+        });
+        if let Some((members, name)) = shown.as_object_mut().zip(self.request.account.clone()) {
+            members.insert("account".to_owned(), name.into());
+        }
+        shown
     }
 }
 

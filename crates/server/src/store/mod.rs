@@ -1,5 +1,6 @@
 //! All of the server's SQL: its tables, what leaves them, and a file of queries for each.
 
+pub mod accounts;
 pub mod approvals;
 pub mod attempts;
 pub mod audit;
@@ -25,10 +26,16 @@ use crate::model::party::Party;
 
 pub const SCHEMA: Schema = Schema {
     name: "server",
-    steps: &[include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")],
+    steps: &[
+        include_str!("../../migrations/1.sql"),
+        include_str!("../../migrations/2.sql"),
+        include_str!("../../migrations/3.sql"),
+    ],
     expired: &[
         Expired { table: "sessions", key: "cookie_hash", condition: "expires_at < $1" },
         Expired { table: "known_browsers", key: "id", condition: "expires_at < $1" },
+        // Revoking is tried for a week.
+        Expired { table: "accounts", key: "id", condition: "unlinked_at < $1 - 604800000" },
         Expired { table: "details", key: "owner, hash", condition: "expires_at < $1" },
         Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
         Expired { table: "ceremonies", key: "handle_hash", condition: "expires_at < $1" },

@@ -1,15 +1,17 @@
-//! The messages that are not yet delivered, and the devices that take them. A message holds no
-//! text: it names a request.
+//! The messages that are not yet delivered, and the devices that take them. A message for a
+//! request holds no text, and only names it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use sayso_db::Json;
 use sayso_db::{Db, Event, FromRow, Row, Sql, Tx};
 use sayso_protocol::secret;
 use url::Url;
 
 use crate::model::approval::Approval;
 use crate::model::error::Result;
+use crate::model::notification::Alert;
 use crate::model::notification::{Addressee, Device, Outgoing};
 
 /// The events' subject is the lane that has new rows.
@@ -20,26 +22,39 @@ const LEASE: Duration = Duration::from_secs(30);
 
 impl FromRow for Outgoing {
     fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
-        let (id, approval_id, sub, device) = row.take()?;
+        let (id, about, sub, device) = row.take()?;
         let (attempts, created_at, due_at) = row.take()?;
-        Ok(Self { id, approval_id, to: Addressee { sub, device }, attempts, created_at, due_at })
+        let alert = row.take::<Option<Json<_>>>()?.map(|Json(it)| it);
+        Ok(Self { id, about, alert, to: Addressee { sub, device }, attempts, created_at, due_at })
     }
+}
+
+/// What a message is for.
+#[derive(Clone, Copy)]
+pub enum About<'a> {
+    Request(&'a Approval),
+    /// With the id of what it concerns.
+    Alert(&'a str, &'a Alert),
 }
 
 pub async fn add(
     tx: &mut Tx,
-    approval: &Approval,
+    about: About<'_>,
     lane: &str,
     addressees: &[Addressee],
     due_at: Timestamp,
 ) -> Result<()> {
     let now = tx.now();
+    let (id, expires_at, alert) = match about {
+        About::Request(approval) => (approval.id.as_str(), approval.expires_at, None),
+        About::Alert(id, alert) => (id, alert.expires_at, Some(Json(alert))),
+    };
     for Addressee { sub, device } in addressees {
         tx.execute(
             "INSERT INTO outbox (id, lane, approval_id, sub, device_id, attempts, created_at, due_at,
-                 expires_at)
-             VALUES ($1, $2, $3, $4, $5, 0, $6, $7, $8)",
-            &[&secret::id(), &lane, &approval.id, sub, device, &now, &due_at, &approval.expires_at],
+                 expires_at, alert)
+             VALUES ($1, $2, $3, $4, $5, 0, $6, $7, $8, $9)",
+            &[&secret::id(), &lane, &id, sub, device, &now, &due_at, &expires_at, &alert],
         )
         .await?;
     }
@@ -51,7 +66,8 @@ pub async fn add(
 
 /// The lane's row that is due first, which may be in the future.
 pub async fn first(db: &Db, lane: &str) -> Result<Option<Outgoing>> {
-    let query = "SELECT id, approval_id, sub, device_id, attempts, created_at, due_at FROM outbox
+    let query =
+        "SELECT id, approval_id, sub, device_id, attempts, created_at, due_at, alert FROM outbox
                  WHERE lane = $1 AND expires_at > $2 ORDER BY due_at LIMIT 1";
     Ok(db.read().optional(query, &[&lane, &db.clock().now()]).await?)
 }

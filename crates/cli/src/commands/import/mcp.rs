@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 use sayso_gateway::UpstreamUrl;
+use sayso_gateway::Visitor;
 use sayso_gateway::{Api, ApiConfig, starter_rules, toml_string};
 use sayso_protocol::Identifier;
 
@@ -25,6 +26,9 @@ pub struct Mcp {
     /// The name or resource of a configured server. Prints only the rules that it lacks
     #[arg(long, group = "server", conflicts_with_all = ["name", "resource"])]
     api: Option<String>,
+    /// With --api, the person whose linked account lists the tools
+    #[arg(long, value_name = "NAME", requires = "api")]
+    user: Option<String>,
     /// What people will know it as
     #[arg(long, default_value = "MCP server")]
     name: String,
@@ -54,7 +58,17 @@ impl Mcp {
                 (api, Some(format!("[[api]]\n{keys}")))
             }
         };
-        let rules = starter_rules(&api, &config.outbound).await;
+        let mut visitor =
+            Visitor { subject: "sayso".to_owned(), client_id: "sayso".to_owned(), token: None };
+        if let Some(name) = &self.user {
+            let (sub, token) = crate::commands::account::borrow(&config, &api, name).await?;
+            (visitor.subject, visitor.token) = (sub, Some(token));
+        }
+        ensure!(
+            visitor.token.is_some() || !api.has_accounts(),
+            "this server takes a person's own account; link one, and name its person with --user"
+        );
+        let rules = starter_rules(&api, &config.outbound, &visitor).await;
         let rules = rules.map_err(|cause| anyhow!("cannot list the tools: {cause}"))?;
         tracing::info!("rules to review: {}", rules.len());
         table

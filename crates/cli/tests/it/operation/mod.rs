@@ -37,7 +37,7 @@ const LIVE: &str = "/.well-known/sayso/live";
 const READY: &str = "/.well-known/sayso/ready";
 
 impl World {
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.folder.path().join(name)).unwrap()
     }
 
@@ -54,7 +54,7 @@ impl World {
     }
 
     /// The value of `database`.
-    fn database(&self) -> String {
+    pub fn database(&self) -> String {
         let config: toml::Table = self.read("sayso.toml").parse().unwrap();
         config["database"].as_str().unwrap().to_owned()
     }

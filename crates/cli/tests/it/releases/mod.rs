@@ -2,6 +2,7 @@
 //!
 //! Each kind of record has a file, whose `write` leaves such records and whose `read` uses them.
 
+mod accounts;
 mod agents;
 mod approvals;
 mod audit;
@@ -108,6 +109,7 @@ async fn write(set: &Path, engine: Engine) {
     guardrails::write(&site).await;
     works::write_rate(&site).await;
     mcp::write(&site).await;
+    accounts::write(&site).await;
     notifications::write(&site).await;
     keys::write(&site).await;
 
@@ -145,6 +147,7 @@ async fn read(set: &Path, engine: Engine) {
     guardrails::read(&site).await;
     agents::read(&site).await;
     mcp::read(&site).await;
+    accounts::read(&site).await;
     // Last, because it moves the clock.
     notifications::read(&site).await;
     site.world.stop().await;

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::site::Site;
-use crate::accounts::authenticator::{Answer, Authenticator};
-use crate::accounts::provider::set_out;
+use crate::people::authenticator::{Answer, Authenticator};
+use crate::people::provider::set_out;
 use crate::world::{PASSWORD, Page, Person};
 
 pub async fn write(site: &Site) {

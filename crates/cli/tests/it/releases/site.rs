@@ -22,8 +22,8 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use super::database::Engine;
-use crate::accounts::provider::Provider;
 use crate::gateway::visit::Visit;
+use crate::people::provider::Provider;
 use crate::works::shop::{Held, Shop};
 use crate::world::{CALLBACK, Client, Foreign, PASSWORD, Person, Port, Reply, Upstream, World};
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 use crate::members::{members, text};
 use crate::rules::api::Api;
 use crate::rules::named::{Kind, UNRULED_SCOPE};
+use crate::upstream::identity::Visitor;
 use crate::upstream::mcp::queries;
 
 const MAX_LINE_CHARS: usize = 200;
@@ -53,10 +54,14 @@ pub fn selector(parent: &str, name: &str) -> Option<String> {
 
 /// An `[[api.tool]]` for each of the server's tools that has no rule. Every one asks, whatever the
 /// server says of it. A comment names each rule that matches no tool, as a mistyped one would.
-pub async fn starter_rules(api: &Api, outbound: &Outbound) -> Result<Vec<String>, String> {
+pub async fn starter_rules(
+    api: &Api,
+    outbound: &Outbound,
+    visitor: &Visitor,
+) -> Result<Vec<String>, String> {
     let has_rule =
         |name| api.mcp.as_ref().is_some_and(|it| it.rules.find(Kind::Tool, name).is_some());
-    let (tools, mut seen) = (queries::list_tools(api, outbound).await?, HashSet::new());
+    let (tools, mut seen) = (queries::list_tools(api, outbound, visitor).await?, HashSet::new());
     let named = tools.iter().filter_map(|tool| Some((text(tool, "name")?, tool)));
     let rules = api.mcp.iter().flat_map(|it| it.rules.of(Kind::Tool));
     let idle = rules.filter(|rule| !named.clone().any(|(name, _)| rule.pattern.matches(name)));

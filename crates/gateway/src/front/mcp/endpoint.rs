@@ -21,6 +21,7 @@ use crate::members::lock;
 use crate::rules::api::Api;
 use crate::rules::named::NamedRules;
 use crate::upstream::Agent;
+use crate::upstream::account::Accounts;
 use crate::upstream::identity::Identity;
 use crate::upstream::mcp::{Peer, Server};
 use crate::upstream::wire::event::Fault;
@@ -33,6 +34,7 @@ pub struct Endpoint {
     pub server: Arc<Server>,
     pub guard: Guard,
     pub enforcer: Arc<Enforcer>,
+    pub accounts: Option<Arc<Accounts>>,
     pub db: Db,
     pub shutdown: Shutdown,
     /// At shutdown, and when a reload replaces this endpoint.
@@ -56,6 +58,7 @@ impl Endpoint {
             server: Server::of(api, &parts.outbound, &of_server)?,
             guard: guard.clone(),
             enforcer: Arc::clone(enforcer(guard)),
+            accounts: Accounts::of(api, enforcer(guard), parts),
             db: parts.db.clone(),
             shutdown: parts.shutdown.clone(),
             closing: closing.clone(),
@@ -91,9 +94,17 @@ impl Endpoint {
     }
 
     /// A call that began in time outlasts the token's expiry, or its answer would be lost.
-    pub async fn token_ended(self: Arc<Self>, caller: Caller, is_call: bool) {
+    pub async fn access_ended(self: Arc<Self>, caller: Caller, identity: Identity, is_call: bool) {
         loop {
             tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+            // So does it outlast a service that cannot renew the person's token.
+            if identity
+                .credential()
+                .await
+                .is_err_and(|it| it.status != StatusCode::SERVICE_UNAVAILABLE)
+            {
+                return;
+            }
             if !self.enforcer.is_live(&caller).await {
                 break;
             }

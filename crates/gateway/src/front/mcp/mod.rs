@@ -70,6 +70,12 @@ async fn serve(
     }
     let identity = Identity::of(&endpoint.server.api, &endpoint.enforcer, &caller).await?;
     let headers = &head.headers;
+    let identity = match identity.with_account(endpoint.accounts.as_ref(), &caller).await {
+        Ok(identity) => identity,
+        Err(problem) => {
+            return Ok(without_account(problem.into(), incoming.ok().flatten(), headers));
+        }
+    };
     let response =
         match incoming.and_then(|it| Ok((it, endpoint.peer(&caller, identity, headers)?))) {
             Ok((Some(incoming), peer)) => {
@@ -88,6 +94,16 @@ async fn serve(
         response.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("POST"));
     }
     Ok(response)
+}
+
+fn without_account(fault: Fault, incoming: Option<Incoming>, headers: &HeaderMap) -> Response {
+    let id = incoming.as_ref().and_then(Incoming::request_id);
+    let mut answer = Answer::from(if id.is_some() { fault } else { fault.in_status() });
+    if matches!(incoming, Some(Incoming::Message(it)) if it.method == "tools/call") {
+        let is_stateless = headers::version(headers).is_ok_and(|it| it == Some(STATELESS));
+        answer = answer.with_account_as_result(is_stateless);
+    }
+    answer.to(id.as_ref()).into_response()
 }
 
 fn check_address(endpoint: &Endpoint, path: &str, headers: &HeaderMap) -> Result<(), Fault> {
@@ -136,7 +152,8 @@ async fn post(
     }
     let is_subscription = message.method == "subscriptions/listen";
     let slot = if is_subscription { endpoint.stream_slot(&caller)? } else { slot };
-    let ended = Arc::clone(endpoint).token_ended(caller.clone(), !is_subscription);
+    let ended =
+        Arc::clone(endpoint).access_ended(caller.clone(), peer.identity.clone(), !is_subscription);
     let hold = patience::hold(&endpoint.server.api, &peer, headers, &message);
     relay::respond(relay::begin(endpoint, peer, caller, message, hold, slot, lane), ended).await
 }

@@ -53,7 +53,9 @@ async fn open(
     let earlier = lock(&endpoint.abandoned).remove(&peer.owner);
     // One that has ended left a process that has spoken, unless it failed.
     let is_usable = |it: &Opening| {
-        it.greeting == *greeting && (!it.answer.is_finished() || it.peer.is_running())
+        it.greeting == *greeting
+            && it.peer.identity.account_id() == peer.identity.account_id()
+            && (!it.answer.is_finished() || it.peer.is_running())
     };
     let opening = earlier.filter(is_usable).unwrap_or_else(|| {
         let own = peer.clone();
@@ -133,9 +135,9 @@ pub async fn listen_or_close(
     let (own, closing) = (Arc::clone(endpoint), endpoint.closing.clone());
     let events = peer.listen().await?;
     let events = events.filter_map(move |it| ready(it.ok().filter(|it| own.rules().lets_out(it))));
-    let token_ended = Arc::clone(endpoint).token_ended(caller, false);
+    let access_ended = Arc::clone(endpoint).access_ended(caller, peer.identity, false);
     let ended = async move {
-        closing.run_until_cancelled(token_ended).await;
+        closing.run_until_cancelled(access_ended).await;
         drop(slot);
     };
     Ok(relay::stream_until(events, ended))

@@ -19,6 +19,7 @@ use crate::rules::route::{Argument, Lookup};
 use crate::rules::template::{Piece, Selector};
 use crate::upstream::NotFound;
 use crate::upstream::http::Link;
+use crate::upstream::identity::Identity;
 
 const AT_ONCE: usize = 8;
 const MAX_VALUE_BYTES: usize = 1024;
@@ -28,6 +29,10 @@ pub trait LookupSource: Sync {
     fn api(&self) -> &Api;
 
     fn caller(&self) -> &Caller;
+
+    fn identity(&self) -> Option<&Identity> {
+        None
+    }
 
     fn look_up(
         &self,
@@ -103,6 +108,10 @@ pub async fn fetch(
         let targets = some.iter().filter_map(|same| Some(same.first()?.0.clone()));
         let new = Vec::from_iter(targets.filter(|it| !answers.contains_key(it)));
         let found = try_join_all(new.iter().map(|target| link.look_up(target))).await;
+        // The account may be the cause, and then the person can mend it.
+        if let (Err(_), Some(identity)) = (&found, link.identity()) {
+            Box::pin(identity.credential()).await?;
+        }
         let found = found.map_err(|error| {
             let upstream = link.api().upstream.origin();
             tracing::warn!(api = link.api().name, upstream, %error, "a lookup failed");
@@ -131,6 +140,10 @@ impl LookupSource for Link {
 
     fn caller(&self) -> &Caller {
         &self.caller
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        Some(&self.identity)
     }
 
     async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {

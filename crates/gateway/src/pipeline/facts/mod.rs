@@ -12,6 +12,7 @@ use amount::total;
 use http::StatusCode;
 use lookup::{Answers, LookupSource};
 use sayso_bounds::{Behaviour, Fact, FactKind, Money};
+use sayso_guard::Step;
 use sayso_guard::internal::Threshold;
 use sayso_guard::{Bounded, Refusal, Rule};
 use sources::{Inspected, Missing, Sources};
@@ -20,6 +21,7 @@ use unlisted::Unlisted;
 use super::Call;
 use crate::rules::headers::bad_request;
 use crate::rules::route::{Ask, Bounds, Branch, Need};
+use crate::upstream::identity::Identity;
 
 /// Chooses the rule for each part of the call, and makes its lookups.
 pub async fn gather(call: &Call, link: &impl LookupSource) -> Result<Rule, Refusal> {
@@ -74,7 +76,10 @@ async fn rule(
         uncounted.add(in_input.places);
     }
     let step = |ask, amount: Option<&Money>| {
-        reason::step(ask, &sources, amount, &uncounted, caller).map_err(refuse)
+        let step = reason::step(ask, &sources, amount, &uncounted, caller).map_err(refuse)?;
+        // The page names the account, so an approval holds for no other.
+        let account = link.identity().and_then(Identity::account_id);
+        Ok::<_, Refusal>(account.into_iter().fold(step, Step::depends_on))
     };
     let is_due = |ask: &Ask, amount: Option<&Money>| match ask.above.as_ref().zip(amount) {
         _ if has_unlisted => true,

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
+use super::account::AccountConfig;
 use super::reach::Private;
 use super::route::RouteConfig;
 use super::upstream::{Credentials, IdentityConfig, UpstreamUrl, header_name};
@@ -34,6 +35,8 @@ pub struct ApiConfig {
     pub(super) upstream: Option<UpstreamUrl>,
     pub(super) timeout: Option<Spanned<u64>>,
     pub(super) credential: Option<Spanned<Credentials>>,
+    /// The server links accounts, so its configuration reads this too.
+    pub account: Option<Spanned<AccountConfig>>,
     pub(super) identity: Option<Spanned<IdentityConfig>>,
     #[serde(default)]
     ignored_headers: Vec<Spanned<String>>,
@@ -134,7 +137,7 @@ impl ApiConfig {
             hold: (!hold.is_zero()).then_some(hold),
         };
         api.ignored_headers.extend(api.upstream.own_headers().cloned());
-        if api.upstream.has_secret {
+        if api.upstream.sends_secret() {
             // These are not forwarded then, so nobody must be shown them.
             api.ignored_headers.extend([header::RANGE, header::IF_RANGE]);
         }

@@ -1,5 +1,6 @@
 //! The gateway's part of the configuration file. Every error names its place.
 
+pub mod account;
 pub mod api;
 pub mod bounded;
 pub mod graphql;
@@ -64,7 +65,7 @@ pub fn check_name(written: &Spanned<String>) -> Result<(), ConfigError> {
 }
 
 /// Where a secret is kept. The configuration file itself never holds one.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub enum Secret {
     File(PathBuf),

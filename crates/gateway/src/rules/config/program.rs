@@ -75,12 +75,21 @@ impl ApiConfig {
             }
             given => given.as_ref().map_or(DEFAULT_PROCESSES, |it| *it.get_ref()),
         };
+        if let Some(account) = self
+            .account
+            .as_ref()
+            .filter(|it| it.get_ref().env.as_ref().is_some_and(|it| self.env.contains_key(it)))
+        {
+            return Err(at(account, "the API's `env` sets this variable too; remove it there"));
+        }
         let is_confined = self.is_confined(private).map_err(|why| at(command, why))?;
         Ok(Program {
             path,
             arguments,
             data: real_path(&private.program_data),
             env,
+            is_sharing: reach.is_sharing || !secrets.is_empty(),
+            personal_folders: reach.personal_folders,
             mask: Mask::new(secrets).map_err(|why| at(command, why))?,
             confinement: is_confined.then_some(reach.confinement),
             missing_files: if is_confined { reach.missing_files } else { Vec::new() },

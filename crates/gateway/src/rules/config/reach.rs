@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, path};
 
+use crate::rules::api::SUBJECT;
 use crate::rules::confinement::{Access, Confinement, place_of, real_path};
 
 /// Never writable for being named. Through these, a program could change what Sayso runs.
@@ -94,6 +95,9 @@ pub struct Reach<'a> {
     pub confinement: Confinement,
     /// Named files that are missing, in a folder where a confined program cannot make one.
     pub missing_files: Vec<PathBuf>,
+    pub personal_folders: Vec<PathBuf>,
+    /// It names data that is the same for everyone.
+    pub is_sharing: bool,
 }
 
 impl<'a> Reach<'a> {
@@ -113,7 +117,15 @@ impl<'a> Reach<'a> {
         for name in ["node_modules", "package.json"] {
             confinement.allow(directory.join(name), Access::Read);
         }
-        Self { directory, private, hidden_folders, confinement, missing_files: Vec::new() }
+        Self {
+            directory,
+            private,
+            hidden_folders,
+            confinement,
+            missing_files: Vec::new(),
+            personal_folders: Vec::new(),
+            is_sharing: false,
+        }
     }
 
     /// Allows each path in `written`, and makes it absolute, since the program starts elsewhere.
@@ -151,6 +163,7 @@ impl<'a> Reach<'a> {
         if !real.exists() {
             return Err(format!("{} does not exist; create it", path.display()));
         }
+        self.is_sharing = true;
         self.confinement.allow(real, access);
         Ok(())
     }
@@ -196,24 +209,50 @@ impl<'a> Reach<'a> {
         let is_anchored = Path::new(written).is_absolute() || written.starts_with("~/");
         let is_in_folder = |it: &Path| it.is_dir() && real_path(it) != real_path(self.directory);
         let is_new_file = path.extension().is_some() && path.parent().is_some_and(is_in_folder);
-        (is_anchored || is_new_file || path.exists()).then_some(path)
+        let is_personal = personal_part(&path).and_then(Path::parent).is_some_and(is_in_folder);
+        (is_anchored || is_new_file || is_personal || path.exists()).then_some(path)
     }
 
     fn name(&mut self, written: &str, path: &Path, meaning: Meaning) -> Result<String, String> {
         let real = self.refuse_private(written, path)?;
         let is_script = has_extension(path, &MODULES) || has_extension(path, &SCRIPTS);
         let is_system = SYSTEM.iter().any(|it| real.starts_with(it));
-        if meaning == Meaning::SearchPath || (is_script && !real.is_dir()) || is_binary(&real) {
+        if let Some(own) = personal_part(&real) {
+            self.keep_apart(written, own, &real)?;
+        } else if meaning == Meaning::SearchPath
+            || (is_script && !real.is_dir())
+            || is_binary(&real)
+        {
             self.load(path);
         } else if is_system && !real.starts_with(APPLICATIONS) {
             self.confinement.allow(real, Access::Read);
         } else if !real.starts_with("/dev") {
+            self.is_sharing = true;
             self.store_in(real);
         }
         match Path::new(written).is_absolute() {
             true => Ok(written.to_owned()),
             false => path.to_str().map(str::to_owned).ok_or("its path is not UTF-8".to_owned()),
         }
+    }
+
+    /// `own` is the start of `path`, up to the part with the person's id.
+    fn keep_apart(&mut self, written: &str, own: &Path, path: &Path) -> Result<(), String> {
+        let shared = own.parent().filter(|it| it.is_dir());
+        let shared = shared
+            .ok_or_else(|| format!("the folder above `{written}` does not exist; create it"))?;
+        if own == path
+            && Path::new(&path.to_string_lossy().replace(SUBJECT, "id")).extension().is_some()
+        {
+            self.store_in(path.to_owned());
+            return Ok(());
+        }
+        let home = env::home_dir().map(|it| real_path(&it)).unwrap_or_default();
+        if !is_one_of(shared, &WIDE) && !is_one_of(shared, &SHARED) && shared != home {
+            self.confinement.hide(shared);
+        }
+        self.personal_folders.push(own.to_owned());
+        Ok(())
     }
 
     /// A file is often replaced by renaming, or has a journal beside it, so its folder goes with it.
@@ -256,6 +295,11 @@ impl<'a> Reach<'a> {
             None => Ok(real),
         }
     }
+}
+
+/// `path` up to its first part that has the person's id.
+fn personal_part(path: &Path) -> Option<&Path> {
+    path.ancestors().filter(|it| it.to_string_lossy().contains(SUBJECT)).last()
 }
 
 fn is_one_of(path: &Path, others: &[&str]) -> bool {

@@ -12,6 +12,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::account;
 use super::api::ApiConfig;
 use super::{ConfigError, Secret, at, seconds};
 use crate::rules::api::{IdentityHeaders, Upstream};
@@ -126,6 +127,7 @@ impl ApiConfig {
             query: self.upstream.as_ref().and_then(|it| it.query.clone()),
             headers: HeaderMap::new(),
             has_secret: false,
+            account: None,
             mask: None,
             identity: IdentityHeaders::default(),
             timeout: seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?,
@@ -164,6 +166,8 @@ impl ApiConfig {
             });
             upstream.identity = IdentityHeaders { name: name?, email: email?, groups: groups? };
         }
+        upstream.account =
+            self.account.as_ref().map(|it| account::carrier(it, &upstream)).transpose()?;
         Ok(upstream)
     }
 }

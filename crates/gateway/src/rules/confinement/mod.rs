@@ -57,6 +57,15 @@ impl Confinement {
         self.read_only.extend(links_in(path.as_ref()));
     }
 
+    /// Puts `value` in place of `placeholder` in the paths that are allowed.
+    pub fn fill(&mut self, placeholder: &str, value: &str) {
+        for (path, _) in &mut self.allowed {
+            if let Some(filled) = path.to_str().map(|it| it.replace(placeholder, value)) {
+                *path = filled.into();
+            }
+        }
+    }
+
     /// For TCP connections to any host.
     pub fn close_port(&mut self, port: u16) {
         self.closed_ports.push(port);

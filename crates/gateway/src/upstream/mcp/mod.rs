@@ -125,7 +125,7 @@ impl Peer {
             }
             return exchange;
         };
-        let lease = pool.lease(self.key())?;
+        let lease = pool.lease(self.key(), &self.identity, self.identity.credential().await?)?;
         let greeting = self.session.as_ref().and_then(|session| session.greeting.as_ref());
         let patience = self.patience();
         let sending = async {

@@ -18,6 +18,7 @@ use crate::rules::api::Api;
 use crate::rules::named::Kind;
 use crate::upstream::http::Link;
 use crate::upstream::identity::Identity;
+use crate::upstream::identity::Visitor;
 use crate::upstream::wire::event::{Answer, Fault, code};
 use crate::upstream::wire::message::Message;
 use crate::upstream::wire::{STATELESS, VERSIONS, WITH_SESSIONS, headers};
@@ -148,27 +149,35 @@ pub fn needs_task(tool: &Value) -> bool {
     tool.pointer("/execution/taskSupport").is_some_and(|it| it == "required")
 }
 
-/// All of an MCP server's tools as it describes them, hidden ones included. The server sees the
-/// subject and the client `sayso`.
-pub async fn list_tools(api: &Api, outbound: &Outbound) -> Result<Vec<Value>, String> {
-    let owner = Agent { client_id: "sayso".to_owned(), subject: "sayso".to_owned() };
-    visit(api, outbound, owner, |peer| async move { peer.list(Kind::Tool).await }).await
+/// All of an MCP server's tools as it describes them, hidden ones included.
+pub async fn list_tools(
+    api: &Api,
+    outbound: &Outbound,
+    visitor: &Visitor,
+) -> Result<Vec<Value>, String> {
+    let owner = Agent { client_id: visitor.client_id.clone(), subject: visitor.subject.clone() };
+    visit(api, outbound, (owner, Identity::of_visitor(api, visitor)), |peer| async move {
+        peer.list(Kind::Tool).await
+    })
+    .await
 }
 
 pub async fn look_up_once(
     link: &Link,
     params: &str,
 ) -> Result<Result<Value, NotFound>, FetchError> {
-    let Link { api, outbound, caller, .. } = link;
+    let Link { api, outbound, caller, identity } = link;
     let errand = |peer: Peer| async move { Ok(peer.look_up(params, || ()).await) };
-    visit(api, outbound, Agent::of(caller), errand).await.map_err(FetchError::Unusable)?
+    visit(api, outbound, (Agent::of(caller), identity.clone()), errand)
+        .await
+        .map_err(FetchError::Unusable)?
 }
 
 /// Does `errand` in a session of its own, and with a process of its own if the server is a program.
 async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     api: &Api,
     outbound: &Outbound,
-    owner: Agent,
+    (owner, identity): (Agent, Identity),
     errand: impl FnOnce(Peer) -> Errand,
 ) -> Result<T, String> {
     let shutdown = Shutdown::default();
@@ -180,7 +189,6 @@ async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     }
     let server = Server::of(&Arc::new(api), outbound, &shutdown);
     let server = server.ok_or("this API is not an MCP server")?;
-    let identity = Identity::of_ids(&owner.subject, &owner.client_id);
     let mut peer = Peer { server, owner, identity, version: None, session: None };
     let result = async {
         peer.introduce().await?;

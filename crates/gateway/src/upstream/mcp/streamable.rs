@@ -16,18 +16,22 @@ use sse_stream::{Sse, SseByteStream};
 use tokio::time::{sleep, timeout};
 
 use super::{Exchange, Peer};
+use crate::upstream::account::Problem;
+use crate::upstream::send::{Failure, Way};
+use crate::upstream::wire;
 use crate::upstream::wire::event::{Event, Fault};
 use crate::upstream::wire::headers::{SESSION_HEADER, VERSION_HEADER};
 use crate::upstream::wire::message::Message;
 use crate::upstream::wire::{Events, ID_PREFIX, MAX_MESSAGE_BYTES, headers};
-use crate::upstream::{self, wire};
 
 /// Before resuming a stream, whatever shorter time the server names.
 const MIN_RETRY: Duration = Duration::from_millis(100);
 
 pub async fn request(peer: &Peer, id: &str, message: &Message) -> Result<Exchange, Fault> {
     let headers = if peer.is_stateless() { headers::mirrors(message) } else { HeaderMap::new() };
-    let response = send(peer, Method::POST, headers, message.line(Some(id))).await?;
+    // A rule can call a tool safe that writes all the same.
+    let only_reads = message.method != "tools/call" || message.id.is_none();
+    let response = send(peer, Method::POST, headers, message.line(Some(id)), only_reads).await?;
     let status = response.status();
     let session = response.headers().get(SESSION_HEADER).and_then(|it| it.to_str().ok());
     let session = session.map(str::to_owned);
@@ -67,7 +71,7 @@ fn resuming(peer: Peer, session: Option<HeaderValue>, stream: EventStream) -> Ev
             headers.extend(session.clone().map(|it| (HeaderName::from_static(SESSION_HEADER), it)));
             sleep(stream.retry.max(MIN_RETRY)).await;
             // Its fault is dropped, since it could claim that nothing was done.
-            let response = send(&peer, Method::GET, headers, String::new()).await.ok();
+            let response = send(&peer, Method::GET, headers, String::new(), true).await.ok();
             stream.go_on(response.filter(|it| it.status().is_success() && is_stream(it))?);
         }
     };
@@ -75,12 +79,12 @@ fn resuming(peer: Peer, session: Option<HeaderValue>, stream: EventStream) -> Ev
 }
 
 pub async fn tell(peer: &Peer, line: String) -> Result<(), Fault> {
-    let status = send(peer, Method::POST, HeaderMap::new(), line).await?.status();
+    let status = send(peer, Method::POST, HeaderMap::new(), line, true).await?.status();
     if status.is_success() { Ok(()) } else { Err(unusable(status)) }
 }
 
 pub async fn listen(peer: &Peer) -> Result<Events, Fault> {
-    let response = send(peer, Method::GET, HeaderMap::new(), String::new()).await?;
+    let response = send(peer, Method::GET, HeaderMap::new(), String::new(), true).await?;
     if response.status().is_success() && is_stream(&response) {
         let next = |mut stream: EventStream| async { Some((Ok(stream.next().await?), stream)) };
         return Ok(stream::unfold(EventStream::new(response), next).boxed());
@@ -89,7 +93,7 @@ pub async fn listen(peer: &Peer) -> Result<Events, Fault> {
 }
 
 pub async fn close(peer: &Peer) {
-    let _ = send(peer, Method::DELETE, HeaderMap::new(), String::new()).await;
+    let _ = send(peer, Method::DELETE, HeaderMap::new(), String::new(), true).await;
 }
 
 async fn send(
@@ -97,10 +101,10 @@ async fn send(
     method: Method,
     mut headers: HeaderMap,
     body: String,
+    only_reads: bool,
 ) -> Result<Response, Fault> {
     let api = &peer.server.api;
     headers.insert(header::VIA, HeaderValue::from_static("1.1 sayso"));
-    peer.identity.put_in(&mut headers, &api.upstream.identity);
     headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     if method == Method::POST {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -113,9 +117,9 @@ async fn send(
     }
     let has_slash = api.upstream.base.as_ref().is_some_and(|it| it.url().path().ends_with('/'));
     let (target, outbound) = (if has_slash { "/" } else { "" }, &peer.server.outbound);
-    let sending =
-        upstream::http::send_own(&api.upstream, outbound, method, target, headers, body.into());
-    let mut body = Bytes::new();
+    let way = Way { upstream: &api.upstream, outbound, identity: &peer.identity };
+    let sending = Box::pin(way.send_own((method, target), headers, body.into(), only_reads));
+    let (mut body, mut problem) = (Bytes::new(), None);
     let error = match sending.await {
         Ok(response) => {
             let status = response.status();
@@ -124,6 +128,8 @@ async fn send(
             if !is_lost && ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
                 return Ok(response);
             }
+            let of_account = peer.identity.account_id().map(|_| peer.identity.refused());
+            problem = response.extensions().get::<Problem>().cloned().or(of_account);
             let read =
                 timeout(api.upstream.timeout, read_body(response.into_body(), MAX_MESSAGE_BYTES));
             body = read.await.ok().and_then(Result::ok).unwrap_or(ID_PREFIX.into());
@@ -132,12 +138,14 @@ async fn send(
             }
             FetchError::Status(status)
         }
-        Err(error) => error,
+        Err(Failure::Account(problem)) => return Err(problem.into()),
+        Err(Failure::Fetch(error)) => error,
     };
     tracing::warn!(api = api.name, upstream = api.upstream.origin(), %error, "the upstream failed");
     Err(match error {
         FetchError::Status(status) => {
-            let fault = Fault::not_sent("the MCP server refused the gateway's credential");
+            let shared = || Fault::not_sent("the MCP server refused the gateway's credential");
+            let fault = problem.map_or_else(shared, Fault::from);
             unless_answered(fault.after(status), &body)
         }
         FetchError::NotSent(_) | FetchError::Unusable(_) => {

@@ -11,6 +11,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::members::lock;
+use crate::upstream::account::Credential;
 use crate::upstream::queue::{Receiver, Sender};
 use crate::upstream::wire::event::{Answer, Event, Fault};
 use crate::upstream::wire::message::Message;
@@ -20,6 +21,10 @@ use crate::upstream::{queue, wire};
 pub struct Child {
     pub input: Sender<String>,
     pub stop: CancellationToken,
+    /// The person's, which is in its environment.
+    pub credential: Option<Arc<Credential>>,
+    /// Once that is out of date, it ends as soon as it has no call.
+    pub retired: CancellationToken,
     pub usage: watch::Sender<Usage>,
     pub has_started: AtomicBool,
     pub has_spoken: AtomicBool,
@@ -45,11 +50,13 @@ pub struct Lease {
 }
 
 impl Child {
-    pub fn new() -> (Arc<Self>, Receiver<String>) {
+    pub fn new(credential: Option<Arc<Credential>>) -> (Arc<Self>, Receiver<String>) {
         let (input, lines) = queue::channel();
         let child = Self {
             input,
             stop: CancellationToken::new(),
+            credential,
+            retired: CancellationToken::new(),
             usage: watch::Sender::new(Usage { leases: 0, last: Instant::now() }),
             has_started: AtomicBool::new(false),
             has_spoken: AtomicBool::new(false),

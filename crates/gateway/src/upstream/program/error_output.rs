@@ -8,6 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 
 use crate::members::lock;
+use crate::rules::mask;
 use crate::rules::mask::Mask;
 
 const WINDOW: Duration = Duration::from_secs(60);
@@ -35,8 +36,8 @@ impl ErrorOutput {
         Self { api: api.to_owned(), mask, budget }
     }
 
-    /// Gives the last line that is not blank.
-    pub async fn log(&self, stderr: ChildStderr) -> Option<String> {
+    /// Gives the last line that is not blank. `own` masks the person's credential.
+    pub async fn log(&self, stderr: ChildStderr, own: Option<&Mask>) -> Option<String> {
         let (mut reader, mut line, mut last) = (BufReader::new(stderr), Vec::new(), Vec::new());
         let mut is_start = true;
         while (&mut reader)
@@ -50,7 +51,7 @@ impl ErrorOutput {
                 if self.has_budget() {
                     tracing::info!(
                         api = self.api,
-                        line = self.clean(&line),
+                        line = self.clean(&line, own),
                         "the MCP server wrote"
                     );
                 }
@@ -61,7 +62,7 @@ impl ErrorOutput {
             // Reading from the buffer never yields.
             tokio::task::coop::consume_budget().await;
         }
-        (!last.is_empty()).then(|| self.clean(&last))
+        (!last.is_empty()).then(|| self.clean(&last, own))
     }
 
     fn has_budget(&self) -> bool {
@@ -80,10 +81,9 @@ impl ErrorOutput {
         budget.lines <= LINES_PER_WINDOW
     }
 
-    fn clean(&self, line: &[u8]) -> String {
-        let masked = self.mask.as_ref().and_then(|mask| mask.apply(line));
-        let line = masked.as_deref().unwrap_or(line);
-        let kept = line.get(..MAX_LINE_BYTES).unwrap_or(line);
+    fn clean(&self, line: &[u8], own: Option<&Mask>) -> String {
+        let line = mask::apply_all(line, [self.mask.as_deref(), own]);
+        let kept = line.get(..MAX_LINE_BYTES).unwrap_or(&line);
         text::plain(&String::from_utf8_lossy(kept), MAX_LINE_CHARS)
     }
 }

@@ -16,11 +16,14 @@ use sayso_net::Shutdown;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
+use super::account::Credential;
+use super::identity::Identity;
 use super::queue::{Refused, Sender};
 use super::wire::Events;
 use super::wire::event::{Event, Fault};
 use super::{Agent, queue};
 use crate::members::lock;
+use crate::rules::api::Carrier;
 use crate::rules::api::{Api, Program};
 
 const MAX_PER_OWNER: usize = 4;
@@ -36,6 +39,8 @@ pub struct Pool {
     pub api: String,
     pub resource: String,
     pub program: Program,
+    /// The one that takes a person's credential.
+    pub variable: Option<String>,
     pub error_output: ErrorOutput,
     children: Mutex<Children>,
     /// These outlast a process, so that listening neither starts one nor keeps it.
@@ -51,6 +56,10 @@ impl Pool {
             api: api.name.clone(),
             resource: api.resource.canonical().to_owned(),
             error_output: ErrorOutput::new(&api.name, program.mask.clone()),
+            variable: match &api.upstream.account {
+                Some(Carrier::Variable(name, _)) => Some(name.clone()),
+                _ => None,
+            },
             room: Semaphore::new(program.processes),
             program,
             children: Mutex::default(),
@@ -59,18 +68,36 @@ impl Pool {
         })
     }
 
-    /// Starts the process if it is not running.
-    pub fn lease(self: &Arc<Self>, key: Key) -> Result<Lease, Fault> {
+    /// Starts the process if it is not running, or has another credential. That one finishes its calls.
+    pub fn lease(
+        self: &Arc<Self>,
+        key: Key,
+        identity: &Identity,
+        credential: Option<Arc<Credential>>,
+    ) -> Result<Lease, Fault> {
         let mut children = lock(&self.children);
         children.retain(|_, child| !child.stop.is_cancelled());
-        if let Some(child) = children.get(&key) {
-            return Ok(child.lease());
+        match children.get(&key) {
+            Some(child)
+                if child.credential.as_ref().map(|it| &it.id)
+                    == credential.as_ref().map(|it| &it.id) =>
+            {
+                return Ok(child.lease());
+            }
+            _ => children.remove(&key).into_iter().for_each(|it| it.retired.cancel()),
         }
         self.make_room(&mut children, &key.0)?;
-        let (child, input) = Child::new();
+        let (child, input) = Child::new(credential);
         let lease = child.lease();
         children.insert(key.clone(), Arc::clone(&child));
-        self.closing.duties.spawn(process::supervise(Arc::clone(self), key, child, input));
+        let accounts = identity.accounts().cloned();
+        self.closing.duties.spawn(process::supervise(
+            Arc::clone(self),
+            key,
+            child,
+            input,
+            accounts,
+        ));
         Ok(lease)
     }
 
@@ -131,6 +158,7 @@ impl Pool {
                 _ = usage.changed() => continue,
                 () = sleep(self.program.idle) => {}
                 () = self.closing.begun.cancelled() => {}
+                () = child.retired.cancelled() => {}
             }
             let _no_new_lease = lock(&self.children);
             if child.idle_for().is_some() {

@@ -1,9 +1,11 @@
 //! One process, from its start in a person's own folder until it is reaped.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::future::pending;
 use std::io;
 use std::path::Path;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -23,7 +25,10 @@ use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 use super::child::Child;
 use super::{Key, Pool};
 use crate::rules::api::Program;
+use crate::rules::api::SUBJECT;
 use crate::rules::confinement::Access;
+use crate::rules::mask;
+use crate::upstream::account::{Accounts, Credential};
 use crate::upstream::queue::Receiver;
 use crate::upstream::wire::MAX_MESSAGE_BYTES;
 use crate::upstream::{Agent, wire};
@@ -33,13 +38,21 @@ const GRACE: Duration = Duration::from_secs(2);
 /// 120 bits. The path of a Unix socket in the folder must fit in 108 bytes.
 const NAME_CHARS: usize = 20;
 
-pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Receiver<String>) {
+pub async fn supervise(
+    pool: Arc<Pool>,
+    key: Key,
+    child: Arc<Child>,
+    input: Receiver<String>,
+    accounts: Option<Arc<Accounts>>,
+) {
     let api = pool.api.as_str();
     let Some(_place) = child.stop.run_until_cancelled(pool.room.acquire()).await else {
         return child.end();
     };
     let (own, owner, runtime) = (Arc::clone(&pool), key.0.clone(), Handle::current());
-    let launched = spawn_blocking(move || launch(&own, &owner, &runtime)).await;
+    let credential = child.credential.clone();
+    let launched =
+        spawn_blocking(move || launch(&own, &owner, credential.as_deref(), &runtime)).await;
     let (mut process, temporary) = match launched.unwrap_or_else(|error| Err(error.into())) {
         Ok(launched) => launched,
         Err(error) => {
@@ -54,8 +67,9 @@ pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Rece
     else {
         return child.end();
     };
-    let own = Arc::clone(&pool);
-    let logging = tokio::spawn(async move { own.error_output.log(stderr).await });
+    let own_mask = child.credential.as_ref().and_then(|it| it.mask.clone());
+    let (own, mask) = (Arc::clone(&pool), own_mask.clone());
+    let logging = tokio::spawn(async move { own.error_output.log(stderr, mask.as_deref()).await });
     let lines = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_MESSAGE_BYTES);
     let mut output = FramedRead::new(stdout, lines);
     let reading = async {
@@ -63,14 +77,23 @@ pub async fn supervise(pool: Arc<Pool>, key: Key, child: Arc<Child>, input: Rece
             let is_too_long = matches!(line, Err(AnyDelimiterCodecError::MaxChunkLengthExceeded));
             child.has_said_too_much.store(is_too_long, Ordering::SeqCst);
             let Ok(line) = line else { break };
-            let masked = pool.program.mask.as_ref().and_then(|mask| mask.apply(&line));
+            let masked =
+                mask::apply_all(&line, [pool.program.mask.as_deref(), own_mask.as_deref()]);
             // Many servers print a banner there, too.
-            if let Some(event) = wire::parse_event(masked.as_deref().unwrap_or(&line)) {
+            if let Some(event) = wire::parse_event(&masked) {
                 child.deliver(event, pool.listener(&key)).await;
             }
         }
     };
+    let retiring = async {
+        if let Some((accounts, credential)) = accounts.as_ref().zip(child.credential.as_ref()) {
+            accounts.until_ended(credential).await;
+            child.retired.cancel();
+        }
+        pending().await
+    };
     let has_failed = tokio::select! {
+        () = retiring => false,
         () = reading => true,
         () = write(stdin, input) => false,
         () = pool.until_spare(&child) => false,
@@ -137,6 +160,7 @@ pub async fn write(mut stdin: ChildStdin, mut input: Receiver<String>) {
 pub fn launch(
     pool: &Pool,
     owner: &Agent,
+    credential: Option<&Credential>,
     runtime: &Handle,
 ) -> io::Result<(tokio::process::Child, TempDir)> {
     let Pool { api, program, .. } = pool;
@@ -149,18 +173,31 @@ pub fn launch(
         tracing::info!(api, subject, %folder, "made a person's folder for the MCP server");
     }
     let temporary = TempDir::with_prefix_in("tmp", &folder)?;
+    // A client that acts as itself can have a URL for its id, and that must be one part of a path.
+    let is_plain = owner.subject.bytes().all(|it| it.is_ascii_alphanumeric());
+    let subject = if is_plain { owner.subject.clone() } else { secret::hash(&owner.subject) };
+    let own = |text: &OsStr| {
+        text.to_str().map_or_else(|| text.to_owned(), |it| it.replace(SUBJECT, &subject).into())
+    };
+    let personal =
+        Vec::from_iter(program.personal_folders.iter().map(|it| PathBuf::from(own(it.as_ref()))));
+    personal.iter().try_for_each(|it| create_private(it))?;
     for file in &program.missing_files {
         // It is there already, or the program will say that it is not.
-        let _ = File::create_new(file);
+        let _ = File::create_new(own(file.as_ref()));
     }
 
     let mut command = Command::new(&program.path);
-    command.args(&program.arguments).current_dir(&files).env_clear();
+    command
+        .args(program.arguments.iter().map(|it| own(it.as_ref())))
+        .current_dir(&files)
+        .env_clear();
     command.env("HOME", &home).env("TMPDIR", temporary.path()).env("TEMP", temporary.path());
     if is_memory_server(program) {
         command.env("MEMORY_FILE_PATH", files.join("memory.jsonl"));
     }
-    command.envs(&program.env);
+    command.envs(program.env.iter().map(|(name, value)| (name, own(value))));
+    command.envs(pool.variable.as_ref().zip(credential.and_then(|it| it.value.to_str().ok())));
     command.env("SAYSO_SUBJECT", &owner.subject).env("SAYSO_CLIENT_ID", &owner.client_id);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     #[cfg(unix)]
@@ -171,7 +208,11 @@ pub fn launch(
     };
     let process = match program.confinement.clone() {
         Some(mut confinement) => {
-            for own in [&files, &home, temporary.path()] {
+            confinement.fill(SUBJECT, &subject);
+            for own in [&files, &home, temporary.path()]
+                .into_iter()
+                .chain(personal.iter().map(PathBuf::as_path))
+            {
                 confinement.allow(own, Access::Full);
             }
             confinement.run(spawn)

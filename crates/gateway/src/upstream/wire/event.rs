@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::MAX_MESSAGE_BYTES;
 use crate::members::set;
+use crate::upstream::account::Problem;
 
 /// Members stay as the server wrote them until they are changed, so that no number is rounded.
 #[derive(Clone)]
@@ -89,6 +90,23 @@ impl Answer {
     pub fn to(mut self, id: Option<&Value>) -> Self {
         if let Some(id) = id {
             self.event.set("id", id);
+        }
+        self
+    }
+}
+
+impl Answer {
+    /// For a tool's call. A client hides an error from its model, which must pass on the link.
+    pub fn with_account_as_result(mut self, is_stateless: bool) -> Self {
+        let error = self.event.get("error");
+        if let Some(data) = error.get("data").filter(|it| it.get(ACCOUNT).is_some()) {
+            let content = json!([{"type": "text", "text": error.get("message")}]);
+            let mut result = json!({"content": content, "isError": true, "_meta": data});
+            if is_stateless {
+                set(&mut result, "resultType", "complete");
+            }
+            self.event.0.remove("error");
+            self.event.set("result", &result);
         }
         self
     }
@@ -207,6 +225,16 @@ impl From<sayso_db::Error> for Fault {
     fn from(error: sayso_db::Error) -> Self {
         tracing::error!(%error, "an MCP request could not be checked");
         Self::busy("the request cannot be checked right now")
+    }
+}
+
+/// In the data of an error that is about the person's account.
+pub const ACCOUNT: &str = "sayso/account";
+
+impl From<Problem> for Fault {
+    fn from(Problem { words, url, .. }: Problem) -> Self {
+        let fault = Self::new(StatusCode::OK, code::NOT_PERMITTED, format!("Not done: {words}."));
+        fault.data(json!({ACCOUNT: {"url": url}}))
     }
 }
 

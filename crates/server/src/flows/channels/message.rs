@@ -22,27 +22,46 @@ const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 pub struct Notice {
     /// Holds nothing that an agent chose, so it can go in a header.
     pub title: String,
-    pub agent: String,
-    /// `agent` is then a label, with the name already in quotes.
-    pub is_self_registered: bool,
     pub acts_for: String,
-    pub reason: String,
+    pub topic: Topic,
     /// Grants nothing without a login.
     pub url: String,
     pub expires_at: Timestamp,
     pub zone: TimeZone,
 }
 
+pub enum Topic {
+    Request {
+        agent: String,
+        /// `agent` is then a label, with the name already in quotes.
+        is_self_registered: bool,
+        reason: String,
+    },
+    Alert {
+        event: String,
+        sentence: String,
+    },
+}
+
 impl Notice {
     /// Apps turn a URL in plain text into a link, which a person could take for ours.
     pub fn sentence(&self) -> String {
-        let Self { agent, is_self_registered, acts_for, reason, .. } = self;
-        let agent = if *is_self_registered { agent } else { &text::quoted(agent, usize::MAX) };
-        format!("{agent}, acting for {acts_for}, asks: {reason}").replace("://", "[:]//")
+        let sentence = match &self.topic {
+            Topic::Request { agent, is_self_registered, reason } => {
+                let agent =
+                    if *is_self_registered { agent } else { &text::quoted(agent, usize::MAX) };
+                format!("{agent}, acting for {}, asks: {reason}", self.acts_for)
+            }
+            Topic::Alert { sentence, .. } => format!("For {}: {sentence}", self.acts_for),
+        };
+        sentence.replace("://", "[:]//")
     }
 
     /// The sentence, and below it the link.
     pub fn text(&self) -> String {
+        if let Topic::Alert { .. } = self.topic {
+            return format!("{}\n\n{}\n", self.sentence(), self.url);
+        }
         let deadline = wording::moment(self.expires_at, &self.zone);
         format!("{}\n\nDecide by {deadline}:\n{}\n", self.sentence(), self.url)
     }

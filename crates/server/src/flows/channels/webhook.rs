@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Courier;
+use super::message::Topic;
 use super::message::{Failure, Notice, Sent};
 use crate::model::error::Result;
 use crate::model::person::Person;
@@ -111,17 +112,25 @@ pub enum Format {
 
 impl Format {
     pub fn payload(&self, notice: &Notice, to: Option<&Person>, time: Timestamp) -> Payload {
-        let Notice { title, agent, acts_for, reason, url, expires_at, .. } = notice;
+        let Notice { title, acts_for, url, expires_at, .. } = notice;
         match self {
             Self::Json => {
                 let to = to.map(|Person { sub, username, email, phone, .. }| {
                     json!({"sub": sub, "username": username, "email": email, "phone": phone})
                 });
-                let data = json!({
-                    "to": to, "title": title, "agent": agent, "acts_for": acts_for,
-                    "reason": reason, "url": url, "expires_at": expires_at,
-                });
-                Payload::event("approval.requested", time, &data)
+                match &notice.topic {
+                    Topic::Request { agent, reason, .. } => {
+                        let data = json!({
+                            "to": to, "title": title, "agent": agent, "acts_for": acts_for,
+                            "reason": reason, "url": url, "expires_at": expires_at,
+                        });
+                        Payload::event("approval.requested", time, &data)
+                    }
+                    Topic::Alert { event, sentence } => {
+                        let data = json!({"to": to, "title": title, "text": sentence, "url": url});
+                        Payload::event(event, time, &data)
+                    }
+                }
             }
             Self::Slack => slack(notice),
             Self::Ntfy { topic } => Payload::json(&json!({
@@ -149,9 +158,13 @@ fn slack(notice: &Notice) -> Payload {
             "text": {"type": "plain_text", "text": escaped(text), "emoji": false},
         })
     };
-    let link = format!("<{}|Review the request>", escaped(&notice.url));
+    let (summary, label) = match notice.topic {
+        Topic::Request { .. } => ("An agent asks for approval", "Review the request"),
+        Topic::Alert { .. } => ("Something needs attention in Sayso", "Open Sayso"),
+    };
+    let link = format!("<{}|{label}>", escaped(&notice.url));
     Payload::json(&json!({
-        "text": "An agent asks for approval",
+        "text": summary,
         "unfurl_links": false,
         "blocks": [
             plain(&notice.title),

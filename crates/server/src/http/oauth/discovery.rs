@@ -68,6 +68,7 @@ fn describe(server: &Server) -> Value {
         "authorization_details_types_supported": Vec::from_iter(server.types.iter().map(|it| it.id())),
         "sayso_completion_endpoint": issuer.join(paths::COMPLETE),
         "sayso_guardrail_endpoint": issuer.join(paths::GUARDRAILS),
+        "sayso_account_endpoint": issuer.join(paths::ACCOUNT_CREDENTIAL),
         "sayso_usage_endpoint": issuer.join(paths::USAGE),
         "sayso_detail_endpoint": issuer.join(paths::DETAILS),
         "sayso_held_call_endpoint": issuer.join(paths::HELD),

@@ -16,6 +16,7 @@ use sayso_protocol::grant;
 use serde_json::{Value, json};
 
 use super::Shared;
+use crate::flows::accounts::lend;
 use crate::flows::authenticate::Presented;
 use crate::flows::grants::direct;
 use crate::flows::{budgets, consent, grants, propose, register, tokens, usage};
@@ -120,4 +121,21 @@ pub async fn default_work(
         Err(Error::Denied(_) | Error::Refused(..)) => budgets::no_token(),
         other => other?,
     }))
+}
+
+pub async fn credential(
+    State(server): Shared,
+    headers: HeaderMap,
+    params: Params,
+) -> Result<Response> {
+    let presented = Presented::read(&headers, &params)?;
+    let resource = presented.resource(&server, paths::ACCOUNT_CREDENTIAL).await?;
+    if resource.account.is_none() {
+        let id = resource.id();
+        return Err(Error::Unavailable(format!(
+            "the server's [[resource]] for {id} has no `account`"
+        )));
+    }
+    let loan = lend::lend(&server, &resource, params.require("sub")?, params.get("rejected"));
+    Ok(Json(loan.await?).into_response())
 }

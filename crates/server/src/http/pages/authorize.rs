@@ -10,6 +10,7 @@ use sayso_protocol::Identifier;
 
 use super::Page;
 use super::error::PageError;
+use super::linking;
 use crate::flows::consent::AuthorizationRequest;
 use crate::flows::works::Subject;
 use crate::flows::{consent, register};
@@ -47,10 +48,14 @@ pub async fn authorize(
         Ok(request) => request,
         Err(error) => return answer(error),
     };
-    let Some(session) = session else {
-        let query = uri.query().unwrap_or_default();
-        return Err(PageError::LoginNeeded(format!("{}?{query}", paths::AUTHORIZE)));
-    };
+    let here = format!("{}?{}", paths::AUTHORIZE, uri.query().unwrap_or_default());
+    let Some(session) = session else { return Err(PageError::LoginNeeded(here)) };
+    if query.get(linking::SKIPPED).is_none()
+        && let Some(detour) =
+            linking::if_needed(&server, &session, &request.resource, &here).await?
+    {
+        return Ok(detour);
+    }
     match consent::begin(&server, &client, &session, request, callback.clone(), request_uri).await {
         Ok(approval) => Ok(Redirect::to(&approval.url(&server.issuer)).into_response()),
         // The agent can do nothing about this, and the person must read whom to ask.

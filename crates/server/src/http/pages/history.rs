@@ -111,6 +111,7 @@ fn deed(Entry { event: Event(noun, verb), detail, .. }: &Entry) -> String {
             return "renewed a budget, replacing this one".to_owned();
         }
         (_, Some(EntryDetail::Budget)) => "a budget".to_owned(),
+        (Noun::Account, _) => "an account".to_owned(),
         (Noun::Guardrail, _) => "a limit".to_owned(),
         (Noun::Client, _) => "an agent".to_owned(),
         (Noun::Agents, _) => "all your agents".to_owned(),
@@ -128,6 +129,7 @@ fn deed(Entry { event: Event(noun, verb), detail, .. }: &Entry) -> String {
         (_, Verb::InvitationAccepted | Verb::PasswordSet | Verb::PasswordRemoved) => {
             format!("changed {thing}: {plain}")
         }
+        (_, Verb::Lapsed) => "found that an account no longer works".to_owned(),
         (_, Verb::Endorsed) => format!("approved {thing} and sent it on"),
         (_, Verb::Passed) => format!("passed on {thing}"),
         (_, Verb::Withdrawn) => format!("withdrew {thing}"),

@@ -11,6 +11,7 @@ use sayso_db::Sql;
 use sayso_protocol::descriptions::Risk;
 use sayso_protocol::held;
 
+use super::accounts::Place;
 use super::error::PageError;
 use super::{Frame, Page};
 use crate::flows::overview::Overview;
@@ -45,6 +46,7 @@ struct HomePage<'a> {
     requests: Requests,
     works: Vec<Overview>,
     agents: Agents,
+    places: Vec<Place>,
     /// Each guardrail on this person by its id, in words unless its type has changed or gone.
     limits: Vec<(String, Option<Description>)>,
     types: Vec<&'a SchemaType>,
@@ -68,6 +70,7 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         requests: Requests::of(&server, &mut sql, &session.person).await?,
         works: overview::open_works(&mut sql, &server.types, sub, &zone, SHOWN_TASKS).await?,
         agents: Agents::of(&server, &mut sql, sub).await?,
+        places: Place::all(&server, &mut sql, sub).await?,
         types: server.types.iter().filter(|it| !it.is_plain()).collect(),
         now,
         zone,
@@ -78,6 +81,10 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
 }
 
 impl HomePage<'_> {
+    fn broken(&self) -> Vec<&Place> {
+        self.places.iter().filter(|it| it.needs_linking_again()).collect()
+    }
+
     fn is_own(&self, work: &Overview) -> bool {
         work.principal == self.sub
     }

@@ -1,6 +1,7 @@
 //! What all pages share: the frame around them, their headers, and their errors.
 
 pub mod account;
+pub mod accounts;
 pub mod approval;
 pub mod authorize;
 pub mod boundary_form;
@@ -13,6 +14,7 @@ pub mod history;
 pub mod home;
 pub mod invitation;
 pub mod limit;
+pub mod linking;
 pub mod live;
 pub mod login;
 pub mod work;

@@ -26,6 +26,7 @@ use crate::rules::mask::RESERVED;
 use crate::rules::named::{Kind, NamedRule};
 use crate::rules::route::Inspection;
 use crate::upstream::NotFound;
+use crate::upstream::identity::Identity;
 use crate::upstream::wire::event::{Answer, Event, Fault, code};
 use crate::upstream::wire::message::Message;
 use crate::upstream::wire::meta;
@@ -226,6 +227,10 @@ impl LookupSource for Relay {
 
     fn caller(&self) -> &Caller {
         &self.caller
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        Some(&self.peer.identity)
     }
 
     async fn look_up(&self, params: &str) -> Result<Result<Value, NotFound>, FetchError> {

@@ -90,7 +90,13 @@ impl Relay {
         let is_lost = self.has_lost_session.load(Ordering::Relaxed);
         let last = if is_lost { Err(Fault::no_session()) } else { last };
         let last = match last.unwrap_or_else(|fault| Outgoing::Last(fault.into())) {
-            Outgoing::Last(answer) => Outgoing::Last(answer.to(self.message.id.as_ref())),
+            Outgoing::Last(mut answer) => {
+                if self.message.method == "tools/call" && self.peer.identity.account_id().is_some()
+                {
+                    answer = answer.with_account_as_result(self.peer.is_stateless());
+                }
+                Outgoing::Last(answer.to(self.message.id.as_ref()))
+            }
             other => other,
         };
         let _ = self.out.send(last).await;

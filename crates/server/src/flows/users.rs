@@ -1,4 +1,4 @@
-//! What an operator does to accounts.
+//! What an operator does to users.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use sayso_db::{Db, Tx};
 use sayso_protocol::{Identifier, secret, text};
 
+use super::accounts::unlink;
 use super::{end, passwords};
 use crate::model::audit::{Entry, EntryDetail, Verb};
 use crate::model::error::{AdminError, Result};
@@ -28,7 +29,7 @@ pub struct Invitation {
     pub expires_at: Timestamp,
 }
 
-pub struct Account {
+pub struct Listed {
     pub person: Person,
     pub state: &'static str,
     pub groups: Vec<String>,
@@ -54,8 +55,8 @@ async fn new_hash(password: &str) -> Result<String, AdminError> {
     passwords::hash_new(password).await?.map_err(|refusal| AdminError::Refused(refusal.message))
 }
 
-pub async fn list_accounts(db: &Db) -> Result<Vec<Account>, AdminError> {
-    let (mut accounts, mut sql) = (Vec::new(), db.read());
+pub async fn list_users(db: &Db) -> Result<Vec<Listed>, AdminError> {
+    let (mut users, mut sql) = (Vec::new(), db.read());
     for person in people::list_people(db).await? {
         let login = people::credentials(&mut sql, &person.sub).await?;
         let invited_until = credentials::invited_until(&mut sql, &person.sub).await?;
@@ -67,9 +68,9 @@ pub async fn list_accounts(db: &Db) -> Result<Vec<Account>, AdminError> {
             (None, false, None) => "invitation expired",
         };
         let groups = people::groups(&mut sql, &person.sub).await?;
-        accounts.push(Account { person, state, groups, login, invited_until });
+        users.push(Listed { person, state, groups, login, invited_until });
     }
-    Ok(accounts)
+    Ok(users)
 }
 
 impl Inviter {
@@ -178,6 +179,7 @@ pub async fn reset_person(
         outbox::remove_devices(&mut tx, &sub, "all").await?;
         audit::record(&mut tx, Entry::of_user(Verb::Reset, by, &sub, &username)).await?;
         end::agents(&mut tx, &sub, by).await?;
+        unlink::all(&mut tx, &sub, by).await?;
         let invitation = inviter.invite(&mut tx, by, &sub, &username).await?;
         Ok(tx.commit().await.map(|()| invitation)?)
     })
@@ -193,6 +195,7 @@ pub async fn disable_person(db: &Db, by: &Party, username: &str) -> Result<(), A
         sessions::close_all(&mut tx, &sub, None).await?;
         credentials::withdraw_invitation(&mut tx, &sub).await?;
         end::agents(&mut tx, &sub, by).await?;
+        unlink::all(&mut tx, &sub, by).await?;
         Ok(tx.commit().await?)
     })
     .await
