@@ -172,7 +172,12 @@ impl Deployment {
         Process::start(&mut serve, self.directory.path(), port, probe).await
     }
 
-    fn command(&self, arguments: &[&str], input: &str) -> Result<String> {
+    pub fn add_to_configuration(&self, tables: &str) -> Result<()> {
+        let before = fs::read_to_string(self.directory.path().join("sayso.toml"))?;
+        self.write("sayso.toml", &(before + tables))
+    }
+
+    pub fn command(&self, arguments: &[&str], input: &str) -> Result<String> {
         run(Command::new(&self.binary).args(arguments).current_dir(&self.directory), input)
     }
 

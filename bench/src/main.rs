@@ -1,6 +1,7 @@
 //! Runs Sayso beside its peers on loopback, and prints the figures of
 //! `docs/internals/performance.md`.
 
+mod accounts;
 mod contest;
 mod cpu;
 mod deployment;
@@ -54,6 +55,7 @@ enum Part {
     NewTokens,
     Charges,
     SafeRoute,
+    Accounts,
     Footprint,
     Waiting,
     Withdrawal,
@@ -104,6 +106,9 @@ async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Re
     }
     if options.includes_any([Part::NewTokens, Part::Charges, Part::SafeRoute]) {
         Contenders::start(bench).await?.gateway(ratios).await?;
+    }
+    if options.includes(Part::Accounts) {
+        accounts::measure(bench, ratios).await?;
     }
     if options.includes(Part::Footprint) {
         footprint::measure(bench, ratios).await?;

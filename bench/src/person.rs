@@ -15,6 +15,10 @@ impl Person {
         Ok(person)
     }
 
+    pub fn follow(&self, link: &str) -> RequestBuilder {
+        self.0.get(link)
+    }
+
     /// Opens a page whose form posts to that page, and gives the request that would submit it.
     pub async fn fill(&self, page: &str, answers: &[(&str, &str)]) -> Result<RequestBuilder> {
         let html = self.0.get(page).send().await?.error_for_status()?.text().await?;
@@ -28,8 +32,9 @@ impl Person {
     }
 }
 
-pub async fn submit(form: RequestBuilder) -> Result<()> {
+/// Gives the address that comes next.
+pub async fn submit(form: RequestBuilder) -> Result<String> {
     let answer = form.send().await?;
     ensure!(answer.status().is_redirection(), "the form was refused: {}", answer.text().await?);
-    Ok(())
+    Ok(answer.headers().get("location").context("there is no `Location`")?.to_str()?.to_owned())
 }

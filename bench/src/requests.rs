@@ -17,7 +17,11 @@ pub fn access_tokens(answers: &[Value]) -> Result<Vec<String>> {
 }
 
 pub fn read(token: &str) -> Vec<u8> {
-    get("/products/mouse", &format!("Bearer {token}"))
+    read_below("", token)
+}
+
+pub fn read_below(path: &str, token: &str) -> Vec<u8> {
+    get(&format!("{path}/products/mouse"), &format!("Bearer {token}"))
 }
 
 pub fn purchase(token: &str) -> Vec<u8> {

@@ -57,7 +57,7 @@ async fn on(bench: &Bench, engine: Engine) -> Result<Samples> {
             }
         };
         let both = try_join(person::submit(withdrawal), refusal);
-        let ((), took) = tokio::time::timeout(Duration::from_secs(10), both).await??;
+        let (_, took) = tokio::time::timeout(Duration::from_secs(10), both).await??;
         latency.add(took.as_secs_f64() * 1000.0);
     }
     Ok(latency)

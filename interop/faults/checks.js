@@ -1,5 +1,7 @@
 // The verdict on a run, from the clients' and the shop's records alone.
 
+import { accountBreaches } from "./accounts.js";
+
 /** The 5 seconds for which a guard trusts a heartbeat, and 1 for that heartbeat's own age. */
 export const ENDING_BOUND_MS = 6000;
 
@@ -8,6 +10,8 @@ const PAGE_TITLES = { approve: /^(Approved|Withdrawn|Completed)/, deny: /^Denied
 
 /** Each property yields what breaks it. */
 export const PROPERTIES = {
+  "an account was usable or clearly marked, and never another's": accountBreaches,
+
   *"no request yielded two tokens, and no one-use token two upstream calls"({
     approvals,
     calls,
@@ -92,7 +96,7 @@ export const PROPERTIES = {
 };
 
 /** What was done from the first fault on. A run in which any count is 0 has shown too little. */
-export function workDone({ calls, shop, firstFault }) {
+export function workDone({ calls, shop, forge, holders, firstFault }) {
   const served = servedByCall(shop);
   const during = calls.filter((call) => call.answered > firstFault);
   const count = (test) => during.filter(test).length;
@@ -117,6 +121,8 @@ export function workDone({ calls, shop, firstFault }) {
     "second uses refused": count((call) => call.token?.isOneUse && call.status === 401),
     "orders billed": count((call) => served(call).some((entry) => entry.billed > 0)),
     "orders refused for their budget": count((call) => call.json.sayso_remaining),
+    "calls with an account": holders.reduce((sum, it) => sum + it.served, 0),
+    refreshes: forge.refreshes,
     tasks: done("narrow"),
     withdrawals: done("withdraw"),
     completions: done("complete"),

@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { freePorts, Program, SAYSO, temporaryDirectory } from "../support/programs.js";
+import { CALLBACK, forgeApi } from "./accounts.js";
 import { Relay } from "./postgres.js";
 import { ROUTES } from "./shop.js";
 
@@ -46,7 +47,7 @@ class Node {
 }
 
 /** Two nodes on `postgres`, or without it one on SQLite. Each runs both server and gateway. */
-export async function startCluster(postgres, upstream) {
+export async function startCluster(postgres, upstream, forge) {
   const directory = temporaryDirectory();
   const nodes = [];
   for (const name of postgres ? ["A", "B"] : ["A"]) {
@@ -56,7 +57,7 @@ export async function startCluster(postgres, upstream) {
   await new Program(SAYSO, ["init", directory, "--issuer", issuer]).output();
   for (const node of nodes) {
     const database = postgres ? await node.relay.listen(postgres.url) : "sayso.db";
-    writeFileSync(node.config, configuration(node, { issuer, resource, database, upstream }));
+    writeFileSync(node.config, configuration(node, { issuer, resource, database, upstream }) + forgeApi(resource, forge));
   }
   await Promise.all(nodes.map((node) => node.start()));
 
@@ -64,7 +65,7 @@ export async function startCluster(postgres, upstream) {
     new Program(SAYSO, [...args, "--json", "--config", nodes[0].config], { input }).json();
   const accounts = USERNAMES.map(async (username) => {
     await sayso(["user", "add", username, "--password-stdin"], PASSWORD);
-    const client = await sayso(["client", "add", `Agent of ${username}`, "--owner", username]);
+    const client = await sayso(["client", "add", `Agent of ${username}`, "--owner", username, "--redirect-uri", CALLBACK]);
     return { username, password: PASSWORD, ...client };
   });
   return { nodes, postgres, resource, accounts: await Promise.all(accounts) };

@@ -8,6 +8,22 @@ async function kill(nodes, random) {
   await Promise.all(nodes.map((node) => node.start()));
 }
 
+/** If no refresh comes, as while every account waits out a lease, they are killed all the same. */
+async function killAtRefresh(nodes, forge, random) {
+  const hasRotated = random.oneIn(2);
+  let release;
+  const killed = new Promise((done) => (release = done));
+  const arrival = new Promise((arrived) => {
+    forge.beforeAnswer = () => (arrived(), killed);
+  });
+  await Promise.race([arrival, pause(3000)]);
+  await Promise.all(nodes.map((node) => node.kill()));
+  release(hasRotated);
+  await pause(random.between(0, 1000));
+  forge.beforeAnswer = undefined;
+  await Promise.all(nodes.map((node) => node.start()));
+}
+
 async function restart(postgres, mode, random) {
   await postgres.stop(mode);
   await pause(random.between(0, 1500));
@@ -22,6 +38,7 @@ async function cut(relay, harm, ms) {
 
 const ON_SQLITE = {
   "node killed": ({ node, random }) => kill([node], random),
+  "killed during a refresh": ({ nodes, forge, random }) => killAtRefresh(nodes, forge, random),
 };
 
 // A silent or slow link outlasts the time for which an ended token may pass.

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 
 import { ROOT, stopPrograms } from "../support/programs.js";
+import { openForge } from "./accounts.js";
 import { acceptedAfterEnding, PROPERTIES, seconds, workDone } from "./checks.js";
 import { startCluster } from "./cluster.js";
 import { startPostgres } from "./postgres.js";
@@ -19,7 +20,7 @@ const SHOWN_BREACHES = 5;
 function readFlags() {
   const options = {
     seed: { type: "string", default: String(randomInt(1e9)) },
-    faults: { type: "string", default: "7" },
+    faults: { type: "string", default: "8" },
     database: { type: "string", multiple: true, default: DATABASES },
   };
   const { seed, faults, database } = parseArgs({ options }).values;
@@ -35,10 +36,13 @@ function readFlags() {
 async function perform(database, postgres, { seed, faults }) {
   const random = new Random(seed).fork(database);
   const shop = await openShop(random.fork("shop"));
-  const cluster = await startCluster(database === "postgres" ? postgres : undefined, shop.url);
+  const forge = await openForge();
+  const engine = database === "postgres" ? postgres : undefined;
+  const cluster = await startCluster(engine, shop.url, forge.url);
   const run = new Run({
     cluster,
     shop,
+    forge,
     random,
     log: (line) => console.log(`${database}: ${line}`),
   });
@@ -55,6 +59,7 @@ function report(database, run) {
   }
   const work = workDone(run);
   Object.entries(work).forEach(([label, count]) => row(count, label));
+  row(run.holders.reduce((sum, it) => sum + it.lapses, 0), "accounts that lapsed, and were linked again");
   const longest = (times) => `${seconds(times.reduce((a, b) => Math.max(a, b), 0))} s`;
   row(
     longest(acceptedAfterEnding(run).map((it) => it.lateness)),

@@ -2,6 +2,7 @@
 
 import { setTimeout as pause } from "node:timers/promises";
 
+import { Holder } from "./accounts.js";
 import { Agent } from "./agent.js";
 import { retry, Sender } from "./calls.js";
 import { seconds, workDone } from "./checks.js";
@@ -24,8 +25,8 @@ export class Run {
   #afterFault = [];
   #underWay = new Set();
 
-  constructor({ cluster, shop, random, log }) {
-    Object.assign(this, { cluster, shop, random, log });
+  constructor({ cluster, shop, forge, random, log }) {
+    Object.assign(this, { cluster, shop, forge, random, log });
   }
 
   async perform(faultCount) {
@@ -35,6 +36,11 @@ export class Run {
       Promise.all(nodes.map((node, at) => this.#agent(at, `prover ${at}`, [node]))),
       Promise.all(Array.from({ length: AGENTS }, (_, at) => this.#agent(at, `agent ${at}`, nodes))),
     ]);
+    this.holders = this.cluster.accounts.map((account) => new Holder(this.cluster, account));
+    for (const [at, holder] of this.holders.entries()) {
+      await holder.begin();
+      this.meanwhile(() => holder.keepLooking(this.random.fork(`holder ${at}`), () => this.#isOver));
+    }
     const stories = this.random.fork("stories").deal(STORIES);
     agents.forEach((agent) => this.meanwhile(() => this.#keepWorking(agent, stories)));
     try {
@@ -92,7 +98,7 @@ export class Run {
       const due = this.#afterFault.splice(0);
       const began = performance.now();
       this.firstFault = Math.min(this.firstFault, began);
-      const injected = inject({ node, nodes, postgres, random });
+      const injected = inject({ node, nodes, postgres, forge: this.forge, random });
       const [end, delay] = [nextEnding, random.between(500, 1500)];
       this.meanwhile(() => pause(delay).then(() => end(nodes.find((it) => it !== node))));
       await injected;

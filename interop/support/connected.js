@@ -21,6 +21,7 @@ export async function connect({ issuer, resource }, addAgent, person) {
     code_challenge_method: "S256",
   });
   await person.open(`${issuer}/authorize?${query}`);
+  await person.linkAccount?.();
   await person.press("Approve");
   await person.page.waitForURL(`${redirect}?*`);
   const answer = await new PlainAgent({ issuer, resource }, client).post("/token", {

@@ -29,7 +29,7 @@ export async function deploy(page, options) {
   const listed = `types = ${JSON.stringify(types.map((path) => basename(path)))}\n`;
   const rules = policy ? `\npolicy = ${JSON.stringify(join(ROOT, policy))}` : "";
   const initial = readFileSync(config, "utf8").replace(/^\[server\]$/m, (table) => table + rules);
-  writeFileSync(config, listed + initial + edit(api) + more);
+  writeFileSync(config, listed + initial + (await edit(api, directory)) + more);
 
   await sayso(["user", "add", user.username, "--password-stdin"], user.password).output();
   if (manager) {

@@ -61,5 +61,10 @@ export async function startGitea(port) {
       headers: { "x-webauth-user": user, "content-type": "application/json" },
       body: JSON.stringify(body),
     });
-  return { program, as };
+  const addUser = ({ username, password }) => {
+    const flags = ["--username", username, "--password", password, "--email", `${username}@example.com`];
+    const place = ["--work-path", home, "--config", config, "--must-change-password=false"];
+    return new Program(GITEA, ["admin", "user", "create", ...flags, ...place], { env }).output();
+  };
+  return { program, as, addUser };
 }

@@ -22,6 +22,7 @@ const agree = () => ({ action: "accept", content: { agreed: true } });
 
 async function consent(person, url) {
   await person.open(url);
+  await person.linkAccount?.();
   await person.press("Approve");
   return new URL(person.page.url()).searchParams;
 }

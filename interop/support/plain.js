@@ -93,7 +93,7 @@ export class PlainPerson {
     return answer;
   }
 
-  async #submit(url, fields) {
+  async submit(url, fields) {
     const page = await this.open(url);
     expect(200, page);
     const [, csrf] = page.text.match(/name="csrf" value="(.*?)"/);
@@ -102,12 +102,12 @@ export class PlainPerson {
 
   async logIn() {
     this.#cookie = "";
-    expect(303, await this.#submit(`${this.issuer}/login`, this.user));
+    expect(303, await this.submit(`${this.issuer}/login`, this.user));
   }
 
   /** Gives the URL to which the browser is sent next. */
   async decide(url, decision) {
-    const answer = await this.#submit(url, { decision });
+    const answer = await this.submit(url, { decision });
     expect(303, answer);
     return new URL(answer.headers.get("location"), url);
   }
