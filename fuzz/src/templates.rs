@@ -42,7 +42,7 @@ pub fn check(input: &str) {
     let call = read.call;
     let answer = json::parse(answer.as_bytes()).unwrap_or_default();
     let upstream = Upstream { api: &api, answer, asked: Mutex::default() };
-    let rule = RUNTIME.block_on(gather(&call, &upstream));
+    let rule = RUNTIME.block_on(gather(&call, &upstream, false)).map(|(rule, _)| rule);
     for target in upstream.asked.lock().expect("no panic").iter() {
         check_lookup(route, target);
     }

@@ -48,6 +48,8 @@ export const PROPERTIES = {
     }
   },
 
+  "nobody paid past their allowance, and the books agreed at the end": ({ shop }) => shop.payments.breaches,
+
   *"no acknowledged decision, ending or revocation was lost"({ approvals, calls }) {
     for (const { url, decision, acknowledged, collections, readings } of approvals) {
       for (const call of collections) {
@@ -120,7 +122,10 @@ export function workDone({ calls, shop, forge, holders, firstFault }) {
     "one-use tokens used": count((call) => call.token?.isOneUse && served(call).length > 0),
     "second uses refused": count((call) => call.token?.isOneUse && call.status === 401),
     "orders billed": count((call) => served(call).some((entry) => entry.billed > 0)),
-    "orders refused for their budget": count((call) => call.json.sayso_remaining),
+    "orders refused for their budget": count((call) => call.what === "order" && call.json.sayso_remaining),
+    payments: done("pay"),
+    "payments refused for their allowance": count((call) => call.what === "pay" && call.isRefused),
+    refunds: done("refund"),
     "calls with an account": holders.reduce((sum, it) => sum + it.served, 0),
     refreshes: forge.refreshes,
     tasks: done("narrow"),

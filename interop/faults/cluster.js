@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { freePorts, Program, SAYSO, temporaryDirectory } from "../support/programs.js";
 import { CALLBACK, forgeApi } from "./accounts.js";
 import { Relay } from "./postgres.js";
+import { PAYMENT_ROUTES } from "./payments.js";
 import { ROUTES } from "./shop.js";
 
 const USERNAMES = ["alice", "bob"];
@@ -68,7 +69,8 @@ export async function startCluster(postgres, upstream, forge) {
     const client = await sayso(["client", "add", `Agent of ${username}`, "--owner", username, "--redirect-uri", CALLBACK]);
     return { username, password: PASSWORD, ...client };
   });
-  return { nodes, postgres, resource, accounts: await Promise.all(accounts) };
+  const command = (...args) => new Program(SAYSO, [...args, "--config", nodes[0].config]).output();
+  return { nodes, postgres, resource, command, accounts: await Promise.all(accounts) };
 }
 
 /** Faults leave prompts and logins unfinished, which must not add up to a 429 that is deserved. */
@@ -96,5 +98,5 @@ listen = "127.0.0.1:${ports.gateway}"
 resource = "${resource}"
 name = "Corner Shop"
 upstream = "${upstream}"
-${ROUTES}`;
+${ROUTES}${PAYMENT_ROUTES}`;
 }

@@ -7,6 +7,7 @@ import { Agent } from "./agent.js";
 import { retry, Sender } from "./calls.js";
 import { seconds, workDone } from "./checks.js";
 import { faultsFor } from "./faults.js";
+import { closeBooks, raiseAllowances } from "./payments.js";
 import { endAtFault, serveOneOrder, STORIES } from "./stories.js";
 
 const AGENTS = 4;
@@ -41,6 +42,7 @@ export class Run {
       await holder.begin();
       this.meanwhile(() => holder.keepLooking(this.random.fork(`holder ${at}`), () => this.#isOver));
     }
+    await raiseAllowances(this);
     const stories = this.random.fork("stories").deal(STORIES);
     agents.forEach((agent) => this.meanwhile(() => this.#keepWorking(agent, stories)));
     try {
@@ -55,6 +57,7 @@ export class Run {
       this.#afterFault.splice(0).forEach((task) => this.meanwhile(task));
       await Promise.all(this.#underWay);
     }
+    await closeBooks(this);
   }
 
   meanwhile(task) {
@@ -108,6 +111,7 @@ export class Run {
       [nextEnding] = await Promise.all([endAtFault(ender, endings), recovered]);
       const recovery = (await recovered) - mended;
       due.forEach((task) => this.meanwhile(task));
+      await raiseAllowances(this);
       this.faults.push({ name, recovery });
       const when = `${seconds(began)} to ${seconds(mended)} s`;
       this.log(

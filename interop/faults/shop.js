@@ -5,6 +5,8 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout as pause } from "node:timers/promises";
 
+import { Payments } from "./payments.js";
+
 /** In USD. An order for `sold-out` is refused, and one for `cable` is taken but answered with 500. */
 export const PRICES = { mouse: 25, cable: 10, "sold-out": 50, monitor: 250 };
 const ORDER_STATUS = { "sold-out": 409, cable: 500 };
@@ -39,10 +41,16 @@ facts.category = "accessories"
 /** `served` has the `User-Agent` of each request but lookups, and what it was billed. */
 export async function openShop(random) {
   const served = [];
+  const payments = new Payments();
 
   async function answer(request) {
     if (request.url.startsWith("/products/")) {
       return [200, { price: PRICES[request.url.split("/").pop()] }];
+    }
+    if (Payments.takes(request)) {
+      const answered = await payments.answer(request);
+      await pause(random.between(0, 100));
+      return answered;
     }
     const entry = { callId: request.headers["user-agent"], billed: 0 };
     served.push(entry);
@@ -67,5 +75,5 @@ export async function openShop(random) {
     );
   });
   await once(server.unref().listen(0, "127.0.0.1"), "listening");
-  return { url: `http://127.0.0.1:${server.address().port}`, served };
+  return { url: `http://127.0.0.1:${server.address().port}`, served, payments };
 }

@@ -5,6 +5,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { booking, LOOK, order } from "./agent.js";
 import { retry } from "./calls.js";
 import { ENDING_BOUND_MS } from "./checks.js";
+import { payAndRefund } from "./payments.js";
 
 const SKUS = ["mouse", "mouse", "mouse", "mouse", "cable", "sold-out"];
 
@@ -35,6 +36,8 @@ export const STORIES = [
   (agent, random) => book(agent, random, "deny"),
   (agent) => agent.askForWork(100, "deny"),
   (agent) => agent.person.logIn(),
+  payAndRefund,
+  payAndRefund,
   ...Object.values(ENDINGS).map((ending) => (agent, random) => spend(agent, random, ending)),
 ];
 

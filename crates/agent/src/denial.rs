@@ -5,6 +5,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use reqwest::Response;
+use sayso_protocol::usage::REMAINING_HEADER;
 use sayso_protocol::{json, text};
 use serde::Deserialize;
 use serde_json::Value;
@@ -59,7 +60,7 @@ impl Denial {
         &self.description
     }
 
-    /// What is left of a boundary field that the request would overdraw, in that field's shape.
+    /// What is left of the `allowance` or the boundary field that the request would overdraw, in that field's shape.
     pub fn remaining(&self, field: &str) -> Option<&Value> {
         self.remaining.as_ref()?.get(field)
     }
@@ -127,4 +128,10 @@ impl fmt::Debug for Denial {
             .field("obstacle", &self.obstacle)
             .finish_non_exhaustive()
     }
+}
+
+/// What is left of the `allowance` or of a boundary field after a request that was charged, in the shape
+/// that [`Denial::remaining`] has. It is the API's word.
+pub fn remaining(response: &Response, field: &str) -> Option<Value> {
+    json::parse(response.headers().get(REMAINING_HEADER)?.as_bytes()).ok()?.get(field).cloned()
 }

@@ -86,7 +86,7 @@ pub use agent::Agent;
 pub use approval::{Approved, Channel, Waiting};
 pub use builder::AgentBuilder;
 pub use credential::Credential;
-pub use denial::Denial;
+pub use denial::{Denial, remaining};
 pub use error::Error;
 pub use guardrail::GuardrailProposal;
 pub use login::Login;

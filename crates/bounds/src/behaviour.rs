@@ -115,6 +115,15 @@ impl Behaviour {
         })
     }
 
+    /// The largest of its facts that are money.
+    pub fn money(&self) -> Option<&Money> {
+        let amounts = self
+            .facts
+            .values()
+            .filter_map(|it| if let Fact::Money(money) = it { Some(money) } else { None });
+        amounts.max_by_key(|it| it.millionths())
+    }
+
     pub(crate) fn texts(&self, name: &str) -> Option<&[String]> {
         match self.get(name)? {
             Fact::Text(values) => Some(values),
@@ -123,7 +132,7 @@ impl Behaviour {
     }
 
     /// Whether the resource names this text fact, and could not say what it is.
-    pub(crate) fn lacks_text(&self, name: &str) -> bool {
+    pub fn lacks_text(&self, name: &str) -> bool {
         self.facts.contains_key(name)
             && self.texts(name).is_none()
             && !self.not_applicable.contains(name)

@@ -1,9 +1,12 @@
 //! What a permitted behaviour uses up.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::constraint::limit::Limit;
+use crate::constraint::limit::{DAY, Unit};
 
 /// An amount that the ledger must reserve against a total or a rate before the behaviour goes ahead.
 ///
@@ -13,7 +16,8 @@ use crate::constraint::limit::Limit;
 pub struct Charge {
     /// The boundary field's name, like `total_amount_limit`.
     pub field: String,
-    /// For a rate, the current period, from its start up to but not including its end.
+    /// For a rate or a total that recurs, the current period, from its start up to but not including
+    /// its end. See also [`Charge::trailing`].
     pub period: Option<(Timestamp, Timestamp)>,
     /// What this behaviour uses.
     pub amount: i64,
@@ -23,6 +27,17 @@ pub struct Charge {
 }
 
 impl Charge {
+    /// For a rate by the minute or hour, that length. The limit holds over any such stretch of time.
+    pub fn trailing(&self) -> Option<Duration> {
+        let seconds = self.source.period?.seconds;
+        (seconds < DAY.seconds).then(|| Duration::from_secs(seconds.unsigned_abs()))
+    }
+
+    /// `None` for a count.
+    pub fn currency(&self) -> Option<&str> {
+        if let Unit::Currency(code) = &self.source.unit { Some(code) } else { None }
+    }
+
     /// A number of millionths in the field's unit: `101.00 USD`, `3 calls`.
     pub fn render(&self, millionths: i64) -> String {
         self.source.unit.render(millionths)

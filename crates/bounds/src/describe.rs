@@ -156,7 +156,11 @@ impl Calendar<'_> {
             Constraint::Flag(true) => String::new(),
             Constraint::Flag(false) => return None,
         };
-        Some(field.headline.as_ref()?.replace("{}", &value))
+        let mut phrase = field.headline.clone()?;
+        if matches!(constraint, Constraint::Limit(limit) if limit.period.is_some()) {
+            phrase = phrase.replace("{} in total", "{}");
+        }
+        Some(phrase.replace("{}", &value))
     }
 
     /// Just the weekday, where that can mean only one date.

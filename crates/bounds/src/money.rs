@@ -15,7 +15,8 @@ pub(crate) const TOO_LARGE: InvalidValue = InvalidValue("must be at most 1,000,0
 
 /// An exact amount of one currency, from 0 to 10¹², with up to six decimal places.
 ///
-/// It is read from text such as `200 USD` or `0.10 EUR`, and prints as `1,000.00 USD`.
+/// It is read from text such as `200 USD` or `0.10 EUR`, and prints as `1,000.00 USD` or
+/// `1,000 JPY`, with the decimal places of ISO 4217.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Money {
@@ -27,6 +28,30 @@ impl Money {
     /// Refuses, and never rounds, a value that is negative, too large or too precise.
     pub fn new(value: Decimal, currency: &str) -> Result<Self, InvalidValue> {
         Ok(Self { millionths: millionths(value)?, currency: currency_code(currency)? })
+    }
+
+    /// `count` of the currency's minor unit, such as cents. `places` overrules ISO 4217, for an API
+    /// that counts a currency otherwise.
+    pub fn from_minor(
+        count: u64,
+        currency: &str,
+        places: Option<u32>,
+    ) -> Result<Self, InvalidValue> {
+        let unknown = InvalidValue("must be in a currency that has a minor unit in ISO 4217");
+        let places = places.or_else(|| iso_places(currency)).ok_or(unknown)?;
+        let value =
+            Decimal::try_from_i128_with_scale(count.into(), places).map_err(|_| TOO_LARGE)?;
+        Self::new(value, currency)
+    }
+
+    /// The reverse of [`Money::millionths`].
+    pub fn from_millionths(millionths: i64, currency: &str) -> Result<Self, InvalidValue> {
+        Self::new(decimal(millionths), currency)
+    }
+
+    /// Whether ISO 4217 has this code.
+    pub fn is_known_currency(code: &str) -> bool {
+        iso_currency::Currency::from_code(code).is_some()
     }
 
     /// The amount without its currency.
@@ -86,8 +111,17 @@ impl TryFrom<String> for Money {
 
 impl fmt::Display for Money {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", grouped(self.millionths, 2), self.currency)
+        write!(formatter, "{} {}", grouped(self.millionths, places(&self.currency)), self.currency)
     }
+}
+
+fn iso_places(currency: &str) -> Option<u32> {
+    iso_currency::Currency::from_code(currency)?.exponent().map(u32::from)
+}
+
+/// How many decimal places an amount is always shown with.
+pub(crate) fn places(currency: &str) -> usize {
+    iso_places(currency).map_or(2, |it| it as usize)
 }
 
 pub(crate) fn millionths(value: Decimal) -> Result<i64, InvalidValue> {

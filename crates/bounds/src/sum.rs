@@ -47,7 +47,7 @@ impl<'a> Sum<'a> {
     }
 
     /// `instance` with the sums in its own currencies. If no one amount can say a sum, as with
-    /// several currencies, a second form follows that leaves the field open.
+    /// several currencies or a total that recurs, a second form follows that leaves the field open.
     pub fn in_place_of(&self, instance: &Instance) -> Vec<Value> {
         let (mut summed, mut unsaid) = (instance.to_json(), Vec::new());
         let sums = if adds_up(instance) { self.sums(instance.schema_type()) } else { Vec::new() };
@@ -61,6 +61,16 @@ impl<'a> Sum<'a> {
             let value = Limit { millionths, ..part.clone() }.to_json();
             crate::instance::put(&mut summed, &field.path, value);
             if is_open || parts.len() > 1 || part.millionths > MAX_MILLIONTHS {
+                unsaid.push(&field.name);
+            }
+        }
+        // A rule that is written for a total must not take one that recurs for its amount.
+        for field in instance.schema_type().0.boundary.iter() {
+            let value =
+                summed.get_mut("boundary").and_then(|it| it.get_mut(&field.name)?.as_object_mut());
+            if matches!(field.operator, Operator::Limit(Reach::Total, _))
+                && value.and_then(|it| it.remove("period")).is_some()
+            {
                 unsaid.push(&field.name);
             }
         }

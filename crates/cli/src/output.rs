@@ -76,14 +76,49 @@ pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
-    let rows = rows.into_iter().map(|row| row.map(|cell| on_one_line(&cell)));
-    let rows: Vec<_> = [headings.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let cells = rows.iter().filter_map(|row| row.get(column));
-        cells.map(|cell| cell.chars().count()).max().unwrap_or_default()
-    });
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        line(cells.collect::<String>().trim_end())
-    })
+    Table::new(headings).print(rows)
+}
+
+/// A table that is printed some rows at a time. A column grows when a later row needs it.
+pub struct Table<const N: usize> {
+    headings: Option<[String; N]>,
+    widths: [usize; N],
+}
+
+impl<const N: usize> Table<N> {
+    pub fn new(headings: [&str; N]) -> Self {
+        Self { headings: Some(headings.map(str::to_owned)), widths: [0; N] }
+    }
+
+    pub fn print(&mut self, rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+        let rows = rows.into_iter().map(|row| row.map(|cell| on_one_line(&cell)));
+        let rows = Vec::from_iter(self.headings.take().into_iter().chain(rows));
+        for row in &rows {
+            self.widths
+                .iter_mut()
+                .zip(row)
+                .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        }
+        rows.iter().try_for_each(|row| {
+            let cells = row.iter().zip(self.widths).map(|(cell, width)| format!("{cell:width$}  "));
+            line(cells.collect::<String>().trim_end())
+        })
+    }
+}
+
+/// A JSON array that is printed an item at a time.
+#[derive(Default)]
+pub struct JsonArray {
+    has_begun: bool,
+}
+
+impl JsonArray {
+    pub fn push(&mut self, item: &impl Serialize) -> Result<()> {
+        let before = if std::mem::replace(&mut self.has_begun, true) { "," } else { "[" };
+        bytes(format!("{before}{}", visible_json(&serde_json::to_string(item)?)).as_bytes())
+    }
+
+    pub fn end(self) -> Result<()> {
+        verbatim(if self.has_begun { "]" } else { "[]" })
+    }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::ToValue;
 use crate::{Db, Result, Schema};
 
 /// Small, so that other writers never wait long.
@@ -14,7 +15,7 @@ pub struct Expired {
     pub table: &'static str,
     /// The primary key: one column, or several separated by commas.
     pub key: &'static str,
-    /// What follows `WHERE`. `$1` is the time before which rows can go.
+    /// What follows `WHERE`. `$1` is the time before which rows can go, and `$2` the present.
     pub condition: &'static str,
 }
 
@@ -32,12 +33,12 @@ impl Db {
         now: Timestamp,
         keep_records: Duration,
     ) -> Result<u64> {
-        Ok(self.delete(CORE, now).await?
-            + self.delete(schema.expired, now).await?
-            + self.delete(schema.records, now - keep_records).await?)
+        Ok(self.delete(CORE, now, now).await?
+            + self.delete(schema.expired, now, now).await?
+            + self.delete(schema.records, now - keep_records, now).await?)
     }
 
-    async fn delete(&self, tables: &[Expired], before: Timestamp) -> Result<u64> {
+    async fn delete(&self, tables: &[Expired], before: Timestamp, now: Timestamp) -> Result<u64> {
         let mut total = 0;
         for Expired { table, key, condition } in tables {
             // PostgreSQL checks only the outer condition again on a row that was renewed meanwhile.
@@ -45,11 +46,14 @@ impl Db {
                 "DELETE FROM {table} WHERE ({condition})
                  AND ({key}) IN (SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH})"
             );
+            let times: [&dyn ToValue; 2] = [&before, &now];
+            let times =
+                times.get(..if condition.contains("$2") { 2 } else { 1 }).unwrap_or_default();
             loop {
                 let mut tx = self.write().await?;
                 // Two nodes that delete the same rows in a different order would deadlock.
                 tx.lock("pruning").await?;
-                let deleted = tx.execute(&delete, &[&before]).await?;
+                let deleted = tx.execute(&delete, times).await?;
                 tx.commit().await?;
                 total += deleted;
                 if deleted < BATCH {

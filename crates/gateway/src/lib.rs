@@ -16,14 +16,16 @@ pub use front::import::{graphql::import_graphql, openapi::import_openapi};
 pub use front::import::{starter_rules, string as toml_string};
 pub use front::{Gateway, SCHEMA as MCP_SCHEMA, end_mcp_handles};
 pub use rules::api::{Api, protocol_prefixes};
-pub use rules::config::account::{AccountConfig, AccountKind};
+pub use rules::config::account::{AccountConfig, AccountKind, destination};
 pub use rules::config::api::ApiConfig;
 pub use rules::config::reach::Private;
 pub use rules::config::upstream::UpstreamUrl;
 pub use rules::config::{ConfigError, ScopeConfig, Secret, check_name};
 pub use rules::confinement::{Access, Confinement, Support};
-pub use sayso_guard::Outcome;
-pub use sayso_guard::internal::{Parts, SCHEMA, count_unknown, settle_unknown, unknown_charges};
+pub use sayso_guard::internal::{
+    Parts, SCHEMA, count_unknown, find_charge, list_charges, refund, settle,
+};
+pub use sayso_guard::{Billing, ChargeFilter, ChargeRecord, Outcome, Refund};
 pub use upstream::identity::Visitor;
 
 /// For the targets in `fuzz/`.

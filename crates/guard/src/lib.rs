@@ -53,6 +53,7 @@ mod permit;
 pub use sayso_bounds as bounds;
 pub use sayso_protocol::Identifier;
 pub use sayso_protocol::descriptions::{Risk, ScopeDescription, Wording};
+pub use sayso_protocol::usage::ChargeState;
 
 pub use self::decide::caller::Caller;
 pub use self::decide::refusal::Refusal;
@@ -61,24 +62,32 @@ pub use self::decide::step::{Step, quote};
 pub use self::http::Guard;
 pub use self::http::builder::GuardBuilder;
 pub use self::http::layer::{GuardLayer, Guarded};
-pub use self::ledger::Outcome;
+pub use self::ledger::listing::{ChargeFilter, ChargeRecord};
+pub use self::ledger::{Billing, Outcome, Refund};
 pub use self::permit::StartError;
 
 /// For Sayso's own gateway and command line. These can change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::decide::bill::Charges;
     pub use crate::decide::bill::{Bill, Shortfall, Threshold};
     pub use crate::decide::caller::{Lineage, unchecked_caller};
+    pub use crate::decide::purchase::Purchase;
     pub use crate::decide::refusal::needs_person;
+    pub use crate::decide::rule::purchase_of;
     pub use crate::decide::settings::{Settings, prefixes};
     pub use crate::decide::step::Operation;
     pub use crate::decide::{Case, Decision, DefaultWork, decide};
+    pub use crate::http::tell_remaining;
     pub use crate::http::{Advice, assemble, enforcer, presented};
-    pub use crate::ledger::charges::{count_unknown, settle_unknown, unknown_charges};
+    pub use crate::ledger::charges::Charge;
+    pub use crate::ledger::listing::{count_unknown, find_charge, list_charges, take_due};
+    pub use crate::ledger::reserve::{Order, reserve};
+    pub use crate::ledger::settle::{forget_check, referenced, refund, settle};
     pub use crate::ledger::{RELEASED_ON, SCHEMA};
     pub use crate::permit::hold::{Pending, Stop};
     pub use crate::permit::receipt::{Receipt, Terms};
-    pub use crate::permit::{Enforcer, Parts};
+    pub use crate::permit::{Enforcer, Parts, Permit};
 }
 
 /// Keeps the manual's example compiling.

@@ -29,7 +29,7 @@ pub use handler::{Handler, RouteName};
 pub use limiter::{Busy, KeyedLimiter, Slot, queue_length};
 pub use listener::{Certificate, DEFAULT_IDLE_TIMEOUT, Listener, MAX_HEAD_BYTES};
 pub use outbound::{FetchError, Outbound, SetupError};
-pub use public::{is_public, is_public_name};
+pub use public::{is_private_name, is_public, is_public_name};
 pub use shutdown::Shutdown;
 pub use switch::Switch;
 pub use tls::{TlsError, TlsIdentity};

@@ -67,6 +67,14 @@ pub async fn is_public_name(name: &str) -> bool {
     Addresses::Public.resolve(name).await.is_ok()
 }
 
+/// Whether this name has addresses here, and not all are public. Behind a proxy it may have none.
+pub async fn is_private_name(name: &str) -> bool {
+    Addresses::Any
+        .resolve(name)
+        .await
+        .is_ok_and(|all| all.into_iter().any(|it| !is_public(it.ip())))
+}
+
 /// The addresses that may be connected to. It is also the resolver, so the address that passes is
 /// the one that is used, however a name's answers change.
 #[derive(Clone, Copy, PartialEq)]

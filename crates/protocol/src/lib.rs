@@ -34,7 +34,9 @@
 //! ```
 
 pub mod account;
+pub mod allowance;
 pub mod basic;
+pub mod calendar;
 pub mod challenge;
 pub mod descriptions;
 pub mod detail;

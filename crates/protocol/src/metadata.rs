@@ -21,6 +21,10 @@ pub struct ServerMetadata {
     pub endings_endpoint: Option<String>,
     #[serde(rename = "sayso_account_endpoint")]
     pub account_endpoint: Option<String>,
+    #[serde(rename = "sayso_allowance_endpoint")]
+    pub allowance_endpoint: Option<String>,
+    #[serde(rename = "sayso_charge_endpoint")]
+    pub charge_endpoint: Option<String>,
     #[serde(rename = "sayso_usage_endpoint")]
     pub usage_endpoint: Option<String>,
     #[serde(rename = "sayso_detail_endpoint")]

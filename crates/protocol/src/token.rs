@@ -122,11 +122,14 @@ pub struct ApprovedStep {
     /// Copied from the challenge. With it, the token is good for that request only, once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The approval's id, by which a resource reports what came of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl ApprovedStep {
     pub fn new(digest: Option<String>) -> Self {
-        Self { digest }
+        Self { digest, id: None }
     }
 }
 

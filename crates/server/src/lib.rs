@@ -25,6 +25,10 @@ pub use self::store::{SCHEMA, census, note_issuer, pin_meanings};
 /// What an operator does, straight on the database.
 pub mod admin {
     pub use crate::flows::accounts::operator::{borrow_token, list_accounts, unlink_account};
+    pub use crate::flows::allowances::{
+        list_allowances, members_of, remove_allowance, set_allowance, sub_of,
+    };
+    pub use crate::flows::charges::resume_work;
     pub use crate::flows::end::{end_restored, terminate};
     pub use crate::flows::evidence::EvidenceKeys;
     pub use crate::flows::guardrails::{add_guardrail, list_guardrails, remove_guardrail};
@@ -38,11 +42,13 @@ pub mod admin {
         invite_person, list_users, rename_person, reset_person, set_password, set_profile,
     };
     pub use crate::model::account::{Account, AccountState};
+    pub use crate::model::allowance::{StoredAllowance, cover};
     pub use crate::model::audit::{Entry, EntryKind, Event, Filter, Noun, Verb};
     pub use crate::model::client::{Client, Credential, Registration};
     pub use crate::model::guardrail::{Reach, StoredGuardrail};
     pub use crate::model::person::{Credentials, Person, Profile};
     pub use crate::model::policy::{Ruling, Verdict, schema::policy_schema};
+    pub use crate::model::typed::money;
     pub use crate::model::{error::AdminError, party::Party};
     pub use crate::store::audit::{audited_client, search_audit};
     pub use crate::store::{clients::list_clients, people::list_people};

@@ -1,6 +1,8 @@
 //! Ceilings, totals and rates, of money or of things.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sayso_protocol::calendar::{self, Window};
 use sayso_protocol::json;
 use serde_json::{Map, Value};
 
@@ -30,30 +32,68 @@ pub(crate) enum Unit {
     Things([String; 2]),
 }
 
-/// A fixed stretch of UTC time. Each divides the next, which [`Limit::within`] relies on.
+/// Any minute or hour, or a day, week or month of the calendar in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Period {
     pub(crate) name: &'static str,
+    /// At its longest.
     pub(crate) seconds: i64,
 }
 
 pub(crate) const DAY: Period = Period { name: "day", seconds: 86_400 };
-pub(crate) const PERIODS: [Period; 3] =
-    [Period { name: "minute", seconds: 60 }, Period { name: "hour", seconds: 3_600 }, DAY];
+const WEEK: Period = Period { name: "week", seconds: 7 * DAY.seconds };
+const MONTH: Period = Period { name: "month", seconds: 31 * DAY.seconds };
+pub(crate) const PERIODS: [Period; 5] = [
+    Period { name: "minute", seconds: 60 },
+    Period { name: "hour", seconds: 3_600 },
+    DAY,
+    WEEK,
+    MONTH,
+];
+/// Those in which a total of money can recur.
+pub(crate) const CALENDAR: [Period; 3] = [DAY, WEEK, MONTH];
+
+impl Period {
+    /// The most periods of this kind that one `outer` touches. Only weeks and months do not nest.
+    fn times_in(self, outer: Self) -> i64 {
+        match (self, outer) {
+            (WEEK, MONTH) => 6,
+            (MONTH, WEEK) => 2,
+            _ => (outer.seconds / self.seconds).max(1),
+        }
+    }
+
+    fn around(self, now: Timestamp) -> (Timestamp, Timestamp) {
+        let calendar = match self {
+            WEEK => calendar::Period::Week,
+            MONTH => calendar::Period::Month,
+            Self { seconds, .. } => {
+                let start = now.as_second().div_euclid(seconds) * seconds;
+                let (start, end) =
+                    (Timestamp::from_second(start), Timestamp::from_second(start + seconds));
+                return (start.unwrap_or(Timestamp::MIN), end.unwrap_or(Timestamp::MAX));
+            }
+        };
+        let Window { start, end } = calendar.around(now, &TimeZone::UTC);
+        (start, end)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Limit {
     pub(crate) millionths: i64,
     pub(crate) unit: Unit,
     pub(crate) reach: Reach,
-    /// Present for a rate.
+    /// Present for a rate, and for a total that recurs.
     pub(crate) period: Option<Period>,
 }
 
 impl Unit {
     pub(crate) fn render(&self, millionths: i64) -> String {
         match self {
-            Self::Currency(code) => format!("{} {code}", money::grouped(millionths, 2)),
+            Self::Currency(code) => {
+                format!("{} {code}", money::grouped(millionths, money::places(code)))
+            }
             Self::Things([one, _]) if millionths == ONE => format!("1 {one}"),
             Self::Things([_, many]) => format!("{} {many}", money::grouped(millionths, 0)),
         }
@@ -70,6 +110,7 @@ impl Limit {
         let is_rate = reach == Reach::Rate;
         let members: &[&str] = match (measure, is_rate) {
             (Measure::Money, true) => &["value", "currency", "period"],
+            (Measure::Money, false) if reach == Reach::Total => &["value", "currency", "period"],
             (Measure::Money, false) => &["value", "currency"],
             (Measure::Count(_), true) => &["value", "period"],
             (Measure::Count(noun), false) => {
@@ -84,7 +125,11 @@ impl Limit {
             }
             Measure::Count(noun) => (object.required("value", count)?, Unit::Things(noun.clone())),
         };
-        let period = is_rate.then(|| object.required("period", period)).transpose()?;
+        let periods: &[Period] = if is_rate { &PERIODS } else { &CALENDAR };
+        let has_period = is_rate || value.get("period").is_some();
+        let period = has_period
+            .then(|| object.required("period", |it, path| period(it, path, periods)))
+            .transpose()?;
         Ok(Self { millionths, unit, reach, period })
     }
 
@@ -115,9 +160,11 @@ impl Limit {
     }
 
     /// The most that it allows in one `period`. A rate over a shorter one is used up many times.
+    /// With no `period`, it is the most over all time.
     pub(crate) fn most_in(&self, period: Option<Period>) -> i64 {
         let repeats = match (self.period, period) {
-            (Some(own), Some(period)) => (period.seconds / own.seconds).max(1),
+            (Some(own), Some(period)) => own.times_in(period),
+            (Some(_), None) => i64::MAX,
             _ => 1,
         };
         self.millionths.saturating_mul(repeats)
@@ -128,6 +175,11 @@ impl Limit {
             && self.unit != outer.unit
         {
             return Err(Invalid::new(&format!("{path}.currency"), format!("must be `{code}`")));
+        }
+        if self.period.is_some() && outer.period.is_none() && self.millionths > 0 {
+            let problem =
+                format!("must not recur, as it must come to at most {} in all", outer.words());
+            return Err(Invalid::new(path, problem));
         }
         if self.most_in(outer.period) > outer.millionths {
             return Err(Invalid::new(path, format!("must come to at most {}", outer.words())));
@@ -159,13 +211,7 @@ impl Limit {
 
     /// `None` for a ceiling, which nothing adds up against.
     pub(crate) fn charge(&self, field: &str, amount: i64, now: Timestamp) -> Option<Charge> {
-        let period = self.period.map(|Period { seconds, .. }| {
-            let start = now.as_second().div_euclid(seconds) * seconds;
-            (
-                Timestamp::from_second(start).unwrap_or(Timestamp::MIN),
-                Timestamp::from_second(start + seconds).unwrap_or(Timestamp::MAX),
-            )
-        });
+        let period = self.period.map(|it| it.around(now));
         (self.reach != Reach::Each).then(|| Charge {
             field: field.to_owned(),
             period,
@@ -193,7 +239,8 @@ fn currency(value: &Value, path: &str) -> Result<Unit, Invalid> {
     code.map(Unit::Currency).map_err(|problem| Invalid::new(path, problem))
 }
 
-fn period(value: &Value, path: &str) -> Result<Period, Invalid> {
-    let period = PERIODS.into_iter().find(|period| value == period.name);
-    period.ok_or_else(|| Invalid::new(path, "must be `minute`, `hour` or `day`"))
+fn period(value: &Value, path: &str, periods: &[Period]) -> Result<Period, Invalid> {
+    let names = || Vec::from_iter(periods.iter().map(|it| format!("`{}`", it.name))).join(", ");
+    let period = periods.iter().find(|period| value == period.name).copied();
+    period.ok_or_else(|| Invalid::new(path, format!("must be one of {}", names())))
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::Field;
 use crate::constraint::Operator;
-use crate::constraint::limit::{Measure, PERIODS, Reach};
+use crate::constraint::limit::{CALENDAR, Measure, PERIODS, Reach};
 use crate::constraint::list::Holds;
 use crate::instance::common::COMMON;
 use crate::read::FRAMEWORK;
@@ -71,6 +71,7 @@ fn explained(field: &Field) -> String {
             };
             let when = match reach {
                 Reach::Each => "at a time",
+                Reach::Total if matches!(measure, Measure::Money) => "in total, or in each period",
                 Reach::Total => "in total",
                 Reach::Rate => "in each period",
             };
@@ -103,7 +104,11 @@ fn limit(reach: Reach, measure: &Measure) -> Value {
     if reach == Reach::Rate {
         members.push(("period", json!({"enum": PERIODS.map(|period| period.name)})));
     }
-    all_required(members)
+    let mut schema = all_required(members);
+    if let (Reach::Total, Some(Value::Object(members))) = (reach, schema.get_mut("properties")) {
+        members.insert("period".to_owned(), json!({"enum": CALENDAR.map(|period| period.name)}));
+    }
+    schema
 }
 
 fn list(holds: Holds) -> Value {

@@ -1,6 +1,7 @@
 //! The command line: a file for each group of commands.
 
 mod account;
+mod allowance;
 mod audit;
 mod backup;
 mod call;
@@ -81,7 +82,9 @@ enum Command {
     Notify(notify::Notify),
     /// List, export and verify decisions, endings and administrative changes
     Audit(audit::Audit),
-    /// Settle charges whose outcome is unknown
+    /// Cap what a person or an agent spends in a day, week or month
+    Allowance(allowance::Allowance),
+    /// List charges, settle those whose outcome is unknown, and record refunds
     Charge(charge::Charge),
     /// List and rotate signing keys, and change the master key
     Key(key::Key),
@@ -193,6 +196,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Policy(policy) => policy.run().await,
         Command::Notify(notify) => notify.run().await,
         Command::Audit(audit) => audit.run().await,
+        Command::Allowance(allowance) => allowance.run().await,
         Command::Charge(charge) => charge.run().await,
         Command::Key(key) => key.run().await,
         Command::Backup(backup) => backup.run(),

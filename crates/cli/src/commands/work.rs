@@ -36,6 +36,8 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Let a work go on that a charge above its reservation has paused
+    Resume { id: String },
     /// Terminate a work, or one task, with everything below it
     End {
         /// A work_id, or a task_id that `show` gives
@@ -61,6 +63,12 @@ impl Work {
                     true => output::json(&Vec::from_iter(works.iter().map(with_tasks))),
                     false => works.iter().try_for_each(show),
                 }
+            }
+            Action::Resume { id } => {
+                output::line(match admin::resume_work(&db, &admin::Party::Operator, &id).await? {
+                    true => format!("Resumed {id}."),
+                    false => format!("{id} is not paused."),
+                })
             }
             Action::End { id } => {
                 let earlier = admin::terminate(&db, &admin::Party::Operator, &id).await?;
@@ -91,6 +99,7 @@ fn to_json<const N: usize>(work: &Overview, more: [(&str, Value); N]) -> Value {
         ("work_id", json!(work.work_id)),
         ("evidence_ref", json!(work.evidence_ref)),
         ("state", json!(work.state)),
+        ("paused", json!(!work.pausing.is_empty())),
         ("client_id", json!(work.client_id)),
         ("client_name", json!(work.client_name)),
         ("person", json!(work.principal)),
@@ -122,7 +131,7 @@ fn show(work: &Overview) -> Result<()> {
     output::line(work.headline())?;
     fact("work_id", &work.id)?;
     fact("evidence_ref", &work.evidence_ref)?;
-    fact("State", &work.state)?;
+    fact("State", if work.pausing.is_empty() { &work.state } else { "active, but paused" })?;
     fact("Agent", &format!("{} ({})", work.client_name, work.client_id))?;
     fact("Acts for", if work.sub.is_some() { &work.principal_name } else { "itself" })?;
     fact("Approved", &format!("{:.0} by {}", work.created_at, work.approver_name))?;

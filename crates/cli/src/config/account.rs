@@ -74,11 +74,11 @@ struct Reading<'a> {
 pub fn settings(
     source: &Source,
     written: &Spanned<AccountConfig>,
-    upstream: Option<AccountUpstream>,
+    (upstream, destination): (Option<AccountUpstream>, String),
     callback: &str,
 ) -> Result<AccountSettings> {
-    let read =
-        Reading::new(written.get_ref(), upstream).and_then(|it| it.settings(source.directory()));
+    let read = Reading::new(written.get_ref(), upstream)
+        .and_then(|it| it.settings(source.directory(), destination));
     read.map_err(|problem| source.error(written.span(), problem.replace("{callback}", callback)))
 }
 
@@ -142,7 +142,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn settings(self, directory: &Path) -> Result<AccountSettings, String> {
+    fn settings(self, directory: &Path, destination: String) -> Result<AccountSettings, String> {
         let (account, (header, prefix)) = (self.account, self.account.header()?);
         let (other, name) = if account.kind == Kind::Token {
             (Kind::OAuth, "oauth")
@@ -168,6 +168,7 @@ impl<'a> Reading<'a> {
             prefix,
             lookup: self.lookup()?,
             upstream: self.upstream,
+            destination,
         })
     }
 

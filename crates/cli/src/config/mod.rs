@@ -150,6 +150,7 @@ impl Config {
             apis.push(api);
         }
         identifiers::check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
+        resource::share_default_works(&source, &mut apis, &api_ids)?;
 
         let ServerTable {
             notify,

@@ -7,6 +7,7 @@ use sayso_gateway::AccountConfig;
 use sayso_gateway::{Api, ScopeConfig, Secret, check_name};
 use sayso_protocol::{Identifier, InvalidScope, Scope};
 use sayso_server::AccountUpstream;
+use sayso_server::GATEWAY_LEDGER;
 use sayso_server::callback_url;
 use sayso_server::{Allow, AllowList, ResourceSettings};
 use serde::Deserialize;
@@ -15,9 +16,6 @@ use toml::Spanned;
 
 use super::account;
 use super::source::Source;
-
-/// The ledger that every `[[api]]` shares.
-const GATEWAY_LEDGER: &str = "gateway";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,10 +48,23 @@ impl ResourceTable {
         let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
         let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
         let account = self.account.as_ref().map(|written| {
-            let AccountConfig { upstream, mcp, .. } = written.get_ref();
+            let AccountConfig { upstream, mcp, command, .. } = written.get_ref();
+            if upstream.is_some() == command.is_some() {
+                return Err(source
+                    .error(written.span(), "repeat the API's `upstream` here, or its `command`"));
+            }
+            let destination = sayso_gateway::destination(
+                upstream.as_ref(),
+                command.as_deref().unwrap_or_default(),
+            );
             let upstream =
                 upstream.clone().map(|url| AccountUpstream { url, is_mcp: *mcp == Some(true) });
-            account::settings(source, written, upstream, &callback_url(issuer, self.id.get_ref()))
+            account::settings(
+                source,
+                written,
+                (upstream, destination),
+                &callback_url(issuer, self.id.get_ref()),
+            )
         });
         Ok(ResourceSettings {
             account: account.transpose()?,
@@ -85,7 +96,14 @@ pub fn settings_of(
         api.upstream().map(|url| AccountUpstream { url: url.clone(), is_mcp: api.is_mcp() });
     Ok(ResourceSettings {
         account: account
-            .map(|it| account::settings(source, it, upstream, &callback))
+            .map(|it| {
+                account::settings(
+                    source,
+                    it,
+                    (upstream, api.upstream.destination.clone()),
+                    &callback,
+                )
+            })
             .transpose()?,
         id: api.resource().clone(),
         name: Some(api.name().to_owned()),
@@ -95,6 +113,34 @@ pub fn settings_of(
         ledger: GATEWAY_LEDGER.to_owned(),
         allow: allowed(source, allow, unset)?,
     })
+}
+
+/// Gives a default work to the other APIs in its `locations`. `ids` follows `apis`.
+pub fn share_default_works(
+    source: &Source,
+    apis: &mut [Api],
+    ids: &[Spanned<Identifier>],
+) -> Result<()> {
+    for (work, id) in Vec::from_iter(
+        apis.iter().zip(ids).filter_map(|(api, id)| Some((api.default_work.clone()?, id))),
+    ) {
+        for location in work.locations().unwrap_or_default() {
+            let problem = match apis.iter_mut().find(|it| it.resource() == location) {
+                None => "is no [[api]] here",
+                Some(api) => match api.default_work.get_or_insert_with(|| work.clone()).to_json()
+                    == work.to_json()
+                {
+                    true => continue,
+                    false => "has another; remove one",
+                },
+            };
+            return Err(source.error(
+                id.span(),
+                format!("its `default_work` lists {location}, which {problem}"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn allowed(source: &Source, setting: Option<&Spanned<toml::Value>>, unset: Allow) -> Result<Allow> {

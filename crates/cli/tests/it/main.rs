@@ -22,6 +22,7 @@ mod layers;
 mod ledger;
 mod manual;
 mod mcp;
+mod money;
 mod notifications;
 mod oauth;
 mod operation;

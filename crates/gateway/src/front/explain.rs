@@ -184,7 +184,7 @@ impl Trial {
             None => self.read_route(found).await?,
         };
         let Some(call) = call else { return Ok(Decision::Forward) };
-        let mut rule = facts::gather(&call, self).await?;
+        let mut rule = facts::gather(&call, self, false).await?.0;
         let bounds = lock(&self.bounds).take();
         let bounded = bounds.as_ref().zip(rule.behaviours().first().copied());
         found.bounded = bounded.map(|(bounds, behaviour)| BoundedFacts::of(bounds, behaviour));

@@ -8,6 +8,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http_body_util::BodyExt;
+use sayso_guard::internal::forget_check;
 use sayso_guard::internal::{Receipt, Stop, enforcer};
 use sayso_guard::{Outcome, Refusal};
 use sayso_net::Slot;
@@ -16,7 +17,8 @@ use super::Served;
 use super::idempotency::{Earlier, Keyed};
 use super::reading::{self, Reading};
 use super::{Gateway, graphql};
-use crate::pipeline::{self, Pipeline};
+use crate::front::answers::make_readable;
+use crate::pipeline::Pipeline;
 use crate::rules::headers;
 use crate::rules::route::BodyFormat;
 use crate::upstream::Agent;
@@ -65,7 +67,7 @@ pub async fn answer(
             _upload =
                 Some(slot.map_err(|busy| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, busy))?);
         }
-        let Reading { call, request, released_on } = match &inspection {
+        let Reading { call, mut request, released_on } = match &inspection {
             Some(inspection) => {
                 reading::call(&link.api, inspection, path_values, head, body).await?
             }
@@ -74,6 +76,9 @@ pub async fn answer(
         // An upload can take any time, and under a safe rule nothing else would look at the token again.
         if is_upload {
             enforcer.require_still_live(&link.caller).await?;
+        }
+        if inspection.as_ref().is_some_and(|it| it.reads_answer()) {
+            make_readable(request.headers_mut());
         }
         let keyed = Keyed::of(&gateway.parts, &link, request.headers(), &call)?;
         let is_graphql = inspection.is_none() && !call.parts.is_empty();
@@ -104,9 +109,7 @@ async fn once_for_key(
             if pipeline.source.api.is_idempotent && pipeline.is_covered_by(&receipt).await? =>
         {
             let charge = receipt.charge.clone();
-            pipeline::repeat(pipeline.enforcer, charge, attempt.forward(receipt))
-                .await?
-                .map_err(Stop::from)
+            pipeline.repeat(charge, attempt.forward(receipt)).await?.map_err(Stop::from)
         }
         Earlier::Unknown(_) | Earlier::Nothing => attempt.run(pipeline).await,
     };
@@ -138,12 +141,22 @@ impl Attempt {
 
     async fn forward(self, receipt: Receipt) -> (Outcome, Result<Response, Refusal>) {
         let Self { link, mut request, released_on, is_graphql, slot, key, .. } = self;
-        // Only an idempotent API can be sent a request again on its first permit.
-        if let Some((keyed, _)) = &key
-            && let Err(refusal) =
-                keyed.claim(link.api.is_idempotent.then_some(receipt), request.headers_mut()).await
-        {
-            return (Outcome::Refused, Err(refusal));
+        if let Some((keyed, _)) = &key {
+            let charge = receipt.charge.clone();
+            // Only an idempotent API can be sent a request again on its first permit.
+            let claimed = match (
+                keyed.claim(link.api.is_idempotent.then_some(receipt), request.headers_mut()).await,
+                charge,
+            ) {
+                // A lookup by the agent's key would not find this request.
+                (Ok(true), Some(id)) => {
+                    forget_check(&keyed.db, &id).await.map_err(Refusal::unavailable)
+                }
+                (claimed, _) => claimed.map(drop),
+            };
+            if let Err(refusal) = claimed {
+                return (Outcome::Refused, Err(refusal));
+            }
         }
         let keyed = key.map(|(keyed, _)| keyed);
         let (mut outcome, mut response) = link.forward(request, Some(&released_on)).await;

@@ -4,18 +4,15 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use jiff::Timestamp;
 use sayso_db::{Db, Json, MasterKey};
 use sayso_guard::internal::{Parts, Receipt};
 use sayso_guard::{Outcome, Refusal};
-use sayso_net::media_type;
 use sayso_protocol::secret;
 
+use crate::front::answers::buffered;
 use crate::pipeline::Call;
 use crate::rules::headers::{IDEMPOTENCY_KEY, bad_request, single};
 use crate::upstream::http::Link;
@@ -25,16 +22,15 @@ const LIFETIME: Duration = Duration::from_hours(24);
 /// Of one agent at one API. An older key still keeps its request from being done twice.
 const KEPT_ANSWERS: i64 = 1000;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const MAX_BODY_BYTES: usize = 256 * 1024;
 
 /// A request that has a key.
 #[derive(Clone)]
 pub struct Keyed {
-    db: Db,
+    pub db: Db,
     master: MasterKey,
     holder: String,
     pub hash: String,
-    /// Equal for all who use this key at an API with one account, which cannot tell them apart.
+    /// Equal for all who use this key with one account, since the API cannot tell them apart.
     sent_as: String,
     request: String,
     /// For the head of an answer, and again for its body.
@@ -74,8 +70,11 @@ impl Keyed {
         ]);
         let (db, master, timeout) =
             (parts.db.clone(), parts.master.clone(), api.upstream.timeout_for(headers));
-        let account = if api.has_shared_account() { api.resource.canonical() } else { &holder };
-        let sent_as = secret::hash_parts([account, key]);
+        let sent_as = match (api.has_shared_account(), api.has_accounts()) {
+            (true, _) => secret::hash_parts([api.resource.canonical(), key]),
+            (false, true) => secret::hash_parts([api.resource.canonical(), caller.subject(), key]),
+            (false, false) => secret::hash_parts([&holder, key]),
+        };
         Ok(Some(Self {
             db,
             master,
@@ -126,11 +125,12 @@ impl Keyed {
     /// Takes the key for one attempt, or refuses if another request has it.
     ///
     /// Replaces the key in `headers` if another holder has used it, whose answer the API would repeat.
+    /// Says whether it did.
     pub async fn claim(
         &self,
         permit: Option<Receipt>,
         headers: &mut HeaderMap,
-    ) -> Result<(), Refusal> {
+    ) -> Result<bool, Refusal> {
         let claimed = async {
             let mut tx = self.db.write().await?;
             let now = tx.now();
@@ -153,12 +153,14 @@ impl Keyed {
             let claimed: Option<Option<String>> = tx.optional(claim, &params).await?;
             tx.commit().await.map(|()| claimed)
         };
-        if claimed.await.map_err(Refusal::unavailable)?.ok_or_else(in_progress)?.is_none() {
+        let is_replaced =
+            claimed.await.map_err(Refusal::unavailable)?.ok_or_else(in_progress)?.is_none();
+        if is_replaced {
             headers.insert(IDEMPOTENCY_KEY, self.hash.parse().map_err(Refusal::unavailable)?);
         }
         // The kept answer must suit any repeat.
         headers.insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
-        Ok(())
+        Ok(is_replaced)
     }
 
     /// Ends the attempt that was [claimed](Self::claim), and gives its response back.
@@ -212,32 +214,6 @@ async fn copy_answer(response: Response, patience: Duration) -> (Option<Vec<u8>>
     let headers = Vec::from_iter(headers.map(|(name, value)| (name.as_str(), value.as_bytes())));
     let line = serde_json::to_vec(&(response.status().as_u16(), headers)).ok();
     (line.zip(body).map(|(line, body)| [line.as_slice(), b"\n", &body].concat()), response)
-}
-
-/// A copy of the body, unless it is too large, too slow or a stream. The response is as it was.
-pub async fn buffered(response: Response, patience: Duration) -> (Option<Bytes>, Response) {
-    if media_type(response.headers()).is_some_and(|it| it.essence_str() == "text/event-stream") {
-        return (None, response);
-    }
-    let (head, body) = response.into_parts();
-    let (mut chunks, mut read) = (body.into_data_stream(), Vec::new());
-    let mut whole = Vec::new();
-    let reading = async {
-        while let Some(chunk) = chunks.next().await {
-            let is_broken = chunk.as_ref().map(|it| whole.extend_from_slice(it)).is_err();
-            read.push(chunk);
-            if is_broken || whole.len() > MAX_BODY_BYTES {
-                return false;
-            }
-        }
-        true
-    };
-    if tokio::time::timeout(patience, reading).await != Ok(true) {
-        let body = Body::from_stream(stream::iter(read).chain(chunks));
-        return (None, Response::from_parts(head, body));
-    }
-    let whole = Bytes::from(whole);
-    (Some(whole.clone()), Response::from_parts(head, whole.into()))
 }
 
 pub fn read_answer(kept: &[u8]) -> Option<Response> {

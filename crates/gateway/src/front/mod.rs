@@ -1,5 +1,6 @@
 //! Reading a request into calls for the pipeline, and writing the answer.
 
+pub mod answers;
 pub mod errors;
 pub mod explain;
 pub mod graphql;
@@ -31,6 +32,7 @@ use sayso_net::{Handler, KeyedLimiter, RouteName, Slot};
 use tokio_util::sync::DropGuard;
 use tower::{Layer, Service, service_fn};
 
+use crate::pipeline::reconcile::Reconciler;
 use crate::rules::api::Api;
 use crate::upstream::Agent;
 use crate::upstream::account::Accounts;
@@ -74,6 +76,19 @@ impl Gateway {
             let guard = assemble(api.guard_settings(&parts.issuer), parts).await?;
             let mcp = Endpoint::of(&api, &guard, parts, &closing);
             let accounts = Accounts::of(&api, enforcer(&guard), parts).filter(|_| mcp.is_none());
+            if api.branches().any(|(_, it)| it.settlement.reconcile.is_some()) {
+                let reconciler = Reconciler {
+                    api: Arc::clone(&api),
+                    db: parts.db.clone(),
+                    outbound: parts.outbound.clone(),
+                    accounts: mcp.as_ref().map_or(&accounts, |it| &it.accounts).clone(),
+                    mcp: mcp.as_ref().map(|it| Arc::clone(&it.server)),
+                };
+                parts
+                    .shutdown
+                    .tasks
+                    .spawn(closing.clone().run_until_cancelled_owned(reconciler.run()));
+            }
             served.push(Served { api, guard, accounts, mcp });
         }
         Ok(Arc::new(Self {

@@ -4,6 +4,8 @@
 //! reserve, forward, settle.
 
 pub mod facts;
+pub mod reader;
+pub mod reconcile;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +15,8 @@ use facts::sources::Inspected;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use sayso_bounds::Instance;
+use sayso_guard::Billing;
+use sayso_guard::internal::Permit;
 use sayso_guard::internal::{
     Bill, Case, Decision, Enforcer, Lineage, Operation, Pending, Receipt, Settings, Stop, Terms,
     decide,
@@ -20,8 +24,10 @@ use sayso_guard::internal::{
 use sayso_guard::{Caller, Outcome, Refusal, Rule};
 use sayso_protocol::challenge::Challenge;
 use sayso_protocol::detail::Detail;
+use serde_json::Value;
 use tokio::time::Instant;
 
+use self::reader::{Content, Reader};
 use crate::rules::route::Inspection;
 
 /// An operation as a front has read it.
@@ -31,6 +37,28 @@ pub struct Call {
     /// The rules of each thing that it does, and what their selectors can name. Only a GraphQL
     /// request has other than one.
     pub parts: Vec<(Arc<Inspection>, Inspected)>,
+}
+
+/// What forwarding gives, in the form of its front.
+pub trait Answered: Send + Sized + 'static {
+    /// Leaves the answer as it is.
+    fn content(self, patience: Duration) -> impl Future<Output = (Self, Content)> + Send;
+
+    /// Tells the agent what is left.
+    fn tell(&mut self, remaining: &Value);
+}
+
+impl<T: Answered, E: Send + 'static> Answered for Result<T, E> {
+    async fn content(self, patience: Duration) -> (Self, Content) {
+        match self {
+            Ok(answer) => answer.content(patience).map(|(it, content)| (Ok(it), content)).await,
+            failed => (failed, Content::default()),
+        }
+    }
+
+    fn tell(&mut self, remaining: &Value) {
+        self.iter_mut().for_each(|it| it.tell(remaining));
+    }
 }
 
 pub struct Pipeline<'a, S> {
@@ -46,7 +74,7 @@ impl<S: LookupSource> Pipeline<'_, S> {
     /// With `hold`, has the person asked and waits that long. If this is dropped while it waits,
     /// nothing is forwarded and the approval is left for a retry. Once an amount is reserved, the
     /// rest goes on regardless.
-    pub async fn run<T: Send + 'static, Forwarded: Future<Output = (Outcome, T)> + Send>(
+    pub async fn run<T: Answered, Forwarded: Future<Output = (Outcome, T)> + Send>(
         &self,
         hold: Option<Duration>,
         mut on_wait: impl FnMut(&Pending),
@@ -56,7 +84,8 @@ impl<S: LookupSource> Pipeline<'_, S> {
         let (api, deadline) = (self.source.api(), Instant::now() + patience);
         loop {
             // Anew after a wait, since a price may have changed meanwhile.
-            let rule = facts::gather(self.call, self.source).await?;
+            let (rule, reader) = self.gather().await?;
+            let timeout = api.upstream.timeout;
             let (enforcer, caller) = (Arc::clone(self.enforcer), self.caller.clone());
             let (operation, has_waited) = (self.call.operation.clone(), joined.is_some());
             let terms = match api.is_mcp() || api.is_idempotent {
@@ -73,9 +102,8 @@ impl<S: LookupSource> Pipeline<'_, S> {
                     Err(stop) => return Err((stop, forward)),
                 };
                 let charge = permit.charge().map(str::to_owned);
-                let (outcome, answer) = forward(Receipt { charge, terms }).await;
-                enforcer.finish(permit, outcome).await;
-                Ok(answer)
+                let forwarded = forward(Receipt { charge, terms }).await;
+                Ok(finish(&enforcer, permit, (&reader, timeout), forwarded).await)
             };
             let pending;
             (pending, forward) = match self.enforcer.run_detached(attempt).await? {
@@ -93,42 +121,69 @@ impl<S: LookupSource> Pipeline<'_, S> {
 
     /// Whether the call can go on, or be sent again, on the permit that gave `receipt`.
     pub async fn is_covered_by(&self, receipt: &Receipt) -> Result<bool, Refusal> {
-        let Self { enforcer, caller, source, call } = *self;
-        let rule = facts::gather(call, source).await?;
-        let terms = enforcer.terms(caller, &call.operation, &rule).await?;
+        let Self { enforcer, caller, call, .. } = *self;
+        let terms = enforcer.terms(caller, &call.operation, &self.gather().await?.0).await?;
         Ok(enforcer.still_holds(receipt, &terms).await? && enforcer.is_live(caller).await)
+    }
+
+    async fn gather(&self) -> Result<(Rule, Reader), Refusal> {
+        let (rule, reader) = facts::gather(self.call, self.source, false).await?;
+        if rule.behaviours().is_empty()
+            || self.enforcer.foreign_currency(self.caller, &rule).await?.is_none()
+        {
+            return Ok((rule, reader));
+        }
+        Box::pin(facts::gather(self.call, self.source, true)).await
+    }
+
+    /// Forwards on an earlier permit, and settles its charge once the outcome is known.
+    pub async fn resume<T: Answered>(
+        &self,
+        charge: Option<String>,
+        forward: impl Future<Output = (Outcome, T)> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let is_read = self.call.parts.iter().any(|(it, _)| it.reads_answer());
+        let reader = if is_read { Box::pin(self.gather()).await?.1 } else { Reader::default() };
+        let (enforcer, caller, timeout) =
+            (Arc::clone(self.enforcer), self.caller.clone(), self.source.api().upstream.timeout);
+        let attempt = async move {
+            let permit = enforcer.reopen(&caller, charge).await?;
+            Ok(finish(&enforcer, permit, (&reader, timeout), forward.await).await)
+        };
+        self.enforcer.run_detached(attempt).await?
+    }
+
+    /// As [`resume`](Self::resume), for a call that is sent again whole. The first try may have acted, so a refusal
+    /// of this one releases nothing.
+    pub fn repeat<T: Answered>(
+        &self,
+        charge: Option<String>,
+        forward: impl Future<Output = (Outcome, T)> + Send + 'static,
+    ) -> impl Future<Output = Result<T, Refusal>> {
+        // Boxed, since each future around it would hold a copy, and together they can fill the stack.
+        let unreleased = Box::pin(forward).map(|(outcome, answer)| {
+            (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
+        });
+        self.resume(charge, unreleased)
     }
 }
 
-/// Forwards on an earlier permit, and settles its charge once the outcome is known.
-pub async fn resume<T: Send + 'static>(
+async fn finish<T: Answered>(
     enforcer: &Arc<Enforcer>,
-    charge: Option<String>,
-    forward: impl Future<Output = (Outcome, T)> + Send + 'static,
-) -> Result<T, Refusal> {
-    let own = Arc::clone(enforcer);
-    let attempt = async move {
-        let (outcome, answer) = forward.await;
-        if let Some(charge) = charge.filter(|_| outcome != Outcome::Unknown) {
-            own.settle(&charge, outcome).await;
-        }
-        answer
-    };
-    enforcer.run_detached(attempt).await
-}
-
-/// As [`resume`], for a call that is sent again whole. The first try may have acted, so a refusal
-/// of this one releases nothing.
-pub fn repeat<T: Send + 'static>(
-    enforcer: &Arc<Enforcer>,
-    charge: Option<String>,
-    forward: impl Future<Output = (Outcome, T)> + Send + 'static,
-) -> impl Future<Output = Result<T, Refusal>> {
-    // Boxed, since each future around it would hold a copy, and together they can fill the stack.
-    let unreleased = Box::pin(forward).map(|(outcome, answer)| {
-        (if outcome == Outcome::Done { outcome } else { Outcome::Unknown }, answer)
-    });
-    resume(enforcer, charge, unreleased)
+    permit: Permit,
+    (reader, patience): (&Reader, Duration),
+    (mut outcome, mut answer): (Outcome, T),
+) -> T {
+    let mut billing = Billing::default();
+    if outcome != Outcome::Refused && !reader.is_idle() {
+        let content;
+        (answer, content) = Box::pin(answer.content(patience)).await;
+        (outcome, billing) = reader.read(outcome, &content);
+    }
+    if let Some(remaining) = Box::pin(enforcer.finish(permit, outcome, billing)).await {
+        answer.tell(&remaining);
+    }
+    answer
 }
 
 /// Decides against an empty ledger, and reserves nothing. Gives what the person would be asked.

@@ -20,6 +20,7 @@ use super::named::{MAX_CALL, NamedRule, NamedRules};
 use super::pattern::below;
 use super::route::{Bounds, Branch, Inspection, Treatment};
 use super::tree::Routes;
+use crate::rules::money::MinorUnits;
 
 const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 
@@ -36,6 +37,7 @@ pub struct Api {
     /// Neither judged nor forwarded where a request is judged.
     pub ignored_headers: Vec<HeaderName>,
     pub max_upload: u64,
+    pub minor_units: Arc<MinorUnits>,
     /// The API's own shape of an error, for the gateway's refusals.
     pub error_body: Option<Value>,
     pub types: Types,
@@ -170,6 +172,8 @@ pub struct Upstream {
     /// One that is the same for everyone.
     pub has_secret: bool,
     pub account: Option<Carrier>,
+    /// The party that gets people's tokens, as the server must know it too.
+    pub destination: String,
     pub mask: Option<Arc<Mask>>,
     pub identity: IdentityHeaders,
     /// How long to wait for an answer to begin. A stream can then last as long as it likes.
@@ -269,7 +273,7 @@ pub struct Program {
     pub missing_files: Vec<PathBuf>,
     /// Folders with [`SUBJECT`] in their last part, of which each person has their own.
     pub personal_folders: Vec<PathBuf>,
-    /// Everyone's process gets the same secret, or the same files.
+    /// Everyone's process gets the same secret, or can reach the same files.
     pub is_sharing: bool,
     pub processes: usize,
     pub idle: Duration,

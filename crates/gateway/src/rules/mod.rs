@@ -7,6 +7,7 @@ pub mod config;
 pub mod confinement;
 pub mod headers;
 pub mod mask;
+pub mod money;
 pub mod named;
 pub mod pattern;
 pub mod route;

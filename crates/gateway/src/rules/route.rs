@@ -7,12 +7,15 @@ use http::HeaderName;
 use mime::Mime;
 use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
 use sayso_protocol::Identifier;
+use sayso_protocol::MINIMAL_SCOPE;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::condition::Condition;
 use super::pattern::Pattern;
 use super::template::{Selector, Template};
+use crate::rules::money::{Amount, Settlement};
+use crate::rules::template::AMOUNT;
 
 #[derive(Clone)]
 pub struct Route {
@@ -76,6 +79,9 @@ pub struct Branch {
     pub allows_unlisted: bool,
     /// Of a rule that only asks. A bounded one has it in its bounds.
     pub amount: Option<Amount>,
+    pub description: Option<Template>,
+    pub category: Option<Template>,
+    pub settlement: Settlement,
     pub need: Need,
 }
 
@@ -116,14 +122,11 @@ pub struct Bounds {
     pub confirmation_required: bool,
 }
 
-#[derive(Clone)]
-pub struct Amount {
-    pub price: Template,
-    pub quantity: Option<Template>,
-    pub currency: Template,
-}
-
 impl Inspection {
+    pub fn reads_answer(&self) -> bool {
+        self.branches.iter().any(|it| it.settlement.reads_answer())
+    }
+
     /// Whether no rule judges what a client adds to a call that has begun.
     pub fn allows_unlisted(&self) -> bool {
         self.branches.iter().all(|it| it.allows_unlisted)
@@ -157,7 +160,8 @@ impl Branch {
         };
         let of_amount =
             amount.iter().flat_map(|it| [&it.price, &it.currency].into_iter().chain(&it.quantity));
-        let of_templates = of_amount.chain(others).flat_map(Template::selectors);
+        let of_templates =
+            of_amount.chain(others).chain(&self.category).flat_map(Template::selectors);
         let of_lookups = self.lookups.values().flat_map(Lookup::selectors);
         of_templates.chain(of_lookups).chain(self.when.iter().map(|it| &it.selector)).collect()
     }
@@ -171,6 +175,23 @@ impl Branch {
         match &self.need {
             Need::Approval(ask) | Need::Bounds(_, Some(ask)) => Some(ask),
             Need::Nothing | Need::Bounds(_, None) => None,
+        }
+    }
+}
+
+impl Ask {
+    /// For a rule that has none of its own.
+    pub fn to_spend() -> Self {
+        let reason = format!("Spend {{{AMOUNT}}}").try_into().unwrap_or(Template(Vec::new()));
+        let (scope, translations) = (MINIMAL_SCOPE.to_owned(), BTreeMap::new());
+        Self {
+            scope,
+            reason,
+            translations,
+            above: None,
+            per_day: None,
+            beyond_budget: false,
+            allow_reuse: false,
         }
     }
 }

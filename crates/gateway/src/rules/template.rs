@@ -1,6 +1,7 @@
 //! Text with selectors in it, such as `Cancel your table at {booking.restaurant}`.
 
 use serde::Deserialize;
+use serde::Serialize;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
@@ -13,13 +14,15 @@ pub const ARGS: &str = "args";
 /// What an MCP client gives when the server asks it for more.
 pub const INPUT: &str = "client_input";
 pub const CALLER: &str = "caller";
+/// The answer to the request itself.
+pub const RESPONSE: &str = "response";
 pub const LINE: &str = "line";
 /// Stands in a reason for the total.
 pub const AMOUNT: &str = "amount";
 
 /// A source of values, then a JSONPath (RFC 9535) into it: `body.items[*].sku`.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Selector {
     pub written: String,
     pub source: String,
@@ -44,6 +47,12 @@ impl TryFrom<String> for Selector {
         let halves = rest.rsplit_once("[*]").filter(|(list, _)| !list.is_empty());
         let list = halves.and_then(|(list, inside)| Some([parse(list)?, parse(inside)?]));
         Ok(Self { source: source.to_owned(), path, list, written })
+    }
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.written
     }
 }
 
@@ -98,7 +107,8 @@ impl Selector {
 #[serde(try_from = "String")]
 pub struct Template(pub Vec<Piece>);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Piece {
     Text(String),
     Value(Selector),

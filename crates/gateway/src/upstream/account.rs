@@ -71,6 +71,7 @@ struct Answered {
 pub struct Accounts {
     enforcer: Arc<Enforcer>,
     carrier: Carrier,
+    destination: String,
     clock: Clock,
     connect_url: String,
     answers: Memory<Arc<Answered>>,
@@ -83,6 +84,7 @@ impl Accounts {
     pub fn of(api: &Api, enforcer: &Arc<Enforcer>, parts: &Parts) -> Option<Arc<Self>> {
         Some(Arc::new(Self {
             carrier: api.upstream.account.clone()?,
+            destination: api.upstream.destination.clone(),
             enforcer: Arc::clone(enforcer),
             clock: parts.db.clock().clone(),
             connect_url: parts.issuer.join(&connect_page(&api.resource)),
@@ -115,7 +117,7 @@ impl Accounts {
             }
         }
         let asked_at = self.clock.now();
-        let outcome = match self.enforcer.account(sub, rejected).await {
+        let outcome = match self.enforcer.account(sub, &self.destination, rejected).await {
             Ok(loan) => self.read(loan, asked_at),
             Err(error) => {
                 tracing::error!(%error, "a person's account could not be fetched from the server");
@@ -161,6 +163,14 @@ impl Accounts {
     pub fn problem(&self, status: StatusCode, words: &str) -> Problem {
         let url = words.contains("{url}").then(|| self.connect_url.clone());
         Problem { words: words.replace("{url}", &self.connect_url), url, status }
+    }
+
+    /// Whether its person has unlinked it, or linked another. A service that is down decides nothing.
+    pub async fn is_given_up(&self, sub: &str, credential: &Credential) -> bool {
+        match self.credential(sub).await {
+            Ok(present) => present.account_id != credential.account_id,
+            Err(problem) => problem.status != StatusCode::SERVICE_UNAVAILABLE,
+        }
     }
 
     /// Returns once the credential has been replaced or unlinked.

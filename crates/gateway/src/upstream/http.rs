@@ -113,45 +113,51 @@ impl Link {
         (outcome, Refusal::new(status, description).into_response())
     }
 
-    /// `target` is a path, or a GraphQL request.
     pub async fn look_up(&self, target: &str) -> Result<Result<Value, NotFound>, FetchError> {
-        let (upstream, json) = (&self.api.upstream, HeaderValue::from_static("application/json"));
-        let mut headers = HeaderMap::from_iter([(header::ACCEPT, json.clone())]);
-        let graphql = self.api.graphql.as_ref().filter(|_| target.starts_with('{'));
-        let (method, path, body) = match graphql {
-            Some(graphql) => {
-                headers.insert(header::CONTENT_TYPE, json);
-                (Method::POST, graphql.path.as_str(), Bytes::from(target.to_owned()))
-            }
-            None => (Method::GET, target, Bytes::new()),
-        };
-        let way = Way { upstream, outbound: &self.outbound, identity: &self.identity };
-        let response = way.send_own((method, path), headers, body, true).await?;
-        let (status, failure) = (response.status(), FetchError::Status(response.status()));
-        if failure.is_transient() || status == StatusCode::UNAUTHORIZED {
-            return Err(failure);
+        look_up(&self.api, &self.outbound, &self.identity, target).await
+    }
+}
+
+/// `target` is a path, or a GraphQL request.
+pub async fn look_up(
+    api: &Api,
+    outbound: &Outbound,
+    identity: &Identity,
+    target: &str,
+) -> Result<Result<Value, NotFound>, FetchError> {
+    let (upstream, json) = (&api.upstream, HeaderValue::from_static("application/json"));
+    let mut headers = HeaderMap::from_iter([(header::ACCEPT, json.clone())]);
+    let graphql = api.graphql.as_ref().filter(|_| target.starts_with('{'));
+    let (method, path, body) = match graphql {
+        Some(graphql) => {
+            headers.insert(header::CONTENT_TYPE, json);
+            (Method::POST, graphql.path.as_str(), Bytes::from(target.to_owned()))
         }
-        if status != StatusCode::OK {
-            return Ok(Err(NotFound(status.to_string())));
+        None => (Method::GET, target, Bytes::new()),
+    };
+    let way = Way { upstream, outbound, identity };
+    let response = way.send_own((method, path), headers, body, true).await?;
+    let (status, failure) = (response.status(), FetchError::Status(response.status()));
+    if failure.is_transient() || status == StatusCode::UNAUTHORIZED {
+        return Err(failure);
+    }
+    if status != StatusCode::OK {
+        return Ok(Err(NotFound(status.to_string())));
+    }
+    let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
+    let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
+    let answer = json::parse(json::mend(&body).as_bytes());
+    let mut answer = answer.map_err(|error| FetchError::Unusable(format!("the answer {error}")))?;
+    if graphql.is_none() {
+        return Ok(Ok(answer));
+    }
+    let has_errors = !list(&answer, "errors").is_empty();
+    match take(&mut answer, "data") {
+        Some(Value::Object(data)) if !has_errors && !data.values().any(Value::is_null) => {
+            Ok(Ok(data.into()))
         }
-        let body = read_body(response.into_body(), MAX_LOOKUP_BYTES).await;
-        let body = body.map_err(|error| FetchError::Broken(error.to_string()))?;
-        let answer = json::parse(json::mend(&body).as_bytes());
-        let mut answer =
-            answer.map_err(|error| FetchError::Unusable(format!("the answer {error}")))?;
-        if graphql.is_none() {
-            return Ok(Ok(answer));
-        }
-        let has_errors = !list(&answer, "errors").is_empty();
-        match take(&mut answer, "data") {
-            Some(Value::Object(data)) if !has_errors && !data.values().any(Value::is_null) => {
-                Ok(Ok(data.into()))
-            }
-            Some(_) => Ok(Err(NotFound(if has_errors { "an error" } else { "null" }.to_owned()))),
-            None => {
-                Err(FetchError::Unusable("the GraphQL server did not run the query".to_owned()))
-            }
-        }
+        Some(_) => Ok(Err(NotFound(if has_errors { "an error" } else { "null" }.to_owned()))),
+        None => Err(FetchError::Unusable("the GraphQL server did not run the query".to_owned())),
     }
 }
 

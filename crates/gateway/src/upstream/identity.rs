@@ -6,6 +6,7 @@ use http::StatusCode;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use sayso_guard::internal::Enforcer;
 use sayso_guard::{Caller, Refusal};
+use serde::{Deserialize, Serialize};
 
 use super::account::{Accounts, Credential, Problem};
 use crate::rules::api::{Api, IdentityHeaders};
@@ -22,6 +23,33 @@ struct Account {
     first: Arc<Credential>,
     /// `None` for a command's, which is used as it is.
     lender: Option<(Arc<Accounts>, Caller)>,
+}
+
+/// Whom a call was made as, to ask about it later. It is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Remembered {
+    headers: Vec<(String, String)>,
+    account_id: Option<String>,
+}
+
+impl Remembered {
+    pub async fn recall(
+        &self,
+        accounts: Option<&Arc<Accounts>>,
+        sub: &str,
+    ) -> Result<Identity, Problem> {
+        let mut identity = Identity { headers: Vec::new(), account: None };
+        self.headers
+            .iter()
+            .for_each(|(name, value)| identity.add(name.parse().ok().as_ref(), value));
+        if let Some(accounts) = accounts {
+            identity.account =
+                Some(Account { first: accounts.credential(sub).await?, lender: None });
+        }
+        let words = "it was made with another account".to_owned();
+        let changed = Problem { words, url: None, status: StatusCode::CONFLICT };
+        (identity.account_id() == self.account_id.as_deref()).then_some(identity).ok_or(changed)
+    }
 }
 
 /// Whom a command asks the upstream as, with no server.
@@ -77,6 +105,16 @@ impl Identity {
             account: Some(Account { first, lender: Some((Arc::clone(accounts), caller.clone())) }),
             ..self
         })
+    }
+
+    pub fn remembered(&self) -> Remembered {
+        let pair = |(name, value): &(HeaderName, HeaderValue)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
+        Remembered {
+            headers: self.headers.iter().map(pair).collect(),
+            account_id: self.account_id().map(str::to_owned),
+        }
     }
 
     pub fn account_id(&self) -> Option<&str> {

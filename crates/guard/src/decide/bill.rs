@@ -4,10 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use sayso_bounds::{Charge, Money};
+use sayso_protocol::allowance::Allowance;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::refusal::Refusal;
+use super::remaining::Remaining;
+
+/// A rate by the minute or hour is kept in this many parts. No part is as long as a minute.
+const SLICES: i64 = 120;
 
 pub enum Bill<'a> {
     Free,
@@ -21,6 +26,8 @@ pub struct Charges {
     pub payer: usize,
     pub lines: Vec<(Account, Charge)>,
     pub ends_at: Option<Timestamp>,
+    /// The reference of their work.
+    pub work: Option<String>,
 }
 
 /// One row of totals.
@@ -38,6 +45,7 @@ impl Account {
 }
 
 /// An amount that passes with no work and no prompt, until such amounts add up.
+#[derive(Clone)]
 pub struct Threshold {
     /// Unique at its resource.
     pub rule: String,
@@ -50,6 +58,8 @@ pub struct Threshold {
 pub enum Shortfall {
     Threshold,
     Work { payer: usize, charge: Box<Charge>, left: i64 },
+    Paused { payer: usize },
+    Allowance { allowance: Box<Allowance>, needed: i64, left: i64 },
 }
 
 impl Bill<'_> {
@@ -77,10 +87,19 @@ impl Charges {
     }
 
     /// An account that is already on the bill is charged once, against the lower limit.
-    pub fn add(&mut self, reference: &str, charges: Vec<Charge>) {
+    pub fn add(&mut self, reference: &str, charges: Vec<Charge>, now: Timestamp) {
         for charge in charges {
-            let period =
-                charge.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()));
+            let period = match charge.trailing() {
+                // Each amount counts for up to one slice longer than the rate's period.
+                Some(length) => {
+                    let slice = length.as_millis() as i64 / SLICES;
+                    let start = now.as_millisecond() / slice * slice;
+                    Some((start, start + slice))
+                }
+                None => {
+                    charge.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()))
+                }
+            };
             let account = Account::new(reference, &charge.field, period.unwrap_or_default());
             self.insert(account, charge, |amount, _| amount);
         }
@@ -105,7 +124,7 @@ impl Charges {
 
     /// The instances that have a total.
     pub fn references(&self) -> impl Iterator<Item = &str> {
-        let totals = self.lines.iter().filter(|(_, charge)| charge.period.is_none());
+        let totals = self.lines.iter().filter(|(_, charge)| charge.trailing().is_none());
         totals.map(|(account, _)| account.reference.as_str())
     }
 
@@ -115,10 +134,43 @@ impl Charges {
     }
 }
 
+const PAUSED: &str = "the work is paused, because the API billed more than was reserved; ask the person to \
+                      resume it in Sayso";
+
 impl Shortfall {
+    /// It has no guidance, since no other work would help.
+    pub(crate) fn of_allowance(&self) -> Option<Refusal> {
+        let Self::Allowance { allowance, needed, left } = self else { return None };
+        let Allowance { agent, limit, currency, period, window, .. } = &**allowance;
+        let [limit, needed, rest] = [limit, needed, left].map(|it| {
+            Money::from_millionths(*it, currency).map(|it| it.to_string()).unwrap_or_default()
+        });
+        let whose = if agent.is_some() { "this agent's" } else { "the person's" };
+        let refusal = Refusal::out_of_bounds(format!(
+            "this needs {needed}, and {rest} is left of {whose} allowance of {limit} a {period}, which \
+             renews at {}; no approval or other budget gets round it",
+            window.end
+        ));
+        let mut remaining = Remaining::default();
+        remaining.note_allowance(allowance, *left);
+        Some(refusal.member("sayso_remaining", remaining.to_json(0).into()))
+    }
+
     pub(crate) fn refusal_for(&self, lineage: usize) -> Option<Refusal> {
-        let Self::Work { payer, charge, left } = self else { return None };
-        let until = charge.period.map(|(_, end)| format!(" until {end}")).unwrap_or_default();
+        let (payer, charge, left) = match self {
+            Self::Work { payer, charge, left } => (payer, charge, left),
+            Self::Paused { payer } if *payer == lineage => {
+                return Some(Refusal::out_of_bounds(PAUSED));
+            }
+            _ => return None,
+        };
+        let until = match (charge.trailing(), charge.period) {
+            (Some(length), _) => {
+                format!(" of what any {} seconds allow; try again later", length.as_secs())
+            }
+            (None, Some((_, end))) => format!(" until {end}"),
+            (None, None) => String::new(),
+        };
         let (field, needed, rest) =
             (&charge.field, charge.render(charge.amount), charge.render(*left));
         let words = format!("`boundary.{field}`: this needs {needed}, and {rest} is left{until}");

@@ -6,6 +6,7 @@ use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::budget_page;
 use serde_json::{Value, json};
 
+use super::bill::Shortfall;
 use super::bill::{Bill, Charges};
 use super::caller::Lineage;
 use super::refusal::{BUDGET_URI, Refusal};
@@ -49,16 +50,18 @@ pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>,
     let unapproved = step.filter(|step| !step.is_allowed(caller, operation));
     let is_approved = caller.one_use_id().is_some() && unapproved.is_none();
 
-    let mut denial = None;
+    let (mut denial, mut is_paused) = (None, false);
     for (payer, lineage) in case.lineages.iter().enumerate() {
         if !lineage.is_of(behaviour.type_id()) {
             continue;
         }
         if let Some(refusal) = case.shortfalls.iter().find_map(|it| it.refusal_for(payer)) {
+            is_paused |= case.shortfalls.iter().any(|it| matches!(it, Shortfall::Paused { .. }));
             denial = Some(refusal);
             continue;
         }
-        let none = Charges { payer, lines: Vec::new(), ends_at: lineage.work_ends_at };
+        let work = lineage.links.iter().flatten().next().map(|(reference, _)| reference.clone());
+        let none = Charges { payer, lines: Vec::new(), ends_at: lineage.work_ends_at, work };
         let sum = acts.iter().try_fold(none, |mut sum, act| {
             sum.absorb(charges(lineage, act, now)?);
             Ok(sum)
@@ -78,6 +81,10 @@ pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>,
         return Ok(Decision::Ask(ask, bill));
     }
 
+    // Only the person gets it going again, and not by approving more.
+    if let Some(denial) = denial.take_if(|_| is_paused) {
+        return Err(denial);
+    }
     let covering = settings.covering(behaviour, profile, now).filter(|_| acts.len() == 1);
     if let (Some(step), Some(_), false) = (beyond, &covering, is_approved) {
         require_context(false)?;
@@ -113,13 +120,17 @@ fn charges(
     let links = lineage.links.as_ref().map_err(|why| {
         Refusal::out_of_bounds(format!("the token's instance cannot be read: {why}"))
     })?;
-    let mut charges = Charges { payer: 0, lines: Vec::new(), ends_at: None };
+    let mut charges = Charges { payer: 0, lines: Vec::new(), ends_at: None, work: None };
     for (reference, instance) in links {
-        charges.add(reference, instance.evaluate(behaviour, now).map_err(Refusal::out_of_bounds)?);
+        charges.add(
+            reference,
+            instance.evaluate(behaviour, now).map_err(Refusal::out_of_bounds)?,
+            now,
+        );
     }
     if let (Some((work, _)), Some((_, own))) = (links.first(), links.last()) {
         profile.check(own).map_err(Refusal::out_of_bounds)?;
-        charges.add(work, own_limits.to_vec());
+        charges.add(work, own_limits.to_vec(), now);
     }
     if profile.confirmation_required && !lineage.is_confirmed {
         return Err(Refusal::out_of_bounds("this needs a work that a person has approved"));

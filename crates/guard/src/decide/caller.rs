@@ -1,5 +1,6 @@
 //! An authenticated agent, and the instances that it holds.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -50,6 +51,13 @@ impl Caller {
 
     pub(crate) fn claims(&self) -> &AccessClaims {
         &self.0.claims
+    }
+
+    /// The agent and those that delegated to it, sorted.
+    pub(crate) fn agents(&self) -> Vec<String> {
+        let chain = std::iter::successors(self.claims().act.as_ref(), |it| it.get("act"));
+        let named = chain.filter_map(|it| it.get("sub")?.as_str()).chain([self.client_id()]);
+        BTreeSet::from_iter(named).into_iter().map(str::to_owned).collect()
     }
 
     /// The name under which a token that is good once is spent.

@@ -5,7 +5,9 @@
 pub mod bill;
 pub mod bounded;
 pub mod caller;
+pub mod purchase;
 pub mod refusal;
+pub mod remaining;
 pub mod rule;
 pub mod settings;
 pub mod step;
@@ -61,6 +63,14 @@ pub struct Ask<'a> {
 }
 
 pub fn decide<'a>(case: &Case<'a>) -> Decision<'a> {
+    if case.rule.1.is_mixed {
+        return Decision::Deny(Refusal::out_of_bounds(
+            "its parts mix currencies, or add up to too much; send each alone",
+        ));
+    }
+    if let Some(refusal) = case.shortfalls.iter().find_map(Shortfall::of_allowance) {
+        return Decision::Deny(refusal);
+    }
     let decision = match &case.rule.0 {
         Need::Nothing => require_minimal(case.caller).map(|()| Decision::Allow(Bill::Free)),
         Need::Bounds(bounded) => bounded::decide(case, bounded),
@@ -96,7 +106,9 @@ impl<'a> Case<'a> {
 
     fn ask(&self, step: &'a Step) -> Result<Box<Ask<'a>>, Refusal> {
         let Self { settings: Settings { resource, issuer, scopes, .. }, caller, .. } = self;
-        let is_described = step.scope.split(' ').all(|name| scopes.contains_key(name));
+        let is_described = step.scope.split(' ').all(|name| {
+            scopes.contains_key(name) || (name == MINIMAL_SCOPE && step.is_uncounted())
+        });
         let scope = step.scope.parse::<Scope>().ok().filter(|_| is_described);
         let undescribed = || format!("the scope `{}` has no description", step.scope);
         let scope = scope.ok_or_else(|| Refusal::unavailable(undescribed()))?;

@@ -41,6 +41,8 @@ pub struct Step {
     pub(crate) fields: Vec<Field>,
     facts: Vec<String>,
     pub(crate) is_reusable: bool,
+    /// No allowance is in its currency.
+    is_foreign: bool,
 }
 
 impl Step {
@@ -54,6 +56,7 @@ impl Step {
             fields: Vec::new(),
             facts: Vec::new(),
             is_reusable: false,
+            is_foreign: false,
         }
     }
 
@@ -95,7 +98,16 @@ impl Step {
 
     /// Then neither a scope that the client holds nor an earlier approval stands in for the person.
     pub(crate) fn is_uncounted(&self) -> bool {
-        self.fields.iter().any(|field| field.uncounted)
+        self.is_foreign || self.fields.iter().any(|field| field.uncounted)
+    }
+
+    pub(crate) fn in_foreign(self, currency: &str) -> Self {
+        let words = format!("None is in {currency}, so none limits this");
+        Self { is_foreign: true, ..self }.with_fields([Field::new(
+            "your allowances",
+            FieldKind::Words,
+            words,
+        )])
     }
 
     /// Voids the approval if `fact` has changed by the time it is used. The method, target, content

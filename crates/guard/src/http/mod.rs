@@ -1,6 +1,7 @@
 //! The guard for HTTP: requests become operations, and refusals become responses.
 
 pub mod builder;
+pub mod charges;
 pub mod documents;
 pub mod layer;
 
@@ -14,6 +15,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, header};
 use sayso_protocol::ErrorCode;
 use sayso_protocol::dpop::DPOP;
+use sayso_protocol::usage::REMAINING_HEADER;
 use serde_json::json;
 use tokio_util::sync::DropGuard;
 
@@ -22,6 +24,7 @@ use crate::decide::refusal::Refusal;
 use crate::decide::rule::Rule;
 use crate::decide::settings::Settings;
 use crate::decide::step::Operation;
+use crate::ledger::Billing;
 use crate::ledger::{Outcome, RELEASED_ON};
 use crate::permit::hold::{Pending, Stop};
 use crate::permit::tokens::Scheme;
@@ -62,8 +65,8 @@ impl Guard {
 
     /// Applies `rule`, and calls `forward` only if it allows the request.
     ///
-    /// A charge is settled by the response's status, or by an [`Outcome`] in its extensions. All of
-    /// this goes on even if the agent hangs up.
+    /// A charge is settled by the response's status, or by an [`Outcome`] and a [`Billing`] in its
+    /// extensions. All of this goes on even if the agent hangs up.
     pub async fn enforce<F, Answer>(
         &self,
         caller: Caller,
@@ -78,13 +81,23 @@ impl Guard {
         let enforcer = Arc::clone(&self.enforcer);
         let attempt = async move {
             let permit = enforcer.permit(&caller, &Operation::from(&request), &rule).await?;
-            let response = forward(request).await;
+            let mut response = forward(request).await;
             let by_status = Outcome::of_status(response.status(), RELEASED_ON);
-            enforcer.finish(permit, *response.extensions().get().unwrap_or(&by_status)).await;
+            let outcome = *response.extensions().get().unwrap_or(&by_status);
+            let billing: Billing = response.extensions_mut().remove().unwrap_or_default();
+            tell_remaining(&mut response, enforcer.finish(permit, outcome, billing).await);
             Ok::<_, Stop>(response)
         };
         self.enforcer.run_detached(attempt).await.into_response()
     }
+}
+
+/// The API's own header of that name must not pass for the ledger's.
+pub fn tell_remaining(response: &mut Response, remaining: Option<serde_json::Value>) {
+    match remaining.and_then(|it| HeaderValue::try_from(it.to_string()).ok()) {
+        Some(value) => response.headers_mut().insert(REMAINING_HEADER, value),
+        None => response.headers_mut().remove(REMAINING_HEADER),
+    };
 }
 
 impl From<&Request<Bytes>> for Operation {

@@ -1,119 +1,138 @@
-//! A charge is reserved before its operation is forwarded, and then kept or released.
+//! The row of a charge. It is reserved before its operation is forwarded, and then settled.
 
 use jiff::Timestamp;
-use sayso_db::{Db, Json, Result, Tx};
-use sayso_protocol::{Identifier, secret, text};
+use sayso_bounds::Money;
+use sayso_db::{FromRow, Json, Result, Row, Sql};
+use sayso_protocol::Identifier;
+use sayso_protocol::allowance::Tags;
+use sayso_protocol::usage::{self, ChargeState, Level, Refunded};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Outcome, accounts};
-use crate::decide::bill::{Account, Bill, Shortfall};
-use crate::decide::caller::Caller;
-use crate::decide::settings::Settings;
-use crate::decide::step::Operation;
+use crate::decide::bill::Account;
 
-/// What an operator needs to find a charge in the API's own records, and to undo it.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    pub client_id: String,
-    pub subject: String,
-    pub request: String,
-    pub amount: String,
-    pub lines: Vec<(Account, i64)>,
-}
-
-/// Charges every account on the bill and commits, or charges none. Gives the charge's id.
-pub async fn reserve(
-    mut tx: Tx,
-    settings: &Settings,
-    bill: &Bill<'_>,
-    caller: &Caller,
-    operation: &Operation,
-) -> Result<Result<Option<String>, Shortfall>> {
-    let Settings { resource, answer_timeout, .. } = settings;
-    let (lines, amount) = match bill {
-        Bill::Free => (Ok(Vec::new()), String::new()),
-        Bill::Work(it) => (accounts::charge(&mut tx, it, resource).await?, it.summary()),
-        Bill::Threshold(it) => {
-            let lines = accounts::charge_threshold(&mut tx, it, resource, caller.subject()).await?;
-            (lines, it.amount.to_string())
-        }
-    };
-    let lines = match lines {
-        Ok(_) if bill.is_free() => return tx.commit().await.map(|()| Ok(None)),
-        Ok(lines) => lines,
-        Err(shortfall) => return Ok(Err(shortfall)),
-    };
-    let path = operation.target.split('?').next().unwrap_or_default();
-    let request = format!("{} {}", operation.method, text::plain(path, 200));
-    let (client_id, subject) = (caller.client_id().to_owned(), caller.subject().to_owned());
-    let record = Json(Record { client_id, subject, request, amount, lines });
-    // Time first, so that new rows land together in the index.
-    let now = tx.now();
-    let id = format!("{:011x}{:.16}", now.as_millisecond(), secret::id());
-    let insert = "INSERT INTO charges (id, resource, detail, state, created_at, answer_by)
-                  VALUES ($1, $2, $3, 'open', $4, $5)";
-    tx.execute(insert, &[&id, resource, &record, &now, &(now + *answer_timeout)]).await?;
-    tx.commit().await.map(|()| Ok(Some(id)))
-}
-
-/// False unless the charge was open, and its answer was due by `due_by`.
-pub async fn settle(db: &Db, id: &str, outcome: Outcome, due_by: Timestamp) -> Result<bool> {
-    let state = match outcome {
-        Outcome::Done => "kept",
-        Outcome::Refused => "released",
-        Outcome::Unknown => "open",
-    };
-    let mut tx = db.write().await?;
-    let settle = "UPDATE charges SET state = $2, answer_by = $3
-                  WHERE id = $1 AND state = 'open' AND answer_by <= $4";
-    let is_settled = tx.execute(settle, &[&id, &state, &db.clock().now(), &due_by]).await? == 1;
-    if is_settled && outcome == Outcome::Refused {
-        let (resource, Json(detail)): (Identifier, Json<Record>) =
-            tx.one("SELECT resource, detail FROM charges WHERE id = $1", &[&id]).await?;
-        for (account, amount) in &detail.lines {
-            accounts::refund(&mut tx, account, *amount, &resource).await?;
-        }
-        // Being refused costs an agent nothing, so it must not leave a row.
-        tx.execute("DELETE FROM charges WHERE id = $1", &[&id]).await?;
-    }
-    tx.commit().await?;
-    Ok(is_settled)
-}
-
-/// A charge whose answer, if it got one, does not say whether the API acted.
-pub struct UnknownCharge {
+pub struct Charge {
     pub id: String,
     pub resource: Identifier,
+    pub record: Record,
+    /// `open`, `kept` or `released`.
+    pub state: String,
+    pub created_at: Timestamp,
+    pub answer_by: Timestamp,
+    /// `None` for one of release 0.1, until it is adopted.
+    pub principal: Option<String>,
+    pub tags: Tags,
+    pub currency: Option<String>,
+    pub amount: i64,
+    pub spent: i64,
+    pub reference: Option<String>,
+    pub version: i64,
+}
+
+/// What no query needs. It is stored, so its members are part of the data format.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
     pub client_id: String,
     pub subject: String,
     pub request: String,
+    /// All that was reserved, in words.
     pub amount: String,
-    pub created_at: Timestamp,
+    pub lines: Vec<(Account, i64)>,
+    /// The lines that hold its money, and so follow `spent`.
+    pub paid: Vec<usize>,
+    pub reserved: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overrun: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refunds: Vec<Refunded>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<Level>,
+    /// The lines that are not `paid` have been given back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cancelled: bool,
+    /// How to ask the API what came of it, in a form that only its maker reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Value>,
 }
 
-pub async fn unknown_charges(db: &Db) -> Result<Vec<UnknownCharge>> {
-    let query = "SELECT id, resource, detail, created_at FROM charges
-                 WHERE state = 'open' AND answer_by <= $1 ORDER BY id";
-    let rows: Vec<(_, _, Json<Record>, _)> = db.read().all(query, &[&db.clock().now()]).await?;
-    let charge = |(id, resource, Json(detail), created_at)| {
-        let Record { client_id, subject, request, amount, .. } = detail;
-        UnknownCharge { id, resource, client_id, subject, request, amount, created_at }
+macro_rules! columns {
+    () => {
+        "id, resource, detail, state, created_at, answer_by, principal, tags, currency, amount, spent,
+         reference, version"
     };
-    Ok(rows.into_iter().map(charge).collect())
+}
+pub(super) use columns;
+
+impl FromRow for Charge {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            id: row.take()?,
+            resource: row.take()?,
+            record: row.take::<Json<_>>()?.0,
+            state: row.take()?,
+            created_at: row.take()?,
+            answer_by: row.take()?,
+            principal: row.take()?,
+            tags: row.take::<Option<Json<_>>>()?.map(|it| it.0).unwrap_or_default(),
+            currency: row.take()?,
+            amount: row.take()?,
+            spent: row.take()?,
+            reference: row.take()?,
+            version: row.take()?,
+        })
+    }
 }
 
-pub async fn count_unknown(db: &Db) -> Result<i64> {
-    let query = "SELECT COUNT(*) FROM charges WHERE state = 'open' AND answer_by <= $1";
-    db.read().one(query, &[&db.clock().now()]).await
+/// Ids start with the time, so that new rows land together, and a period is a range of ids.
+pub fn first_id_at(time: Timestamp) -> String {
+    format!("{:011x}", time.as_millisecond().clamp(0, 0xfff_ffff_ffff))
 }
 
-/// False if `id` is not among the [`unknown_charges`].
-pub async fn settle_unknown(db: &Db, id: &str, outcome: Outcome) -> Result<bool> {
-    settle(db, id, outcome, db.clock().now()).await
-}
+impl Charge {
+    pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Self>> {
+        sql.optional(concat!("SELECT ", columns!(), " FROM charges WHERE id = $1"), &[&id]).await
+    }
 
-/// False once it has been released.
-pub async fn is_charged(db: &Db, id: &str) -> Result<bool> {
-    let query = "SELECT id FROM charges WHERE id = $1 AND state <> 'released'";
-    Ok(db.read().optional::<String>(query, &[&id]).await?.is_some())
+    pub fn money(&self, millionths: i64) -> Option<Money> {
+        Money::from_millionths(millionths, self.currency.as_ref()?).ok()
+    }
+
+    pub fn state_at(&self, now: Timestamp) -> ChargeState {
+        match self.state.as_str() {
+            "kept" => ChargeState::Kept,
+            "released" => ChargeState::Released,
+            _ if self.answer_by <= now => ChargeState::Unknown,
+            _ => ChargeState::Reserved,
+        }
+    }
+
+    pub fn report(self, now: Timestamp) -> usage::Charge {
+        let (state, record) = (self.state_at(now), self.record);
+        usage::Charge {
+            id: self.id,
+            version: self.version,
+            created_at: self.created_at,
+            client_id: record.client_id,
+            subject: record.subject,
+            tags: self.tags,
+            work: record.work,
+            approval: record.approval,
+            description: record.description.unwrap_or(record.request),
+            state,
+            currency: self.currency,
+            reserved: record.reserved,
+            amount: self.amount,
+            spent: self.spent,
+            overrun: record.overrun,
+            refunds: record.refunds,
+            levels: record.levels,
+        }
+    }
 }

@@ -1,16 +1,22 @@
 //! The ledger: amounts are reserved before a request is forwarded, and settled by its answer.
 
 pub mod accounts;
+pub mod allowances;
 pub mod charges;
+pub mod listing;
+pub mod reserve;
+pub mod settle;
 
 use std::time::Duration;
 
 use http::StatusCode;
+use sayso_bounds::Money;
 use sayso_db::{Db, Expired, Pruner, Schema};
+use sayso_protocol::secret;
 
 pub const SCHEMA: Schema = Schema {
     name: "guard",
-    steps: &[include_str!("../../migrations/1.sql")],
+    steps: &[include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")],
     // A day late, which covers any clock that differs.
     expired: &[Expired {
         table: "totals",
@@ -20,7 +26,10 @@ pub const SCHEMA: Schema = Schema {
     records: &[Expired {
         table: "charges",
         key: "id",
-        condition: "state <> 'open' AND answer_by < $1",
+        // An allowance may need the last month's, whatever else is kept.
+        condition:
+            "(state <> 'open' OR is_free = 1) AND answer_by < $1 AND created_at < $2 - 3456000000
+            AND (is_reported = 1 OR answer_by < $1 - 3456000000)",
     }],
 };
 const KEEP_RECORDS: Duration = Duration::from_hours(365 * 24);
@@ -48,7 +57,7 @@ pub enum Outcome {
     /// Nothing happened, and the charge is released. The default for 400 to 405, 409, 410, 412, 413,
     /// 415, 422, 428 and 429.
     Refused,
-    /// It stays charged until an operator settles it. The default for any other status.
+    /// It stays charged until it is settled. The default for any other status.
     Unknown,
 }
 
@@ -63,4 +72,61 @@ impl Outcome {
             _ => Self::Unknown,
         }
     }
+}
+
+/// What an API's answer says of money. Put one in a response's extensions.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Billing {
+    pub(crate) billed: Option<Money>,
+    pub(crate) reference: Option<String>,
+    pub(crate) refund: Option<Refund>,
+}
+
+impl Billing {
+    /// Settles the charge at this amount. One above what was reserved pauses the work.
+    pub fn billed(self, amount: Money) -> Self {
+        Self { billed: Some(amount), ..self }
+    }
+
+    /// The API's own name for the charge, by which a [`Refund`] finds it.
+    pub fn reference(self, reference: impl Into<String>) -> Self {
+        Self { reference: Some(stored(reference.into())), ..self }
+    }
+
+    /// Counts only if the outcome is [`Outcome::Done`].
+    pub fn refund(self, refund: Refund) -> Self {
+        Self { refund: Some(refund), ..self }
+    }
+}
+
+/// Money that goes back to the work and the allowances that paid.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Refund {
+    pub(crate) of: String,
+    pub(crate) amount: Option<Money>,
+    pub(crate) id: Option<String>,
+}
+
+impl Refund {
+    /// Cancels the charge with this [reference](Billing::reference), and also gives back its counts.
+    pub fn of(reference: impl Into<String>) -> Self {
+        Self { of: stored(reference.into()), amount: None, id: None }
+    }
+
+    /// Gives back only this much, and never more than is left of the charge.
+    pub fn amount(self, amount: Money) -> Self {
+        Self { amount: Some(amount), ..self }
+    }
+
+    /// The API's own name for the refund, so that it counts once however often it is confirmed.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(stored(id.into())), ..self }
+    }
+}
+
+/// An index takes neither a long text nor a NUL.
+fn stored(name: String) -> String {
+    if name.len() > 256 || name.contains(char::is_control) { secret::hash(name) } else { name }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use sayso_protocol::allowance;
 use sayso_protocol::ending::{CURRENT_EVENT, ENDED_EVENT, EndReason, Ending};
 use sayso_protocol::token::{AccessClaims, MAX_ACCESS_LIFETIME};
 use sse_stream::SseByteStream;
@@ -28,6 +29,8 @@ struct Known {
     /// Each with the number of sweeps that it has seen.
     ended: HashMap<String, (Ending, u64)>,
     last_heartbeat: Option<Instant>,
+    /// How often allowances have changed.
+    changes: u64,
 }
 
 impl Known {
@@ -44,6 +47,12 @@ impl Endings {
             Some((ending, _)) => Err(ending.reason),
             None => Ok(known.is_current()),
         }
+    }
+
+    /// How often allowances have changed. `None` if the stream cannot tell.
+    pub fn changes(&self) -> Option<u64> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        known.is_current().then_some(known.changes)
     }
 
     /// `None` if the stream cannot tell.
@@ -85,7 +94,10 @@ async fn listen(enforcer: &Enforcer) -> Result<(), Box<dyn Error + Send + Sync>>
         match event.event.as_deref() {
             Some(ENDED_EVENT) => {
                 let ending: Ending = serde_json::from_str(&event.data.unwrap_or_default())?;
-                endings.update(|known| known.ended.insert(ending.id.clone(), (ending, 0)));
+                endings.update(|known| {
+                    known.changes += u64::from(ending.id == allowance::CHANGED);
+                    known.ended.insert(ending.id.clone(), (ending, 0))
+                });
             }
             Some(CURRENT_EVENT) => {
                 endings.update(|known| known.last_heartbeat = Some(Instant::now()))

@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use axum::body::Body;
 use http::{Request, Response, header};
+use jiff::Timestamp;
 use sayso_db::{Clock, Keyring};
 use sayso_net::{Document, FetchError, Keys, Outbound};
 use sayso_protocol::Identifier;
 use sayso_protocol::account::Loan;
+use sayso_protocol::allowance::Standing;
 use sayso_protocol::detail::ASSERTION_HEADER;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::Held;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::token::Introspection;
+use sayso_protocol::usage::Report;
 use sayso_protocol::usage::Usage;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -98,10 +101,34 @@ impl Issuer {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("agent", caller.client_id()), ("subject", subject)])
             .finish();
-        let request = Request::post(format!("{url}?{query}"))
+        self.post_json(&format!("{url}?{query}"), detail).await
+    }
+
+    pub async fn report_charges(&self, report: &Report) -> Result<(), FetchError> {
+        let url = self.endpoint(|it| &it.charge_endpoint).await?;
+        self.post_json(&url, serde_json::to_string(report).map_err(unusable)?).await
+    }
+
+    async fn post_json(&self, url: &str, body: String) -> Result<(), FetchError> {
+        let request = Request::post(url)
             .header(ASSERTION_HEADER, self.assertion()?)
             .header(header::CONTENT_TYPE, "application/json");
-        self.outbound.fetch(request.body(detail.into())?).await.map(drop)
+        self.outbound.fetch(request.body(body.into())?).await.map(drop)
+    }
+
+    pub async fn standing(
+        &self,
+        sub: &str,
+        agents: &[String],
+        before: Option<Timestamp>,
+    ) -> Result<Standing, FetchError> {
+        let (agents, before) =
+            (json!(agents).to_string(), before.map(|it| it.to_string()).unwrap_or_default());
+        self.call(
+            |it| &it.allowance_endpoint,
+            &[("sub", sub), ("agents", &agents), ("before", &before)],
+        )
+        .await
     }
 
     pub async fn hold(
@@ -122,8 +149,17 @@ impl Issuer {
         Ok(answer.get("pending") != Some(&Value::Bool(true)))
     }
 
-    pub async fn account(&self, sub: &str, rejected: Option<&str>) -> Result<Loan, FetchError> {
-        let params = [("sub", sub), ("rejected", rejected.unwrap_or_default())];
+    pub async fn account(
+        &self,
+        sub: &str,
+        destination: &str,
+        rejected: Option<&str>,
+    ) -> Result<Loan, FetchError> {
+        let params = [
+            ("sub", sub),
+            ("destination", destination),
+            ("rejected", rejected.unwrap_or_default()),
+        ];
         let answer =
             self.outbound.fetch(self.post(|it| &it.account_endpoint, &params).await?).await?;
         // The parser's message could quote the token.

@@ -8,9 +8,13 @@ pub mod issuer;
 pub mod person;
 pub mod receipt;
 pub mod report;
+pub mod settling;
+pub mod standing;
 pub mod tokens;
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::Mutex;
 
 use hold::Stop;
 use http::StatusCode;
@@ -19,18 +23,23 @@ use jiff::Timestamp;
 use sayso_db::{Db, Keyring, MasterKey, Memory};
 use sayso_net::{Outbound, Shutdown};
 use sayso_protocol::Identifier;
+use sayso_protocol::allowance::{Standing, Tags};
 use sayso_protocol::challenge::CHALLENGE_TYPE;
+use sayso_protocol::text;
+use sayso_protocol::usage::Block;
 use tokens::Tokens;
 use tracing::Instrument;
 
+use self::standing::Standings;
 use crate::decide::bill::{Bill, Shortfall};
 use crate::decide::caller::Caller;
 use crate::decide::refusal::Refusal;
+use crate::decide::remaining::Remaining;
 use crate::decide::rule::{Need, Rule};
 use crate::decide::settings::Settings;
 use crate::decide::step::Operation;
 use crate::decide::{self, Ask, Case, Decision};
-use crate::ledger::{Outcome, accounts, charges};
+use crate::ledger::reserve::{self, Order};
 
 /// What the guards of one process share.
 #[derive(Clone)]
@@ -55,11 +64,14 @@ pub fn cannot_start(cause: impl ToString) -> StartError {
 pub struct Enforcer {
     pub(crate) settings: Settings,
     pub(crate) keys: Arc<Keyring>,
-    db: Db,
+    pub(crate) db: Db,
     issuer: Issuer,
     tokens: Tokens,
     /// The instances whose reported totals have been fetched since the start.
     recovered: Memory<()>,
+    standings: Standings,
+    /// Those that the server has yet to hear of.
+    blocks: Mutex<HashSet<Block>>,
     pub(crate) shutdown: Shutdown,
 }
 
@@ -67,6 +79,8 @@ pub struct Enforcer {
 #[must_use]
 pub struct Permit {
     charge: Option<String>,
+    caller: Caller,
+    remaining: Remaining,
 }
 
 impl Permit {
@@ -88,6 +102,8 @@ impl Enforcer {
             keys,
             db: parts.db.clone(),
             tokens: Tokens::default(),
+            standings: Standings::new(parts.db.clock().now()),
+            blocks: Mutex::default(),
             recovered: Memory::new(report::REMEMBERED_INSTANCES),
             shutdown: Shutdown { begun, ..parts.shutdown.clone() },
         })
@@ -140,6 +156,9 @@ impl Enforcer {
         if !matches!(rule.0, Need::Nothing) {
             self.require_live(caller).await?;
         }
+        let foreign =
+            self.foreign_currency(caller, rule).await?.map(|it| rule.in_foreign(it, operation));
+        let rule = foreign.as_ref().unwrap_or(rule);
         let (holder, mut case);
         case = Case::new(&self.settings, operation, rule, caller, self.now());
         if !rule.behaviours().is_empty() {
@@ -149,12 +168,15 @@ impl Enforcer {
         // Each round rules out one payer.
         loop {
             let shortfall = match decide::decide(&case) {
-                Decision::Deny(refusal) => return Err(refusal.into()),
+                Decision::Deny(refusal) => {
+                    self.note_block(&case);
+                    return Err(refusal.into());
+                }
                 Decision::Allow(bill) => match self.reserve(&case, &bill).await? {
-                    Ok(charge) => return Ok(Permit { charge }),
+                    Ok(permit) => return Ok(permit),
                     Err(shortfall) => shortfall,
                 },
-                Decision::Ask(ask, bill) => match self.shortfall(&bill).await? {
+                Decision::Ask(ask, bill) => match self.shortfall(&case, &bill).await? {
                     None => return Err(self.challenge(caller, *ask).await?),
                     Some(shortfall) => shortfall,
                 },
@@ -163,30 +185,81 @@ impl Enforcer {
         }
     }
 
+    /// The rule's currency, if the caller has allowances and none is in that.
+    pub async fn foreign_currency<'a>(
+        &self,
+        caller: &Caller,
+        rule: &'a Rule,
+    ) -> Result<Option<&'a str>, Refusal> {
+        if rule.1.is_free() {
+            return Ok(None);
+        }
+        let (standing, _) = self.standing(caller.subject(), &caller.agents()).await?;
+        Ok(rule.currency_outside(&standing.currencies))
+    }
+
     /// Spends a one-use token in the same transaction.
     async fn reserve(
         &self,
-        &Case { caller, operation, .. }: &Case<'_>,
+        case: &Case<'_>,
         bill: &Bill<'_>,
-    ) -> Result<Result<Option<String>, Shortfall>, Refusal> {
-        if bill.is_free() && caller.one_use_id().is_none() {
-            return Ok(Ok(None));
+    ) -> Result<Result<Permit, Shortfall>, Refusal> {
+        let &Case { caller, rule, .. } = case;
+        let permit = |charge, remaining| Permit { charge, caller: caller.clone(), remaining };
+        // The person is shown what came of a step, also of one that costs nothing.
+        if bill.is_free() && rule.1.is_free() && caller.claims().step.is_none() {
+            return Ok(Ok(permit(None, Remaining::default())));
         }
         self.recover(bill).await?;
+        let standing = self.standing(caller.subject(), &caller.agents()).await?;
         let mut tx = self.db.write().await.map_err(Refusal::unavailable)?;
         if let Some(id) = caller.one_use_id()
             && !tx.use_once(&id, caller.claims().exp).await.map_err(Refusal::unavailable)?
         {
             return Err(Refusal::invalid_token(tokens::SPENT));
         }
-        let reserved = charges::reserve(tx, &self.settings, bill, caller, operation).await;
-        reserved.map_err(Refusal::unavailable)
+        let reserved = reserve::reserve(tx, &self.order(case, bill, &standing)).await;
+        Ok(reserved
+            .map_err(Refusal::unavailable)?
+            .map(|(id, remaining)| permit(Some(id), remaining)))
     }
 
-    async fn shortfall(&self, bill: &Bill<'_>) -> Result<Option<Shortfall>, Refusal> {
-        let Bill::Work(charges) = bill else { return Ok(None) };
+    async fn shortfall(
+        &self,
+        case: &Case<'_>,
+        bill: &Bill<'_>,
+    ) -> Result<Option<Shortfall>, Refusal> {
+        if bill.is_free() && case.rule.1.is_free() {
+            return Ok(None);
+        }
         self.recover(bill).await?;
-        accounts::shortfall(&mut self.db.read(), charges, 0).await.map_err(Refusal::unavailable)
+        let standing = self.standing(case.caller.subject(), &case.caller.agents()).await?;
+        let order = self.order(case, bill, &standing);
+        reserve::shortfall(&mut self.db.read(), &order).await.map_err(Refusal::unavailable)
+    }
+
+    fn order<'a>(
+        &'a self,
+        &Case { caller, operation, rule, .. }: &Case<'a>,
+        bill: &'a Bill<'a>,
+        (standing, time): &'a (Arc<Standing>, Timestamp),
+    ) -> Order<'a> {
+        let (resource, path) =
+            (&self.settings.resource, operation.target.split('?').next().unwrap_or_default());
+        let (api, categories) = (resource.canonical().to_owned(), rule.1.tagged_categories());
+        Order {
+            resource,
+            answer_timeout: self.settings.answer_timeout,
+            standing,
+            time: *time,
+            client_id: caller.client_id(),
+            subject: caller.subject(),
+            tags: Tags { api, agents: caller.agents(), categories },
+            request: format!("{} {}", operation.method, text::plain(path, 200)),
+            approval: caller.claims().step.as_ref().and_then(|it| it.id.as_ref()),
+            purchase: &rule.1,
+            bill,
+        }
     }
 
     /// Signs the challenge, once the server has its detail.
@@ -205,23 +278,6 @@ impl Enforcer {
         let refusal = Refusal::insufficient_scope(&ask.step.scope, description);
         let refusal = refusal.param("scope_challenge", &signed).by(&self.settings.resource);
         Ok(Stop::Challenged { signed, refusal })
-    }
-
-    /// Settles a permit's charge. Keeping it changes no total, so that is not waited for.
-    pub async fn finish(self: &Arc<Self>, permit: Permit, outcome: Outcome) {
-        let (Some(id), own) = (permit.charge, Arc::clone(self)) else { return };
-        let settling = async move { own.settle(&id, outcome).await };
-        match outcome {
-            Outcome::Done => drop(self.shutdown.duties.spawn(settling.in_current_span())),
-            _ => settling.await,
-        }
-    }
-
-    /// If this fails the charge stays open, and so still counts against the budget.
-    pub async fn settle(&self, charge: &str, outcome: Outcome) {
-        if let Err(error) = charges::settle(&self.db, charge, outcome, Timestamp::MAX).await {
-            tracing::error!(charge, %error, "a charge could not be settled");
-        }
     }
 
     /// Runs `duty` even if the agent hangs up, and makes a shutdown wait for it.

@@ -18,8 +18,13 @@ const BELIEVED_FOR: Duration = Duration::from_secs(5);
 
 impl Enforcer {
     /// The person's credential. `rejected` is the id of one that the API has answered with 401.
-    pub async fn account(&self, sub: &str, rejected: Option<&str>) -> Result<Loan, FetchError> {
-        self.issuer.account(sub, rejected).await
+    pub async fn account(
+        &self,
+        sub: &str,
+        destination: &str,
+        rejected: Option<&str>,
+    ) -> Result<Loan, FetchError> {
+        self.issuer.account(sub, destination, rejected).await
     }
 
     /// Whether the server has ended this credential. `None` while that cannot be known.

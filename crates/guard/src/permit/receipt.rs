@@ -8,7 +8,7 @@ use crate::decide::caller::{Caller, Lineage};
 use crate::decide::refusal::Refusal;
 use crate::decide::rule::Rule;
 use crate::decide::step::Operation;
-use crate::ledger::charges;
+use crate::ledger::charges::Charge;
 
 /// It is stored, so its members are part of the data format. The default is that of a safe call.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -56,7 +56,11 @@ impl Enforcer {
     pub async fn still_holds(&self, receipt: &Receipt, present: &Terms) -> Result<bool, Refusal> {
         let Terms { facts, instances } = &receipt.terms;
         let is_paid = match &receipt.charge {
-            Some(id) => charges::is_charged(&self.db, id).await.map_err(Refusal::unavailable)?,
+            Some(id) => {
+                let found =
+                    Charge::find(&mut self.db.read(), id).await.map_err(Refusal::unavailable)?;
+                found.is_some_and(|it| it.state != "released")
+            }
             None => true,
         };
         Ok(is_paid

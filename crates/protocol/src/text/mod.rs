@@ -36,3 +36,10 @@ pub fn plain(text: &str, max_chars: usize) -> String {
         cut => format!("{}… [{cut} more]", line.chars().take(max_chars).collect::<String>()),
     }
 }
+
+/// `text` for a CSV file, marked so that a spreadsheet takes it for neither a formula nor a number.
+pub fn cell(text: &str) -> String {
+    let is_number = text.chars().all(|it| !it.is_alphabetic() || matches!(it, 'e' | 'E'));
+    let is_formula = text.starts_with(|it: char| it.is_whitespace() || "=+-@＝＋－＠".contains(it));
+    if is_formula || (is_number && !text.is_empty()) { format!("'{text}") } else { text.to_owned() }
+}

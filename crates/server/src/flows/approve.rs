@@ -11,6 +11,7 @@ use super::admit::Candidate;
 use super::decide::Decider;
 use super::server::Server;
 use super::{admit, decide, notify, review};
+use crate::flows::activity;
 use crate::model::approval::{Approval, ApprovalState, Handle, Kind};
 use crate::model::audit::Verb;
 use crate::model::client::Client;
@@ -106,6 +107,7 @@ pub async fn submit(
             approvals::insert(&mut tx, &approval, handle).await?;
             if handle.is_some() {
                 notify::enqueue(server, &mut tx, &approval, &approval.assignee).await?;
+                activity::expect_answer(server, &mut tx, &approval).await?;
             }
         }
     }

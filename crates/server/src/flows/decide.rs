@@ -8,6 +8,7 @@ use serde_json::json;
 use super::server::Server;
 use super::works::create;
 use super::{evidence, guardrails, notify, overview};
+use crate::flows::activity;
 use crate::model::approval::{Approval, Kind};
 use crate::model::audit::{Entry, EntryDetail, Verb};
 use crate::model::error::{Error, Result};
@@ -82,6 +83,7 @@ pub async fn conclude(
 ) -> Result<()> {
     let verb = if approved { Verb::Approved } else { Verb::Denied };
     record_evidence(server, tx, approval, decider, verb).await?;
+    activity::decided(tx, approval, approved).await?;
     match &approval.request.kind {
         Kind::Guardrail(proposed) if approved => {
             guardrails::adopt(server, tx, approval, proposed, decider.party).await

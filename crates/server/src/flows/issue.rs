@@ -63,9 +63,11 @@ impl<'a> Authority<'a> {
     }
 
     /// A pushed token answers no request that could carry a proof, so the step has the key.
-    pub fn for_step(self, step: &'a Step) -> Self {
+    pub fn for_step(self, id: &str, step: &'a Step) -> Self {
         let key = step.key.as_deref().or(self.key);
-        Self { step: Some(ApprovedStep::new(step.digest.clone())), key, ..self }
+        let mut approved = ApprovedStep::new(step.digest.clone());
+        approved.id = Some(id.to_owned());
+        Self { step: Some(approved), key, ..self }
     }
 
     /// Active instances of one subject, each with the resource among its locations.

@@ -1,12 +1,15 @@
 //! What can be done. A flow owns its transaction, and takes the party that does it.
 
 pub mod accounts;
+pub mod activity;
 pub mod admit;
+pub mod allowances;
 pub mod answer;
 pub mod approve;
 pub mod authenticate;
 pub mod budgets;
 pub mod channels;
+pub mod charges;
 pub mod company;
 pub mod consent;
 pub mod credentials;
@@ -33,6 +36,7 @@ pub mod register;
 pub mod resources;
 pub mod review;
 pub mod server;
+pub mod spending;
 pub mod steps;
 pub mod tokens;
 pub mod trial;

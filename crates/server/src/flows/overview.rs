@@ -5,15 +5,18 @@ use jiff::tz::TimeZone;
 use sayso_bounds::{Description, Instance, Sum, Types};
 use sayso_db::{Db, Sql};
 use sayso_protocol::ending::EndReason;
+use sayso_protocol::usage;
 use sayso_protocol::{Identifier, text};
 use serde_json::Value;
 
 use super::server::Server;
+use crate::model::activity::Deed;
 use crate::model::approval::{Approval, Kind};
 use crate::model::error::{AdminError, Result};
 use crate::model::instance::StoredInstance;
 use crate::model::party::Party;
 use crate::model::wording::{self, Bounds};
+use crate::store::activity;
 use crate::store::{clients, instances, people};
 
 pub struct Overview {
@@ -37,6 +40,8 @@ pub struct Overview {
     /// `None` if its type is no longer configured.
     pub description: Option<Description>,
     pub spending: Vec<Spending>,
+    /// The charges that have paused it.
+    pub pausing: Vec<Deed>,
     /// Tasks and narrowed copies, oldest first. Empty in a list of works.
     pub derived: Vec<Overview>,
 }
@@ -50,6 +55,9 @@ pub struct Spending {
     /// The same three, in the shape that the field has in an instance.
     pub values: [Value; 3],
     pub percent: i128,
+    millionths: i64,
+    /// For one that recurs.
+    pub renews_at: Option<Timestamp>,
 }
 
 /// The same before it is approved, with the end that the server will give it.
@@ -88,7 +96,11 @@ impl Overview {
             principal_name: people::get(sql, &record.principal).await?.username,
             approver_name: people::name_of(sql, &record.approver).await?,
             description: instance.as_ref().map(|instance| wording::describe(instance, now, zone)),
-            spending: spending(sql, &record, instance.as_ref()).await?,
+            spending: spending(sql, types, &record).await?,
+            pausing: match (ending, &record.parent_id) {
+                (None, None) => activity::pausing(sql, &record.id, &record.principal).await?,
+                _ => Vec::new(),
+            },
             locations: record.places.into_iter().map(|place| place.resource).collect(),
             id: record.id,
             work_id: record.work_id,
@@ -122,17 +134,32 @@ impl Overview {
     }
 }
 
-async fn spending(
+/// Grows with each charge, and falls with each refund.
+pub fn sum(totals: &[Spending]) -> i64 {
+    totals.iter().fold(0, |sum, it| sum.saturating_add(it.millionths))
+}
+
+pub async fn spending(
     sql: &mut Sql,
+    types: &Types,
     record: &StoredInstance,
-    instance: Option<&Instance>,
 ) -> Result<Vec<Spending>> {
     // An instance with a total has one ledger, and so one reference.
     let reference = record.places.first().map(|place| &place.reference);
-    let limits = instance.map(|instance| instance.limits(sql.now())).unwrap_or_default();
+    let limits = types
+        .instance(&record.content)
+        .map(|instance| instance.limits(sql.now()))
+        .unwrap_or_default();
     let mut spending = Vec::new();
-    for total in limits.into_iter().filter(|limit| limit.period.is_none()) {
-        let spent = instances::spent(sql, reference, &total.field).await?;
+    for total in limits.into_iter().filter(|limit| limit.trailing().is_none()) {
+        let period =
+            total.period.map(|(start, end)| (start.as_millisecond(), end.as_millisecond()));
+        let spent = instances::spent(
+            sql,
+            reference,
+            &usage::field_in(&total.field, period.unwrap_or_default()),
+        )
+        .await?;
         let left = (total.limit - spent).max(0);
         spending.push(Spending {
             spent: total.render(spent),
@@ -140,6 +167,8 @@ async fn spending(
             left: total.render(left),
             values: [spent, total.limit, left].map(|it| total.to_json(it)),
             percent: (i128::from(spent) * 100).checked_div(total.limit.into()).unwrap_or(100),
+            millionths: spent,
+            renews_at: total.period.map(|(_, end)| end),
             field: total.field,
         });
     }

@@ -66,6 +66,13 @@ impl Resources {
         as_written.or_else(respelled).cloned()
     }
 
+    /// What a person knows it as, also if it is no longer served.
+    pub fn label_of(&self, id: &Identifier) -> String {
+        self.iter()
+            .find(|it| it.id() == id)
+            .map_or_else(|| wording::address(id), |it| it.known_label())
+    }
+
     /// The resource that a request names (RFC 8707), or else the one that any others are inside.
     pub fn choose(&self, client: &Client, named: Option<&str>) -> Result<Arc<Resource>> {
         let Some(named) = named else {
@@ -143,6 +150,18 @@ impl Resource {
             None => self.metadata().await.ok()?.resource_name.clone()?,
         };
         Some(text::plain(&name, 80)).filter(|name| !name.is_empty())
+    }
+
+    /// As [`label`](Self::label), for a page that must not wait on a resource.
+    pub fn known_label(&self) -> String {
+        let name = self
+            .settings
+            .name
+            .clone()
+            .or_else(|| self.last_read.load_full()?.resource_name.clone());
+        name.map(|it| text::plain(&it, 80))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| wording::address(self.id()))
     }
 
     /// Its name, or else its address.

@@ -13,6 +13,7 @@ use crate::model::error::{AdminError, Result};
 use crate::model::party::Party;
 use crate::model::paths;
 use crate::model::person::{Credentials, Person, Profile, normalized};
+use crate::model::session::Session;
 use crate::store::locks::{Locked, on_conflict};
 use crate::store::{audit, credentials, locks, outbox, people, sessions};
 
@@ -248,4 +249,16 @@ pub async fn change_profile(
     let name = person.username.clone();
     let entry = Entry::of_user(Verb::Changed, by, &person.sub, &name);
     audit::record(tx, entry.with(EntryDetail::Profile { name, changes })).await
+}
+
+/// A login then leaves it alone.
+pub async fn choose_zone(
+    db: &Db,
+    session: &Session,
+    name: &str,
+) -> crate::model::error::Result<()> {
+    let mut tx = locks::session(db, session).await?;
+    let person = people::get(&mut tx, &session.person.sub).await?;
+    people::set_zone(&mut tx, &person, name, true).await?;
+    tx.commit().await
 }

@@ -33,10 +33,11 @@ use crate::flows::server::{Keys, Server, Settings};
 use crate::model::error::{Error, RETRY_WHEN_UNAVAILABLE, Result, Waiting, invalid_request};
 use crate::model::params::Params;
 use crate::model::paths::{
-    ACCOUNT, ACCOUNT_CALLBACK, ACCOUNT_CLIENTS, ACCOUNT_CREDENTIAL, ACCOUNTS, AGENT_AUTHORIZATION,
-    AGENT_EVENTS, AGENT_SOCKET, AGENTS, APPROVALS, AUTHORIZE, COMPANY, COMPLETE, DEFAULT_WORK,
-    DETAILS, DEVICES, ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS,
-    LIMITS, LOGIN, PUSH, REGISTER, REVIEWS, REVOKE, STOP, TOKEN, TYPES, USAGE, WORKS,
+    ACCOUNT, ACCOUNT_CALLBACK, ACCOUNT_CLIENTS, ACCOUNT_CREDENTIAL, ACCOUNTS, ACTIVITY,
+    ACTIVITY_EXPORT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, ALLOWANCES,
+    APPROVALS, AUTHORIZE, CHARGES, COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES, ENDINGS,
+    EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PUSH, REGISTER,
+    REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, USAGE, WORKS,
 };
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
@@ -78,7 +79,9 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(PUSH), post(oauth::push))
         .route(&at(TYPES), get(discovery::types))
         .route(&at(COMPLETE), post(oauth::complete))
-        .route(&at(USAGE), post(oauth::usage))
+        .route(&at(USAGE), post(oauth::ledgers::usage))
+        .route(&at(STANDING), post(oauth::ledgers::standing))
+        .route(&at(CHARGES), post(oauth::ledgers::charges))
         .route(&at(GUARDRAILS), post(oauth::propose))
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
         .route(&at(DETAILS), post(steps::leave_detail))
@@ -97,6 +100,9 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .without_v07_checks()
         .route(&at("/"), get(home::home))
         .route(&at(EVENTS), get(live::events))
+        .route(&at(ACTIVITY), get(pages::activity::show))
+        .route(&at(ACTIVITY_EXPORT), get(pages::activity::export))
+        .route(&at(ALLOWANCES), get(pages::allowances::show).post(pages::allowances::change))
         .route(&at(HISTORY), get(history::history))
         .route(&at(LIMITS), get(limit::limit_form).post(limit::set_limit))
         .route(&at(BUDGET_PATH), get(budget::show).post(budget::renew))

@@ -28,13 +28,13 @@ macro_rules! words {
 }
 
 words! {
-    Noun: Account Agents Charge Client Connection Database Grant Guardrail Key Passkey Step Task User Work
+    Noun: Account Agents Allowance Charge Client Connection Database Grant Guardrail Key Passkey Step Task User Work
 }
 
 words! {
     Verb: Added Approved Changed Completed DelegateAdded DelegateRemoved Denied Disabled Enabled
     Ended Endorsed InvitationAccepted Invited Lapsed Leaked Linked MasterChanged Passed PasswordRemoved
-    PasswordSet Refused Removed Renamed Reset Restored Resumed Revoked Rotated Settled Stopped
+    PasswordSet Refunded Refused Removed Renamed Reset Restored Resumed Revoked Rotated Settled Stopped
     Terminated Unlinked Withdrawn
 }
 
@@ -48,13 +48,14 @@ impl Event {
     pub fn all() -> impl Iterator<Item = Self> {
         use Verb::*;
         const DECISIONS: &[Verb] = &[Approved, Denied, Refused, Endorsed, Passed];
-        let verbs: [(Noun, &[Verb]); 17] = [
+        let verbs: [(Noun, &[Verb]); 18] = [
             (Noun::Account, &[Linked, Lapsed, Resumed, Unlinked]),
             (Noun::Step, DECISIONS),
             (Noun::Work, DECISIONS),
             (Noun::Guardrail, DECISIONS),
             (Noun::Agents, &[Stopped]),
-            (Noun::Charge, &[Settled]),
+            (Noun::Allowance, &[Added, Removed]),
+            (Noun::Charge, &[Settled, Refunded]),
             (Noun::Client, &[Added, Removed, Stopped, Resumed, DelegateAdded, DelegateRemoved]),
             (Noun::Connection, &[Approved, Denied, Refused, Ended]),
             (Noun::Database, &[Restored]),
@@ -65,7 +66,7 @@ impl Event {
             (Noun::Task, &[Completed, Withdrawn, Terminated]),
             (Noun::User, &[Added, Changed, Renamed, Invited, InvitationAccepted]),
             (Noun::User, &[PasswordSet, PasswordRemoved, Reset, Disabled, Enabled]),
-            (Noun::Work, &[Completed, Withdrawn, Terminated]),
+            (Noun::Work, &[Completed, Withdrawn, Terminated, Resumed]),
         ];
         verbs.into_iter().flat_map(|(noun, all)| all.iter().map(move |verb| Self(noun, *verb)))
     }

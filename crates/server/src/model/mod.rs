@@ -1,6 +1,8 @@
 //! Types, paths and wording. Nothing here does I/O.
 
 pub mod account;
+pub mod activity;
+pub mod allowance;
 pub mod approval;
 pub mod audit;
 pub mod client;
@@ -20,4 +22,5 @@ pub mod registration;
 pub mod service;
 pub mod session;
 pub mod settings;
+pub mod typed;
 pub mod wording;

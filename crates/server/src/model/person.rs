@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use sayso_protocol::calendar::{Bridges, Period, Window};
 use sayso_protocol::text;
 use serde::{Deserialize, Serialize};
 use webauthn_rs::prelude::Passkey;
@@ -17,15 +18,21 @@ const MAX_NAME_CHARS: usize = 60;
 pub struct Person {
     pub sub: String,
     pub username: String,
-    /// As their browser gave these at the last login.
+    /// As their browser gave these at the last login, unless they have chosen a zone.
     pub language: Option<String>,
     pub time_zone: Option<String>,
     pub email: Option<String>,
     pub phone: Option<String>,
     pub disabled_at: Option<Timestamp>,
+    pub is_zone_chosen: bool,
+    pub periods: Bridges,
 }
 
 impl Person {
+    pub fn window(&self, period: Period, now: Timestamp) -> Window {
+        self.periods.window(period, now, &self.zone())
+    }
+
     pub fn zone(&self) -> TimeZone {
         self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC)
     }

@@ -13,6 +13,8 @@ pub struct AccountSettings {
     pub kind: AccountKind,
     /// `None` for a program.
     pub upstream: Option<Upstream>,
+    /// The party that gets the tokens, as the gateway names it.
+    pub destination: String,
     /// How a token is sent, which the lookup does as the gateway would.
     pub header: http::HeaderName,
     pub prefix: String,
@@ -101,7 +103,9 @@ impl AccountSettings {
     pub fn fingerprint(&self) -> String {
         let (oauth, origin) = (self.oauth(), |url: &Url| url.origin().ascii_serialization());
         let parts = [
-            self.upstream.as_ref().map(|it| it.url.origin()),
+            Some(self.destination.clone()),
+            self.lookup.as_ref().map(|it| origin(&it.url)).filter(|it| *it != self.destination),
+            oauth.and_then(|it| it.issuer.as_ref()).map(Identifier::origin),
             oauth.map(|it| it.client_id.clone().unwrap_or("discovered".to_owned())),
             oauth.and_then(|it| it.endpoints.as_ref()).map(|(_, token)| origin(token)),
         ];

@@ -209,3 +209,6 @@ impl<const MIN: u64, const MAX: u64> TryFrom<u64> for Seconds<MIN, MAX> {
         fits.then_some(Self(seconds)).ok_or(format!("give a number of seconds from {MIN} to {MAX}"))
     }
 }
+
+/// The ledger that every API behind the gateway shares.
+pub const GATEWAY_LEDGER: &str = "gateway";

@@ -93,7 +93,8 @@ pub async fn lease(tx: &mut Tx, account: &Account, until: Timestamp) -> Result<b
 /// are the ones to be revoked.
 pub async fn replace_tokens(tx: &mut Tx, old: &Account, sealed: &str, term: Term) -> Result<()> {
     let replace = "UPDATE accounts SET sealed = $3, serial = serial + 1, renew_at = $4,
-                       expires_at = $5, leased_until = 0, failures = 0, retry_at = 0
+                       expires_at = $5, leased_until = 0, failures = 0, retry_at = 0,
+                       state = CASE WHEN state = 'lapsed' THEN 'linked' ELSE state END
                    WHERE id = $1 AND serial = $2";
     tx.execute(replace, &[&old.id, &old.serial, &sealed, &term.renew_at, &term.expires_at]).await?;
     wake(tx, old);

@@ -287,6 +287,7 @@ async fn close(tx: &mut Tx, update: &str, key: &str) -> Result<bool> {
     let now = tx.now();
     let closed: Vec<(String, String, Party)> = tx.all(update, &[&key, &now]).await?;
     for (id, principal, assignee) in &closed {
+        store::activity::cancel(tx, id).await?;
         wake_pages(tx, principal, assignee);
         tx.announce(Event::changed(TOPIC, id, now));
     }

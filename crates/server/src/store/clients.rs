@@ -44,8 +44,13 @@ pub async fn name_of(sql: &mut Sql, id: &str) -> Result<String> {
 
 /// A client that may have been removed. It is for showing, and never for deciding.
 pub async fn on_record(sql: &mut Sql, id: &str) -> Result<Client> {
+    recorded(sql, id).await?.ok_or_else(|| Error::internal("a client is missing from the database"))
+}
+
+/// For an id that a resource gave, which may be no client's.
+pub async fn recorded(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
     let query = "SELECT id, owner, credential, registration FROM clients WHERE id = $1";
-    Ok(sql.one(query, &[&id]).await?)
+    Ok(sql.optional(query, &[&id]).await?)
 }
 
 pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {

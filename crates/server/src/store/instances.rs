@@ -268,7 +268,11 @@ pub async fn end(tx: &mut Tx, id: &str, reason: EndReason) -> Result<bool> {
     let end = "UPDATE instances SET ended_at = $2, end_reason = $3
                WHERE id = $1 AND ended_at IS NULL AND expires_at > $2";
     let now = tx.now();
-    Ok(tx.execute(end, &[&id, &now, &reason.to_string()]).await? == 1)
+    let is_first = tx.execute(end, &[&id, &now, &reason.to_string()]).await? == 1;
+    if is_first {
+        store::activity::cancel(tx, id).await?;
+    }
+    Ok(is_first)
 }
 
 pub async fn report(tx: &mut Tx, resource: &Identifier, usage: &Usage) -> Result<()> {

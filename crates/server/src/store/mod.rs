@@ -1,6 +1,8 @@
 //! All of the server's SQL: its tables, what leaves them, and a file of queries for each.
 
 pub mod accounts;
+pub mod activity;
+pub mod allowances;
 pub mod approvals;
 pub mod attempts;
 pub mod audit;
@@ -37,6 +39,12 @@ pub const SCHEMA: Schema = Schema {
         // Revoking is tried for a week.
         Expired { table: "accounts", key: "id", condition: "unlinked_at < $1 - 604800000" },
         Expired { table: "details", key: "owner, hash", condition: "expires_at < $1" },
+        // No allowance or chart looks back 40 days.
+        Expired {
+            table: "spending",
+            key: "principal, slot, sort",
+            condition: "slot < $1 - 3456000000",
+        },
         Expired { table: "outbox", key: "id", condition: "expires_at < $1" },
         Expired { table: "ceremonies", key: "handle_hash", condition: "expires_at < $1" },
         Expired { table: "invitations", key: "token_hash", condition: "expires_at < $1" },
@@ -61,6 +69,11 @@ pub const SCHEMA: Schema = Schema {
         },
     ],
     records: &[
+        Expired {
+            table: "activity",
+            key: "id",
+            condition: "created_at < $1 AND created_at < $2 - 3456000000 AND COALESCE(open_until, 0) < $2",
+        },
         Expired {
             table: "grants",
             key: "id",

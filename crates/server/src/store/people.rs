@@ -1,7 +1,12 @@
 //! The rows of people and their groups.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sayso_db::Json;
 use sayso_db::{Db, Event, FromRow, Row, Sql, Tx};
+use sayso_protocol::calendar::Bridges;
 use sayso_protocol::secret;
 
 use super::{attempts, clients};
@@ -11,13 +16,15 @@ use crate::model::party::Party;
 use crate::model::person::{Credentials, Person, Profile, normalized};
 use crate::model::policy::question::Requester;
 use crate::model::session::Arrival;
+use crate::store::{activity, allowances};
 
 pub const TOPIC: &str = "account";
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT sub, username, language, time_zone, email, phone, disabled_at FROM people ",
+            "SELECT sub, username, language, time_zone, email, phone, disabled_at, is_zone_chosen, periods
+             FROM people ",
             $rest
         )
     };
@@ -27,12 +34,28 @@ impl FromRow for Person {
     fn from_row(row: &mut Row) -> sayso_db::Result<Self> {
         let (sub, username, language, time_zone) = row.take()?;
         let (email, phone, disabled_at) = row.take()?;
-        Ok(Self { sub, username, language, time_zone, email, phone, disabled_at })
+        let (is_zone_chosen, periods): (_, Option<Json<_>>) = row.take()?;
+        let periods = periods.map(|it| it.0).unwrap_or_default();
+        Ok(Self {
+            sub,
+            username,
+            language,
+            time_zone,
+            email,
+            phone,
+            disabled_at,
+            is_zone_chosen,
+            periods,
+        })
     }
 }
 
 pub async fn get(sql: &mut Sql, sub: &str) -> Result<Person> {
     Ok(sql.one(select!("WHERE sub = $1"), &[&sub]).await?)
+}
+
+pub async fn find(sql: &mut Sql, sub: &str) -> Result<Option<Person>> {
+    Ok(sql.optional(select!("WHERE sub = $1"), &[&sub]).await?)
 }
 
 pub async fn named(sql: &mut Sql, username: &str) -> Result<Option<Person>> {
@@ -70,6 +93,9 @@ pub async fn set_profile(tx: &mut Tx, profile: &Profile, sub: &str) -> Result<()
     )
     .await?;
     let Some(groups) = &profile.groups else { return Ok(()) };
+    if BTreeSet::from_iter(groups) != BTreeSet::from_iter(&self::groups(tx, sub).await?) {
+        allowances::announce(tx);
+    }
     note_change(tx, sub).await?;
     tx.execute("DELETE FROM memberships WHERE sub = $1", &[&sub]).await?;
     for group in groups {
@@ -198,10 +224,36 @@ pub async fn set_company_email(tx: &mut Tx, sub: &str, email: Option<&str>) -> R
 }
 
 pub async fn set_locale(tx: &mut Tx, sub: &str, arrival: &Arrival) -> Result<()> {
-    let update = "UPDATE people
-                  SET language = COALESCE($2, language), time_zone = COALESCE($3, time_zone)
-                  WHERE sub = $1";
-    Ok(tx.execute(update, &[&sub, &arrival.language, &arrival.time_zone]).await.map(drop)?)
+    tx.execute(
+        "UPDATE people SET language = COALESCE($2, language) WHERE sub = $1",
+        &[&sub, &arrival.language],
+    )
+    .await?;
+    let person = get(tx, sub).await?;
+    match &arrival.time_zone {
+        Some(name) if !person.is_zone_chosen => set_zone(tx, &person, name, false).await,
+        _ => Ok(()),
+    }
+}
+
+/// The running day, week and month of their allowances stay as they are.
+pub async fn set_zone(tx: &mut Tx, person: &Person, name: &str, is_chosen: bool) -> Result<()> {
+    let (sub, zone) = (&person.sub, TimeZone::get(name).unwrap_or(TimeZone::UTC));
+    let periods = if zone == person.zone() {
+        person.periods.clone()
+    } else {
+        allowances::announce(tx);
+        // The first zone of someone who has spent nothing holds at once.
+        let is_fresh = person.time_zone.is_none() && !activity::has_spent(tx, sub).await?;
+        if is_fresh {
+            Bridges::default()
+        } else {
+            person.periods.after_change(tx.now(), &person.zone(), &zone)
+        }
+    };
+    let update =
+        "UPDATE people SET time_zone = $2, is_zone_chosen = $3, periods = $4 WHERE sub = $1";
+    Ok(tx.execute(update, &[sub, &name, &is_chosen, &Json(periods)]).await.map(drop)?)
 }
 
 /// The `sub`, epoch and password hash of someone who can log in by password.

@@ -21,6 +21,7 @@ from ._errors import (
 )
 from ._key import Key
 from ._login import Login
+from ._remaining import remaining
 from ._settings import Channel, Waiting
 from ._work import Work
 
@@ -47,4 +48,5 @@ __all__ = [
     "Untrusted",
     "Waiting",
     "Work",
+    "remaining",
 ]

@@ -12,7 +12,10 @@ from ._document import Document, Json
 from ._grant import locations_of
 from ._urls import Identifier
 
-PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
+PERIODS = {"minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "month": 31 * 86400}
+
+# The most periods of one kind that one of another touches, where they do not nest.
+STRADDLING = {("week", "month"): 6, ("month", "week"): 2}
 
 # An API has no say over which work an instance belongs to.
 ASSIGNED_BY_SERVER = ("work_id", "work_ref", "evidence_ref")
@@ -86,10 +89,17 @@ def _within(inner: Any, outer: Any) -> bool:
 
 
 def _limit_within(inner: Json, outer: Json) -> bool:
-    if inner.keys() != outer.keys() or inner.get("currency") != outer.get("currency"):
+    # A total that never renews fits any period, but a rate needs its own.
+    keys = (
+        outer.keys() - {"period"} if "currency" in outer and "period" not in inner else outer.keys()
+    )
+    if inner.keys() != keys or inner.get("currency") != outer.get("currency"):
         return False
-    # A rate over a shorter period can be used up many times in the outer one.
-    repeats = PERIODS[outer["period"]] // PERIODS[inner["period"]] if "period" in outer else 1
+    # A limit over a shorter period can be used up many times in the outer one.
+    repeats = 1
+    if "period" in inner:
+        own, other = inner["period"], outer["period"]
+        repeats = STRADDLING.get((own, other), PERIODS[other] // PERIODS[own])
     return _amount(inner["value"]) * max(repeats, 1) <= _amount(outer["value"])
 
 

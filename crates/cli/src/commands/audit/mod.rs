@@ -20,7 +20,10 @@ use sayso_server::admin::{self, Entry, EntryKind, EvidenceKeys, Filter, Party};
 
 use super::ConfigFile;
 use crate::config::master_key_named_in;
+use crate::output::{JsonArray, Table};
 use crate::{files, output};
+
+const ALIGNED_ROWS: usize = 500;
 
 #[derive(Args)]
 pub struct Audit {
@@ -89,7 +92,7 @@ enum Kind {
     Change,
 }
 
-fn time(text: &str) -> Result<Timestamp, jiff::Error> {
+pub(super) fn time(text: &str) -> Result<Timestamp, jiff::Error> {
     if text.contains(':') {
         return text.parse();
     }
@@ -100,17 +103,16 @@ impl Audit {
     pub async fn run(self) -> Result<()> {
         let config = &self.config;
         match self.action {
-            Action::List { matching, json } => {
-                let (db, mut entries) = (config.database().await?, Vec::new());
-                let keep = |entry: &Entry| {
-                    entries.push(Entry { evidence: None, ..entry.clone() });
-                    Ok(())
+            Action::List { matching, json: true } => {
+                let mut array = JsonArray::default();
+                let print = |entry: &Entry| {
+                    array.push(&Line::from(Entry { evidence: None, ..entry.clone() }))
                 };
-                matching.each(&db, keep).await?;
-                match json {
-                    true => output::json(&Vec::from_iter(entries.into_iter().map(Line::from))),
-                    false => table(&db, entries).await,
-                }
+                matching.each(&config.database().await?, print).await?;
+                array.end()
+            }
+            Action::List { matching, json: false } => {
+                table(&config.database().await?, matching).await
             }
             Action::Export(matching) => {
                 let print = |entry: &Entry| output::json(&Line::from(entry.clone()));
@@ -188,16 +190,23 @@ async fn stored_keys(config: &ConfigFile) -> Result<EvidenceKeys> {
     Ok(EvidenceKeys::stored(&config.database().await?, &master).await?)
 }
 
-async fn table(db: &Db, entries: Vec<Entry>) -> Result<()> {
+async fn table(db: &Db, matching: Matching) -> Result<()> {
     let people = admin::list_people(db).await?.into_iter();
     let names: HashMap<_, _> = people.map(|it| (it.sub, it.username)).collect();
     let name = |sub: &String| names.get(sub).unwrap_or(sub).clone();
-    let rows = entries.into_iter().map(|entry| {
+    let row = |entry: &Entry| {
         let by =
             if let Party::Person(sub) = &entry.actor { name(sub) } else { entry.actor.to_string() };
         let person = entry.principal.as_ref().map_or("-".to_owned(), name);
         let (time, summary) = (format!("{:.0}", entry.time), text::plain(&entry.line(), 100));
-        [time, entry.event.into(), by, person, entry.subject, summary]
-    });
-    output::table(["TIME", "EVENT", "ACTOR", "PERSON", "TARGET", "SUMMARY"], rows)
+        [time, entry.event.into(), by, person, entry.subject.clone(), summary]
+    };
+    let (mut table, mut rows) =
+        (Table::new(["TIME", "EVENT", "ACTOR", "PERSON", "TARGET", "SUMMARY"]), Vec::new());
+    let print = |entry: &Entry| {
+        rows.push(row(entry));
+        if rows.len() < ALIGNED_ROWS { Ok(()) } else { table.print(rows.drain(..)) }
+    };
+    matching.each(db, print).await?;
+    table.print(rows)
 }

@@ -63,7 +63,7 @@ async fn a_held_call_is_not_sent_once_its_account_is_unlinked() {
     alice.submit(page.form_with("account").unwrap(), &[("change", "unlink")]).await;
     eventually(async || client.call("read_note", json!({})).await["result"]["isError"] == true)
         .await;
-    alice.approve(&approval).await;
+    assert!(alice.open(&approval).await.form_with("decision").is_none());
     not_done(&client.call("add_note", json!({"title": "Tea"})).await, &connect_url(&world));
     assert!(
         world

@@ -3,7 +3,7 @@
 mod discovery;
 mod linking;
 mod operating;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod programs;
 mod refreshing;
 pub mod service;

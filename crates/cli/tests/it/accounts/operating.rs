@@ -152,4 +152,13 @@ async fn apart_a_gateway_gets_only_the_access_tokens_of_its_own_apis() {
 
     stage.change("unlink").await;
     stage.until_sent_to_link().await;
+
+    // The two files now differ on where tokens go.
+    stage.world.edit(
+        &format!("'{}/api'", stage.world.upstream.url),
+        &format!("'{}/api'", stage.world.upstream.url.replace("127.0.0.1", "localhost")),
+    );
+    stage.world.reload().await.unwrap();
+    stage.link(&stage.person, "alice-dev").await;
+    stage.send(&call("GET /user")).await.refused(503, "temporarily_unavailable");
 }

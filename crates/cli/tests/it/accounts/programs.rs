@@ -47,8 +47,7 @@ async fn each_person_has_a_process_with_their_token_and_folder_until_they_unlink
         clients.push(Mcp::through(oauth, person, &[]).await);
         let answer = clients.last().unwrap().call("whoami", json!({})).await;
         // Confined, it cannot list the folder that holds the other's.
-        let others = if cfg!(target_os = "linux") { 0 } else { clients.len() };
-        assert_eq!(done(&answer), format!("{end} ************ notes of {} {others}", person.sub));
+        assert_eq!(done(&answer), format!("{end} ************ notes of {} 0", person.sub));
     }
 
     let page = paste(&people[0], "ccccc").await;
@@ -68,4 +67,23 @@ async fn each_person_has_a_process_with_their_token_and_folder_until_they_unlink
     not_done(&clients[0].call("whoami", json!({})).await, &connect_url(&world));
     assert!(done(&clients[1].call("whoami", json!({})).await).starts_with("bbbbb"));
     assert!(running.log().contains("started with ****") && !running.log().contains(MARK));
+}
+
+#[tokio::test]
+async fn a_program_that_cannot_keep_people_apart_is_for_the_first_alone() {
+    let open = format!("{PROGRAM}dangerously_unconfined = true");
+    for toml in [PROGRAM.replace("data/{caller.sub}", "data/{caller.sub}.db"), open] {
+        let mut world = World::setup()
+            .toml(&toml)
+            .file("server.sh", SCRIPT)
+            .file("data/.keep", "")
+            .start()
+            .await;
+        world.resource = format!("{}/mcp", world.gateway);
+        let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+        assert_eq!(alice.open(&connect_url(&world)).await.status, 200);
+        assert_eq!(bob.open(&connect_url(&world)).await.status, 403);
+        world.edit("of {caller.sub}", "of {caller.user}");
+        assert!(world.reload().await.unwrap_err().contains("only {caller.sub} is filled in"));
+    }
 }

@@ -150,6 +150,39 @@ async fn a_rotated_token_outlasts_an_agent_that_hangs_up_and_a_node_that_stops()
 }
 
 #[tokio::test]
+async fn a_refresh_that_outlasts_its_lease_is_not_made_again() {
+    let stage = Stage::by_oauth("").await;
+    let gate = begin_refresh(&stage).await;
+    stage.world.advance(30);
+    let answering = async {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        gate.add_permits(1);
+    };
+    let (login, ()) = tokio::join!(stage.acts_as(), answering);
+    assert_eq!((login.as_str(), stage.refreshes()), ("alice-dev", 1));
+}
+
+#[tokio::test]
+async fn two_agents_of_one_person_do_not_share_an_idempotency_key() {
+    let stage = Stage::by_oauth("").await;
+    let other = stage.world.client(&stage.person).await.connect(&stage.person, &[]).await;
+    let url = format!("{}/stars", stage.world.gateway);
+    stage.world.edit(
+        "/stars\", safe = true",
+        "/stars\", safe = true, when.'body.id' = { one_of = [1] }, only = []",
+    );
+    stage.world.reload().await.unwrap();
+    for token in [&stage.token, other.text("access_token")] {
+        let request =
+            stage.world.http.post(&url).bearer_auth(token).header("idempotency-key", "order-1");
+        Reply::to(request.json(&json!({"id": 1}))).await.ok();
+    }
+    let received = stage.world.upstream.received();
+    let keys = Vec::from_iter(received.iter().filter_map(|it| it.headers.get("idempotency-key")));
+    assert!(keys.len() == 2 && keys[0] != keys[1], "{keys:?}");
+}
+
+#[tokio::test]
 async fn unlinking_during_a_refresh_revokes_the_new_token() {
     let stage = Stage::by_oauth("").await;
     let gate = begin_refresh(&stage).await;

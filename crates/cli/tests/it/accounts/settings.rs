@@ -66,6 +66,8 @@ async fn a_mistake_is_named_with_its_fix() {
         ("kind = 'token', client_id = 'a'", "`client_id` is for kind = \"oauth\""),
         ("kind = 'token', env = 'TOKEN'", "`env` is for a `command`"),
         ("kind = 'token', header = 'X-App'", "`x-app` has another use"),
+        ("kind = 'token', header = 'Host'", "`host` has another use"),
+        ("kind = 'token', prefix = 'token'", "a space follows"),
         ("kind = 'token', hint_url = 'javascript:void(0)'", "must be https"),
         ("kind = 'oauth', preset = 'gitlub'", "choose one of gitea, github"),
         ("kind = 'oauth', preset = 'gitea', client_id = 'a'", "add `scopes`"),

@@ -21,7 +21,7 @@ async fn waiting(world: &World, person: &Person) -> Vec<String> {
     pages
 }
 
-async fn first_waiting(world: &World, person: &Person) -> String {
+pub async fn first_waiting(world: &World, person: &Person) -> String {
     eventually(async || !waiting(world, person).await.is_empty()).await;
     waiting(world, person).await.remove(0)
 }

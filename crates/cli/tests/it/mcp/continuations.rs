@@ -61,8 +61,13 @@ async fn a_call_does_not_go_on_once_its_charge_is_released() {
     let client = with_work(&stage).await;
     let rest = begin(&client).await;
     let (db, released) = (stage.world.db(), sayso_guard::Outcome::Refused);
-    let charge = sayso_gateway::unknown_charges(db).await.unwrap().remove(0);
-    assert!(sayso_gateway::settle_unknown(db, &charge.id, released).await.unwrap());
+    let charge = sayso_gateway::list_charges(db, &Default::default()).await.unwrap().remove(0);
+    assert!(
+        sayso_gateway::settle(db, &charge.id, (released, &Default::default()), db.clock().now())
+            .await
+            .unwrap()
+            .is_some()
+    );
     failed(&client.ask("tools/call", rest).await, -32602, CHANGED);
     assert_eq!(stage.calls("buy").len(), 1);
 }

@@ -21,7 +21,7 @@ use sayso_protocol::text::plain;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-use super::idempotency::buffered;
+use super::answers::buffered;
 use super::reading::{self, Reading};
 use super::upload::hex;
 use crate::members::{list, one_or_many, text};

@@ -22,6 +22,7 @@ use crate::rules::api::Api;
 use crate::rules::named::NamedRules;
 use crate::upstream::Agent;
 use crate::upstream::account::Accounts;
+use crate::upstream::account::Problem;
 use crate::upstream::identity::Identity;
 use crate::upstream::mcp::{Peer, Server};
 use crate::upstream::wire::event::Fault;
@@ -95,20 +96,20 @@ impl Endpoint {
 
     /// A call that began in time outlasts the token's expiry, or its answer would be lost.
     pub async fn access_ended(self: Arc<Self>, caller: Caller, identity: Identity, is_call: bool) {
-        loop {
-            tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
-            // So does it outlast a service that cannot renew the person's token.
-            if identity
-                .credential()
-                .await
-                .is_err_and(|it| it.status != StatusCode::SERVICE_UNAVAILABLE)
-            {
-                return;
+        let token_ended = async {
+            while self.enforcer.is_live(&caller).await {
+                tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
             }
-            if !self.enforcer.is_live(&caller).await {
-                break;
+        };
+        // A call learns that from its own answer. A stream outlasts a service that is down.
+        let unlinked = async {
+            let is_gone = |it: Problem| it.status != StatusCode::SERVICE_UNAVAILABLE;
+            while !identity.credential().await.is_err_and(is_gone) {
+                tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
             }
-        }
+        };
+        tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+        tokio::select! { () = token_ended => {}, () = unlinked, if !is_call => {} }
         if is_call && self.enforcer.has_expired(&caller) {
             std::future::pending::<()>().await;
         }

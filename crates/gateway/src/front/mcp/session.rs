@@ -9,6 +9,7 @@ use http::{HeaderMap, Method, StatusCode};
 use sayso_guard::Caller;
 use sayso_protocol::secret;
 use serde_json::Value;
+use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::endpoint::Endpoint;
@@ -89,12 +90,14 @@ pub async fn initialize(
     endpoint.rules().filter(&message, &mut answer, false);
     let answer = answer.to(message.id.as_ref());
     let client = patience::client_name(greeting.get("clientInfo")).map(str::to_owned);
-    let greeting = endpoint.server.is_program().then_some(greeting);
-    if !answer.event.has("result") || (upstream.is_none() && greeting.is_none()) {
+    let (is_program, account_id) =
+        (endpoint.server.is_program(), peer.identity.account_id().map(str::to_owned));
+    let greeting = (is_program || account_id.is_some()).then_some(greeting);
+    if !answer.event.has("result") || (upstream.is_none() && !is_program) {
         peer.close().await;
         return Ok(answer.into_response());
     }
-    let session = Session { handle, upstream, greeting, client };
+    let session = Session { handle, upstream, greeting, account_id, client };
     endpoint.handles(&peer.owner).open_session(&session).await?;
     Ok(([(SESSION_HEADER, session.handle)], answer).into_response())
 }
@@ -108,10 +111,29 @@ pub async fn join(endpoint: &Endpoint, peer: &mut Peer, headers: &HeaderMap) -> 
         Some(handle) => {
             let handle = handle.to_str().unwrap_or_default();
             let session = endpoint.handles(&peer.owner).session(handle).await?;
-            peer.session = Some(session.ok_or_else(Fault::no_session)?);
+            let session = session.ok_or_else(Fault::no_session)?;
+            if session.upstream.is_some()
+                && session.account_id.as_deref() != peer.identity.account_id()
+            {
+                return Box::pin(reopen(endpoint, peer, session)).await;
+            }
+            peer.session = Some(session);
         }
     }
     Ok(())
+}
+
+/// A server may take a session for the account that opened it, so another account gets a new one there.
+async fn reopen(endpoint: &Endpoint, peer: &mut Peer, old: Session) -> Result<(), Fault> {
+    let greeting = old.greeting.clone().ok_or_else(Fault::no_session)?;
+    let (_, upstream) = peer.ask(Message::new("initialize", greeting)).await?;
+    let (upstream, account_id) =
+        (upstream.ok_or_else(Fault::no_session)?, peer.identity.account_id());
+    let session =
+        Session { upstream: Some(upstream), account_id: account_id.map(str::to_owned), ..old };
+    peer.session = Some(session.clone());
+    peer.tell(Message::new("notifications/initialized", json!({})).line(None)).await?;
+    Ok(endpoint.handles(&peer.owner).open_session(&session).await?)
 }
 
 /// `GET` listens to a session, and `DELETE` ends it.

@@ -3,7 +3,7 @@
 use sayso_bounds::{Decimal, Money};
 
 use super::sources::{LineIndex, Missing, Sources};
-use crate::rules::route::Amount;
+use crate::rules::money::{Amount, MinorUnits};
 
 /// A 64-bit float holds this many digits. Any more are noise from the API's own arithmetic.
 const FLOAT_DIGITS: u32 = 15;
@@ -32,16 +32,33 @@ fn cost(amount: &Amount, sources: &Sources<'_>, line: LineIndex) -> Result<Money
 }
 
 fn price(amount: &Amount, sources: &Sources<'_>, line: LineIndex) -> Result<Money, Missing> {
-    let mut digits = sources.render(&amount.price, line)?;
-    let currency = sources.render(&amount.currency, line)?.to_ascii_uppercase();
-    if sources.is_looked_up(amount.price.selectors()) {
-        digits = rounded_up(&digits).map_or(digits, |it| it.to_string());
-    }
-    format!("{digits} {currency}").parse().map_err(|why| {
-        let is_currency = Money::new(Decimal::ONE, &currency).is_err();
+    let (digits, currency) =
+        (sources.render(&amount.price, line)?, sources.render(&amount.currency, line)?);
+    let is_apis_own = sources.is_looked_up(amount.price.selectors());
+    money((&digits, &currency), amount.minor_units.as_deref(), is_apis_own).map_err(|why| {
+        let is_currency = money(("1", &currency), amount.minor_units.as_deref(), false).is_err();
         let part = if is_currency { &amount.currency } else { &amount.price };
         sources.missing(part.selectors(), format!("the price is not usable: {why}"))
     })
+}
+
+/// A number that the API itself gives may be a float. One in a request must be read alike by all.
+pub fn money(
+    (digits, currency): (&str, &str),
+    minor_units: Option<&MinorUnits>,
+    is_apis_own: bool,
+) -> Result<Money, String> {
+    let exact = rounded_up(digits).filter(|_| is_apis_own).map(|it| it.to_string());
+    let (digits, currency) = (exact.as_deref().unwrap_or(digits), currency.to_ascii_uppercase());
+    let money = match minor_units {
+        None => format!("{digits} {currency}").parse(),
+        Some(own) => {
+            let count = digits.parse::<u64>().ok().filter(|it| it.to_string() == digits);
+            let count = count.ok_or("must be a whole number of the minor unit, such as 1999")?;
+            Money::from_minor(count, &currency, own.get(&currency).copied())
+        }
+    };
+    money.map_err(|why| why.to_string())
 }
 
 /// To millionths, so that the charge is never less than the API means.

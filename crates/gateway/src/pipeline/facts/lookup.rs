@@ -44,7 +44,7 @@ pub trait LookupSource: Sync {
 }
 
 impl Lookup {
-    fn target(&self, sources: &Sources<'_>, line: LineIndex) -> Result<String, Missing> {
+    pub fn target(&self, sources: &Sources<'_>, line: LineIndex) -> Result<String, Missing> {
         let text = |selector: &Selector| {
             let value = sources.text(selector, line)?;
             let is_segment = !value.is_empty() && !is_dot_segment(&value);

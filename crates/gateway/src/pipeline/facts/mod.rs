@@ -4,6 +4,7 @@ pub mod amount;
 pub mod choice;
 pub mod fields;
 pub mod lookup;
+pub mod purchase;
 pub mod reason;
 pub mod sources;
 pub mod unlisted;
@@ -19,18 +20,27 @@ use sources::{Inspected, Missing, Sources};
 use unlisted::Unlisted;
 
 use super::Call;
+use crate::pipeline::reader::Reader;
 use crate::rules::headers::bad_request;
 use crate::rules::route::{Ask, Bounds, Branch, Need};
 use crate::upstream::identity::Identity;
 
-/// Chooses the rule for each part of the call, and makes its lookups.
-pub async fn gather(call: &Call, link: &impl LookupSource) -> Result<Rule, Refusal> {
-    let (mut rules, mut answers) = (Vec::new(), Answers::new());
+/// Chooses the rule for each part of the call, and makes its lookups. With `must_ask`, a bounded
+/// rule has a step whatever its amount.
+pub async fn gather(
+    call: &Call,
+    link: &impl LookupSource,
+    must_ask: bool,
+) -> Result<(Rule, Reader), Refusal> {
+    let (mut rules, mut answers, mut reader) = (Vec::new(), Answers::new(), Reader::default());
     for (inspection, request) in &call.parts {
         let branch = choice::choose(inspection, request, link, &mut answers).await?;
-        rules.push(rule(branch, request, link, &mut answers).await?);
+        let own;
+        // Only GraphQL has several parts, and its answers are not read.
+        (own, reader) = rule(branch, request, link, &mut answers, must_ask).await?;
+        rules.push(own);
     }
-    Ok(Rule::all(rules))
+    Ok((Rule::all(rules), reader))
 }
 
 /// Further input to a call is safe if its rule lists all of it, and was paid for when the call began.
@@ -39,10 +49,11 @@ async fn rule(
     request: &Inspected,
     link: &impl LookupSource,
     answers: &mut Answers,
-) -> Result<Rule, Refusal> {
-    let caller = link.caller();
+    must_ask: bool,
+) -> Result<(Rule, Reader), Refusal> {
+    let (caller, safe) = (link.caller(), || (Rule::safe(), Reader::default()));
     if let Need::Nothing = route.need {
-        return Unlisted::in_input(route, request).refuse().map(|()| Rule::safe());
+        return Unlisted::in_input(route, request).refuse().map(|()| safe());
     }
     let refuse = |missing| match (missing, &route.need) {
         (Missing::InAnswer(problem), _) => {
@@ -66,7 +77,7 @@ async fn rule(
         in_request.refuse().and(in_input.refuse())?;
     }
     if request.input.is_some() && in_input.is_empty() {
-        return Ok(Rule::safe());
+        return Ok(safe());
     }
     lookup::fetch(|_| true, link, &mut sources, answers).await?.map_err(refuse)?;
 
@@ -75,36 +86,40 @@ async fn rule(
     if route.is_counted() {
         uncounted.add(in_input.places);
     }
-    let step = |ask, amount: Option<&Money>| {
+    let step = |ask: &Ask, amount: Option<&Money>| {
         let step = reason::step(ask, &sources, amount, &uncounted, caller).map_err(refuse)?;
         // The page names the account, so an approval holds for no other.
         let account = link.identity().and_then(Identity::account_id);
         Ok::<_, Refusal>(account.into_iter().fold(step, Step::depends_on))
     };
     let is_due = |ask: &Ask, amount: Option<&Money>| match ask.above.as_ref().zip(amount) {
-        _ if has_unlisted => true,
+        _ if has_unlisted || must_ask => true,
         Some((above, amount)) => amount.exceeds(above),
         None => !ask.beyond_budget,
     };
-    let rule = match &route.need {
-        Need::Nothing => Rule::safe(),
+    let (rule, amount) = match &route.need {
+        Need::Nothing => (Rule::safe(), None),
         Need::Approval(ask) => {
             let amount = route.amount.as_ref().map(|it| total(it, &sources));
             let amount = amount.transpose().map_err(refuse)?;
             let (step, is_due) = (step(ask, amount.as_ref())?, is_due(ask, amount.as_ref()));
-            match amount.zip(ask.per_day.as_ref()).filter(|_| !is_due) {
+            let rule = match amount.clone().zip(ask.per_day.as_ref()).filter(|_| !is_due) {
                 Some((amount, per_day)) => {
                     let (rule, per_day) = (route.shape.clone(), per_day.clone());
                     Rule::below(Threshold { rule, amount, per_day }, step)
                 }
                 None => Rule::ask(step),
-            }
+            };
+            (rule, amount)
         }
         Need::Bounds(bounds, ask) => {
             let (behaviour, amount) = behaviour(bounds, &sources).map_err(refuse)?;
             let mut bounded = Bounded::new(&bounds.profile_name, behaviour);
-            let is_due = |ask| is_due(ask, amount.as_ref());
-            if let Some(ask) = ask.as_ref().filter(|ask| ask.beyond_budget || is_due(ask)) {
+            let is_due = |ask: &Ask| is_due(ask, amount.as_ref());
+            let plain = (must_ask && amount.is_some()).then(Ask::to_spend);
+            if let Some(ask) =
+                ask.as_ref().or(plain.as_ref()).filter(|ask| ask.beyond_budget || is_due(ask))
+            {
                 let facts = bounds.facts.iter().map(|(_, _, template)| template);
                 let step = reason::depending_on(step(ask, amount.as_ref())?, facts, &sources);
                 if ask.beyond_budget {
@@ -114,10 +129,15 @@ async fn rule(
                     bounded = bounded.and_ask(step);
                 }
             }
-            Rule::bounded(bounded)
+            (Rule::bounded(bounded), amount)
         }
     };
-    Ok(if request.input.is_some() { rule.already_paid() } else { rule })
+    let (rule, reader) = purchase::complete(rule, amount, &sources, link);
+    Ok(if request.input.is_some() {
+        (rule.already_paid(), Reader::default())
+    } else {
+        (rule, reader)
+    })
 }
 
 pub fn behaviour(

@@ -34,9 +34,10 @@ pub struct AccountConfig {
     pub client_authentication: Option<toml::Value>,
     pub scopes: Option<Vec<String>>,
     pub parameters: Option<BTreeMap<String, String>>,
-    /// These two repeat the `[[api]]` for a server that runs apart.
+    /// These three repeat the `[[api]]` for a server that runs apart.
     pub upstream: Option<Identifier>,
     pub mcp: Option<bool>,
+    pub command: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -67,6 +68,12 @@ impl AccountConfig {
             .clone()
             .unwrap_or_else(|| if is_bearer { "Bearer " } else { "" }.to_owned());
         HeaderValue::try_from(&prefix).map_err(|_| "`prefix` must be one line of text")?;
+        if name == "authorization"
+            && !prefix.is_empty()
+            && prefix.chars().all(char::is_alphanumeric)
+        {
+            return Err(format!(r#"a space follows the scheme; write prefix = "{prefix} ""#));
+        }
         Ok((name, prefix))
     }
 
@@ -105,8 +112,8 @@ pub fn carrier(
     upstream: &Upstream,
 ) -> Result<Carrier, ConfigError> {
     let account = written.get_ref();
-    if account.upstream.is_some() || account.mcp.is_some() {
-        return Err(at(written, "`upstream` and `mcp` belong in [[api]] itself"));
+    if account.upstream.is_some() || account.mcp.is_some() || account.command.is_some() {
+        return Err(at(written, "`upstream`, `mcp` and `command` belong in [[api]] itself"));
     }
     let problem = match (&account.env, upstream.base.is_none()) {
         (Some(_), false) => "`env` is for a `command`; an upstream gets a `header`",
@@ -124,8 +131,9 @@ pub fn carrier(
         }
         (None, false) => {
             let (name, prefix) = account.header().map_err(|why| at(written, why))?;
-            let is_taken =
-                upstream.own_headers().any(|it| *it == name) || HOP_BY_HOP.contains(&name.as_str());
+            let is_taken = upstream.own_headers().any(|it| *it == name)
+                || HOP_BY_HOP.contains(&name.as_str())
+                || ["host", "content-length", "content-type"].contains(&name.as_str());
             if is_taken {
                 return Err(at(
                     written,
@@ -136,4 +144,10 @@ pub fn carrier(
         }
     };
     Err(at(written, problem))
+}
+
+/// Who gets people's tokens: the upstream's origin, or else a command. Digits are left out of that, so
+/// that a new version keeps its accounts.
+pub fn destination(upstream: Option<&Identifier>, command: &[String]) -> String {
+    upstream.map_or_else(|| command.join(" ").replace(char::is_numeric, ""), Identifier::origin)
 }

@@ -18,6 +18,7 @@ use super::route::RouteConfig;
 use super::upstream::{Credentials, IdentityConfig, UpstreamUrl, header_name};
 use super::{ConfigError, ScopeConfig, at, check_name, group, seconds};
 use crate::rules::api::{Api, McpSettings};
+use crate::rules::config::money;
 use crate::rules::named::{Kind, NamePattern, NamedRules, UNRULED_SCOPE, unruled_scope};
 use crate::rules::pattern::Pattern;
 use crate::rules::tree::Routes;
@@ -49,6 +50,8 @@ pub struct ApiConfig {
     pub allow: Option<Spanned<toml::Value>>,
     #[serde(default)]
     idempotent: bool,
+    #[serde(default)]
+    minor_units: BTreeMap<String, Spanned<u32>>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
     #[serde(default)]
@@ -120,6 +123,7 @@ impl ApiConfig {
                 .map(header_name)
                 .collect::<Result<_, _>>()?,
             max_upload,
+            minor_units: money::minor_units(&self.minor_units)?,
             error_body: self.error_body.as_ref().map(error_body).transpose()?,
             scopes,
             routes: Routes::default(),
@@ -132,7 +136,7 @@ impl ApiConfig {
             default_work: self
                 .default_work
                 .as_ref()
-                .map(|it| default_work(it, types))
+                .map(|it| default_work(it, &self.resource, types))
                 .transpose()?,
             hold: (!hold.is_zero()).then_some(hold),
         };
@@ -254,14 +258,15 @@ impl ApiConfig {
 
 fn default_work(
     written: &Spanned<serde_json::Value>,
+    own: &Identifier,
     types: &Types,
 ) -> Result<Instance, ConfigError> {
     let work = types.instance(written.get_ref()).map_err(|why| at(written, why))?;
-    if work.locations().is_some() || work.work_id().is_some() || work.schema_type().is_plain() {
-        return Err(at(
-            written,
-            "a default work has a `boundary`, and no `locations` or `work_id`",
-        ));
+    if work.work_id().is_some() || work.schema_type().is_plain() {
+        return Err(at(written, "a default work has a `boundary`, and no `work_id`"));
+    }
+    if work.locations().is_some_and(|all| !all.contains(own)) {
+        return Err(at(written, format!("`locations` must also list this API, {own}")));
     }
     Ok(work)
 }

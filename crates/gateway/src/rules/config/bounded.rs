@@ -10,8 +10,8 @@ use toml::Spanned;
 use super::selectors::Vocabulary;
 use super::{ConfigError, at};
 use crate::rules::api::Api;
-use crate::rules::config;
-use crate::rules::route::{Amount, Bounds};
+use crate::rules::config::money::AmountConfig;
+use crate::rules::route::Bounds;
 use crate::rules::template::Template;
 
 #[derive(Deserialize)]
@@ -23,6 +23,8 @@ pub struct BoundedConfig {
     #[serde(default)]
     facts: BTreeMap<String, Spanned<Template>>,
     amount: Option<AmountConfig>,
+    pub billed: Option<AmountConfig>,
+    pub reference: Option<Spanned<Template>>,
     #[serde(default)]
     not_applicable: Vec<Spanned<String>>,
     #[serde(default)]
@@ -33,14 +35,6 @@ pub struct BoundedConfig {
     required_claims: Vec<String>,
     #[serde(default)]
     confirmation_required: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AmountConfig {
-    price: Spanned<Template>,
-    quantity: Option<Spanned<Template>>,
-    currency: Spanned<Template>,
 }
 
 impl BoundedConfig {
@@ -94,7 +88,7 @@ impl BoundedConfig {
         }
         let has_money = schema_type.facts().iter().any(|(_, kind)| *kind == FactKind::Money);
         if let Some(amount) = self.amount.as_ref().filter(|_| !has_money) {
-            return Err(at(&amount.price, "this type bounds no money; remove `amount`"));
+            return Err(at(&amount.currency, "this type bounds no money; remove `amount`"));
         }
         let fields: Vec<&str> = schema_type.boundary_fields().collect();
         let scopes: Vec<&str> = api.scopes.keys().map(String::as_str).collect();
@@ -103,25 +97,16 @@ impl BoundedConfig {
             fixed,
             facts,
             given: self.facts.keys().cloned().collect(),
-            amount: self.amount.as_ref().map(|amount| amount.compile(words)).transpose()?,
+            amount: self
+                .amount
+                .as_ref()
+                .map(|amount| amount.compile(words, api, None))
+                .transpose()?,
             profile_name: format!("{:.16}.json", secret::hash(shape)),
             required_fields: among(&self.required_fields, &fields)?,
             required_scope: among(&self.required_scope, &scopes)?,
             required_claims: self.required_claims.clone(),
             confirmation_required: self.confirmation_required,
-        })
-    }
-}
-
-impl AmountConfig {
-    pub fn compile(&self, words: &Vocabulary) -> Result<Amount, ConfigError> {
-        let price = self.price.get_ref().constant().unwrap_or("1");
-        let currency = self.currency.get_ref().constant().unwrap_or("USD");
-        config::parse_money(&format!("{price} {currency}")).map_err(|why| at(&self.price, why))?;
-        Ok(Amount {
-            price: words.template(&self.price, None)?,
-            quantity: self.quantity.as_ref().map(|it| words.template(it, None)).transpose()?,
-            currency: words.template(&self.currency, None)?,
         })
     }
 }

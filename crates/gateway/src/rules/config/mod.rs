@@ -5,6 +5,7 @@ pub mod api;
 pub mod bounded;
 pub mod graphql;
 pub mod group;
+pub mod money;
 pub mod program;
 pub mod reach;
 pub mod route;

@@ -88,7 +88,7 @@ impl ApiConfig {
             arguments,
             data: real_path(&private.program_data),
             env,
-            is_sharing: reach.is_sharing || !secrets.is_empty(),
+            is_sharing: reach.is_sharing || !secrets.is_empty() || !is_confined,
             personal_folders: reach.personal_folders,
             mask: Mask::new(secrets).map_err(|why| at(command, why))?,
             confinement: is_confined.then_some(reach.confinement),

@@ -133,6 +133,9 @@ impl<'a> Reach<'a> {
         if self.private.values.iter().any(|value| written.contains(value)) {
             return Err(GIVES_SECRET.to_owned());
         }
+        if written.replace(SUBJECT, "").contains("{caller") {
+            return Err(format!("only {SUBJECT} is filled in here; write exactly that"));
+        }
         if let Some(path) = self.path_in(written, meaning).filter(|it| it.exists()) {
             return self.name(written, &path, meaning);
         }
@@ -244,6 +247,8 @@ impl<'a> Reach<'a> {
         if own == path
             && Path::new(&path.to_string_lossy().replace(SUBJECT, "id")).extension().is_some()
         {
+            // Its folder goes with it, and holds everyone's.
+            self.is_sharing = true;
             self.store_in(path.to_owned());
             return Ok(());
         }

@@ -8,11 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
-use super::bounded::{AmountConfig, BoundedConfig};
+use super::bounded::BoundedConfig;
 use super::selectors::Vocabulary;
 use super::{ConfigError, at, selectors, when};
 use crate::rules::api::Api;
 use crate::rules::config;
+use crate::rules::config::money::{AmountConfig, ReconcileConfig, RefundConfig, SettlementConfig};
 use crate::rules::route::{Ask, BodyFormat, Branch, Need};
 use crate::rules::template::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
 
@@ -32,6 +33,12 @@ pub struct RouteConfig<Match> {
     ask: Option<AskConfig>,
     pub bounded: Option<BoundedConfig>,
     pub amount: Option<AmountConfig>,
+    billed: Option<AmountConfig>,
+    reference: Option<Spanned<Template>>,
+    refund: Option<RefundConfig>,
+    reconcile: Option<ReconcileConfig>,
+    description: Option<Spanned<Template>>,
+    category: Option<Spanned<Template>>,
     #[serde(default)]
     pub error_is_refusal: bool,
     #[serde(default)]
@@ -134,9 +141,30 @@ impl<Match> RouteConfig<Match> {
             lines: config.lines.as_ref().map(|it| words.in_request(it)).transpose()?,
             hide: in_request(&config.hide)?,
             only: config.only.as_deref().map(in_request).transpose()?,
-            amount: config.amount.as_ref().map(|it| it.compile(&words)).transpose()?,
+            amount: config.amount.as_ref().map(|it| it.compile(&words, api, None)).transpose()?,
+            description: config
+                .description
+                .as_ref()
+                .map(|it| words.template(it, config.has_amount().then_some(AMOUNT)))
+                .transpose()?,
+            category: config.category.as_ref().map(|it| words.template(it, None)).transpose()?,
+            settlement: config.settlement().compile(&words, api, dialect)?,
             need,
         })
+    }
+
+    fn has_amount(&self) -> bool {
+        self.amount.is_some() || self.bounded.as_ref().is_some_and(BoundedConfig::has_amount)
+    }
+
+    fn settlement(&self) -> SettlementConfig<'_> {
+        let bounded = self.bounded.as_ref();
+        SettlementConfig {
+            billed: bounded.and_then(|it| it.billed.as_ref()).or(self.billed.as_ref()),
+            reference: bounded.and_then(|it| it.reference.as_ref()).or(self.reference.as_ref()),
+            refund: self.refund.as_ref(),
+            reconcile: self.reconcile.as_ref(),
+        }
     }
 
     pub fn is_judged(&self) -> bool {
@@ -159,7 +187,22 @@ impl<Match> RouteConfig<Match> {
         let is_mcp = dialect == Dialect::Mcp;
         let is_counted =
             self.bounded.is_some() || self.ask.as_ref().is_some_and(AskConfig::has_threshold);
-        if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
+        let SettlementConfig { billed, reference, refund, reconcile } = self.settlement();
+        let settles =
+            billed.is_some() || reference.is_some() || refund.is_some() || reconcile.is_some();
+        if (settles || self.description.is_some()) && (self.safe || self.hidden) {
+            Some("`description` and the keys that settle a charge need `ask` or `bounded`")
+        } else if settles && dialect == Dialect::GraphQl {
+            Some(
+                "one GraphQL answer can be about several purchases, so it settles none; remove `billed`, `reference`, `refund` and `reconcile`",
+            )
+        } else if (billed.is_some() || self.category.is_some()) && !self.has_amount() {
+            Some("`billed` and `category` need an `amount`")
+        } else if refund.is_some() && (billed.is_some() || reconcile.is_some()) {
+            Some("a refund is no purchase; remove `billed` and `reconcile`")
+        } else if self.bounded.is_some() && (self.billed.is_some() || self.reference.is_some()) {
+            Some("put `billed` and `reference` inside `bounded`")
+        } else if is_mcp && (self.body.is_some() || !self.headers.is_empty()) {
             Some("`body` and `headers` are for HTTP routes; remove them")
         } else if dialect == Dialect::GraphQl && self.body.is_some() {
             Some("`body` is for HTTP routes; remove it")
@@ -215,8 +258,7 @@ impl AskConfig {
                 format!("nobody can approve a scope that is not described; {fix}"),
             ));
         }
-        let has_amount =
-            route.amount.is_some() || route.bounded.as_ref().is_some_and(BoundedConfig::has_amount);
+        let has_amount = route.has_amount();
         if let Some(above) = self.above.as_ref().filter(|_| !has_amount) {
             return Err(at(above, "`above` needs an `amount`"));
         }

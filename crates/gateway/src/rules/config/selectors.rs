@@ -9,10 +9,12 @@ use toml::Spanned;
 use super::route::Dialect;
 use super::{ConfigError, at};
 use crate::rules::route::{Argument, Lookup};
+use crate::rules::template::RESPONSE;
 use crate::rules::template::{
     AMOUNT, ARGS, CALLER, HTTP_SOURCES, INPUT, LINE, Piece, Selector, Template,
 };
 
+#[derive(Clone)]
 pub struct Vocabulary {
     /// The parts of a request.
     pub request: &'static [&'static str],
@@ -95,7 +97,8 @@ pub fn lookup(
     words: &Vocabulary,
     dialect: Dialect,
 ) -> Result<Lookup, ConfigError> {
-    if HTTP_SOURCES.contains(&name) || [ARGS, CALLER, INPUT, LINE, AMOUNT].contains(&name) {
+    if HTTP_SOURCES.contains(&name) || [ARGS, CALLER, INPUT, LINE, AMOUNT, RESPONSE].contains(&name)
+    {
         return Err(at(
             written,
             format!("`{name}` already means something; name the lookup otherwise"),

@@ -128,6 +128,10 @@ impl ApiConfig {
             headers: HeaderMap::new(),
             has_secret: false,
             account: None,
+            destination: account::destination(
+                self.upstream.as_ref().map(|it| &it.base),
+                self.command.as_ref().map_or(&[], |it| it.get_ref()),
+            ),
             mask: None,
             identity: IdentityHeaders::default(),
             timeout: seconds(self.timeout.as_ref(), 1..=MAX_TIMEOUT_SECONDS, 30)?,

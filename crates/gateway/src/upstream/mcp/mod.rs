@@ -37,8 +37,10 @@ pub struct Session {
     pub handle: String,
     /// What an HTTP server knows it by. The client never sees this.
     pub upstream: Option<String>,
-    /// The parameters of `initialize`, to bring a new process to where the last one began.
+    /// The parameters of `initialize`, to begin again with a new process or account.
     pub greeting: Option<Value>,
+    /// The account with which an HTTP server's session was opened.
+    pub account_id: Option<String>,
     /// The name in its `clientInfo`.
     pub client: Option<String>,
 }
@@ -198,8 +200,8 @@ impl Peer {
 
     /// Does not wait, since a server that has not answered may not take the notice either.
     fn abandon(&self, id: &str, message: &Message) {
-        if self.server.is_program() {
-            self.stop_process();
+        if let Some(pool) = &self.server.pool {
+            pool.abandon(&self.key(), id);
         } else if message.method != "initialize" {
             let (peer, id) = (self.clone(), id.to_owned());
             self.server.tasks.spawn(async move { peer.cancel(&id).await });

@@ -91,21 +91,12 @@ impl Peer {
             unusable(&fault)
         })?;
         let result = answer.event.raw("result").map(|raw| json::parse(raw.as_bytes()));
-        let mut result = result.transpose().map_err(|it| unusable(&it))?.unwrap_or_default();
+        let result = result.transpose().map_err(|it| unusable(&it))?.unwrap_or_default();
         let is_invalid = answer.event.error_code() == Some(code::INVALID_PARAMS);
         if is_invalid || result.get("isError").is_some_and(|it| *it == true) {
             return Ok(Err(NotFound("an error".to_owned())));
         }
-        if let Some(structured) = take(&mut result, "structuredContent").filter(|it| !it.is_null())
-        {
-            return Ok(Ok(structured));
-        }
-        let first = result.pointer("/content/0/text").and_then(Value::as_str);
-        let first = first.ok_or_else(|| unusable(&"the tool gave no content"))?;
-        Ok(
-            Ok(json::parse(json::mend(first.as_bytes()).as_bytes())
-                .unwrap_or_else(|_| first.into())),
-        )
+        content_of(result).map(Ok).ok_or_else(|| unusable(&"the tool gave no content"))
     }
 
     /// Only a tool's schema says which arguments must be repeated in headers. Few have any, so it is
@@ -139,9 +130,18 @@ impl Peer {
             return Ok(());
         };
         self.version = VERSIONS.into_iter().find(|version| *version == agreed);
-        self.session = upstream.map(|id| Session { upstream: Some(id), ..Session::default() });
+        let opened = upstream.map(|id| Session { upstream: Some(id), ..Session::default() });
+        self.session = opened.or(self.session.take());
         self.tell(Message::new("notifications/initialized", json!({})).line(None)).await
     }
+}
+
+/// A tool's structured result, or else its first text, as JSON if it is that.
+pub fn content_of(mut result: Value) -> Option<Value> {
+    take(&mut result, "structuredContent").filter(|it| !it.is_null()).or_else(|| {
+        let first = result.pointer("/content/0/text")?.as_str()?;
+        Some(json::parse(json::mend(first.as_bytes()).as_bytes()).unwrap_or_else(|_| first.into()))
+    })
 }
 
 /// Such a tool cannot be called, since the gateway could not follow a task to its outcome.
@@ -171,6 +171,24 @@ pub async fn look_up_once(
     visit(api, outbound, (Agent::of(caller), identity.clone()), errand)
         .await
         .map_err(FetchError::Unusable)?
+}
+
+/// In a session of its own, at the running server.
+pub async fn look_up_alone(
+    server: Arc<Server>,
+    (owner, identity): (Agent, Identity),
+    params: &str,
+) -> Result<Result<Value, NotFound>, FetchError> {
+    // A process is known by its session, and this one must be no other lookup's.
+    let session =
+        server.is_program().then(|| Session { handle: secret::id(), ..Session::default() });
+    let mut peer = Peer { server, owner, identity, version: None, session };
+    let found = match peer.introduce().await {
+        Ok(()) => peer.look_up(params, || ()).await,
+        Err(fault) => Err(FetchError::Unusable(fault.to_string())),
+    };
+    peer.close().await;
+    found
 }
 
 /// Does `errand` in a session of its own, and with a process of its own if the server is a program.

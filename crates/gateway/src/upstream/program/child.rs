@@ -31,6 +31,8 @@ pub struct Child {
     pub has_said_too_much: AtomicBool,
     greeted: OnceCell<()>,
     calls: Mutex<HashMap<String, Waiting>>,
+    /// The id of its last request to the client.
+    question: Mutex<Option<Value>>,
 }
 
 pub struct Usage {
@@ -63,6 +65,7 @@ impl Child {
             has_said_too_much: AtomicBool::new(false),
             greeted: OnceCell::new(),
             calls: Mutex::default(),
+            question: Mutex::default(),
         };
         (Arc::new(child), lines)
     }
@@ -75,6 +78,18 @@ impl Child {
     pub fn idle_for(&self) -> Option<Duration> {
         let usage = self.usage.borrow();
         (usage.leases == 0).then(|| usage.last.elapsed())
+    }
+
+    pub fn has_call(&self, id: &str) -> bool {
+        lock(&self.calls).contains_key(id)
+    }
+
+    /// Whether a client's message cancels one of its calls, or answers its question.
+    pub fn is_meant_by(&self, line: &str) -> bool {
+        let message: Value = serde_json::from_str(line).unwrap_or_default();
+        let cancelled = message.pointer("/params/requestId").and_then(Value::as_str);
+        cancelled.is_some_and(|it| self.has_call(it))
+            || lock(&self.question).take_if(|it| message.get("id") == Some(it)).is_some()
     }
 
     /// Fails every call, and any that comes later.
@@ -96,6 +111,9 @@ impl Child {
         // A request most likely belongs to a call, which must know that it is waiting on the client.
         let id = event.has("id").then(|| event.get("id"));
         let audience = if id.is_some() { call.or(listener) } else { listener.or(call) };
+        if id.is_some() {
+            lock(&self.question).clone_from(&id);
+        }
         let is_ping = event.get("method") == "ping";
         let is_heard = audience.is_some_and(|audience| audience.try_send(event).is_ok());
         if id.is_some() && !is_heard {

@@ -43,6 +43,8 @@ pub struct Pool {
     pub variable: Option<String>,
     pub error_output: ErrorOutput,
     children: Mutex<Children>,
+    /// Those that have been replaced, and finish their calls.
+    retired: Mutex<Vec<(Key, Arc<Child>)>>,
     /// These outlast a process, so that listening neither starts one nor keeps it.
     listeners: Mutex<HashMap<Key, Sender<Event>>>,
     /// Counts those that are still ending, too.
@@ -63,6 +65,7 @@ impl Pool {
             room: Semaphore::new(program.processes),
             program,
             children: Mutex::default(),
+            retired: Mutex::default(),
             listeners: Mutex::default(),
             closing,
         })
@@ -84,7 +87,12 @@ impl Pool {
             {
                 return Ok(child.lease());
             }
-            _ => children.remove(&key).into_iter().for_each(|it| it.retired.cancel()),
+            _ => {
+                let mut retired = lock(&self.retired);
+                retired.retain(|(_, it)| !it.stop.is_cancelled());
+                let old = children.remove(&key).inspect(|it| it.retired.cancel());
+                retired.extend(old.map(|it| (key.clone(), it)));
+            }
         }
         self.make_room(&mut children, &key.0)?;
         let (child, input) = Child::new(credential);
@@ -149,6 +157,21 @@ impl Pool {
         }
     }
 
+    /// Stops the process that has this call.
+    pub fn abandon(&self, key: &Key, id: &str) {
+        match self.retired(key, |it| it.has_call(id)) {
+            Some(child) => child.stop.cancel(),
+            None => self.stop(key),
+        }
+    }
+
+    fn retired(&self, key: &Key, is_wanted: impl Fn(&Child) -> bool) -> Option<Arc<Child>> {
+        let all = lock(&self.retired);
+        let found =
+            all.iter().find(|(own, it)| own == key && !it.stop.is_cancelled() && is_wanted(it));
+        found.map(|(_, it)| Arc::clone(it))
+    }
+
     /// Returns once `child` has been without a call for long enough, and can get no other.
     pub async fn until_spare(&self, child: &Child) {
         let mut usage = child.usage.subscribe();
@@ -169,7 +192,8 @@ impl Pool {
 
     /// A process that has ended has no use for it.
     pub fn tell(&self, key: &Key, line: String) -> Result<(), Fault> {
-        let child = lock(&self.children).get(key).cloned();
+        let child = self.retired(key, |it| it.is_meant_by(&line));
+        let child = child.or_else(|| lock(&self.children).get(key).cloned());
         match child.map(|child| child.input.try_send(line)) {
             Some(Err(Refused::Full)) => {
                 Err(Fault::busy("the MCP server is not reading; try again shortly"))

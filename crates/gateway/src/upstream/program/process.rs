@@ -89,6 +89,9 @@ pub async fn supervise(
         if let Some((accounts, credential)) = accounts.as_ref().zip(child.credential.as_ref()) {
             accounts.until_ended(credential).await;
             child.retired.cancel();
+            if accounts.is_given_up(&key.0.subject, credential).await {
+                return;
+            }
         }
         pending().await
     };

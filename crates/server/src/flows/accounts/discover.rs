@@ -192,7 +192,13 @@ impl Service {
         }
         // Now, and not when the person has logged in. A browser must not be led inside, either.
         for url in [&metadata.authorization_endpoint, &metadata.token_endpoint] {
-            self.way_to(url).map_err(|error| at(url, &error))?;
+            let is_named =
+                std::ptr::eq(self.way_to(url).map_err(|error| at(url, &error))?, &self.own);
+            if let Some(name) = url.domain().filter(|_| !is_named)
+                && sayso_net::is_private_name(name).await
+            {
+                return Err(at(url, &"the name is not that of a public address"));
+            }
         }
         Ok(metadata)
     }

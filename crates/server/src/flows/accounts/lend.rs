@@ -27,6 +27,8 @@ const MAX_LOAN: Duration = Duration::from_secs(600);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// An agent may know a request that always gets 401.
 const REJECTIONS_PER_MINUTE: u32 = 10;
+/// A node that outlasts its lease, as while the database is away, gets this long to store its tokens.
+const GRACE: Duration = Duration::from_secs(3);
 const ALERT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// `rejected` is the id of a credential that the API has answered with 401.
@@ -98,7 +100,9 @@ async fn begin(
     let (own, resource) = (Arc::clone(server), Arc::clone(resource));
     let leasing = async move {
         let secrets: Secrets = own.sealer.unseal(&account.sealed, &account.owner())?;
-        let (mut tx, until) = (own.db.write().await?, own.now() + LEASE);
+        let is_taking_over = account.leased_until != Timestamp::UNIX_EPOCH;
+        let mut tx = own.db.write().await?;
+        let until = own.now() + if is_taking_over { LEASE + GRACE } else { LEASE };
         if !accounts::lease(&mut tx, &account, until).await? {
             return Ok(false);
         }
@@ -111,10 +115,21 @@ async fn begin(
         tx.commit().await?;
         account.leased_until = until;
         let duties = own.shutdown.duties.clone();
-        duties.spawn(async move { renew(&own, &resource, &account, &secrets, is_early).await });
+        duties.spawn(async move {
+            if !is_taking_over || is_abandoned(&own, &account).await {
+                renew(&own, &resource, &account, &secrets, is_early).await;
+            }
+        });
         Ok(true)
     };
     server.shutdown.duties.spawn(leasing).await.map_err(crate::model::error::Error::internal)?
+}
+
+/// Whether the node that had the lease before stores nothing. A refresh token must be sent only once.
+async fn is_abandoned(server: &Server, account: &Account) -> bool {
+    sleep(GRACE).await;
+    let present = accounts::live(&mut server.db.read(), &account.sub, &account.resource).await;
+    present.is_ok_and(|it| it.is_some_and(|it| it.credential_id() == account.credential_id()))
 }
 
 async fn renew(

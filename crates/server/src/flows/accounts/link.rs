@@ -210,16 +210,19 @@ impl<'a> Linking<'a> {
         };
         account.sealed = server.sealer.seal(secrets, &account.owner())?;
         let mut tx = locks::session(&server.db, session).await?;
-        if let Some(old) = accounts::live(&mut tx, sub, resource.id()).await? {
-            unlink::end(&mut tx, &old).await?;
+        let replaced = accounts::live(&mut tx, sub, resource.id()).await?;
+        if let Some(old) = &replaced {
+            unlink::end(&mut tx, old).await?;
             outbox::clear(&mut tx, &old.id).await?;
         }
         // Many services end all of a client's tokens for an account together, also the new ones.
         let is_registered = secrets.client.as_ref().is_some_and(|it| it.is_registered);
         for old in accounts::unlinked_of(&mut tx, sub, resource.id()).await? {
-            let is_another =
-                old.name.as_ref().zip(account.name.as_ref()).is_some_and(|(a, b)| a != b);
-            if !is_another && !is_registered {
+            let is_same = match old.name.as_ref().zip(account.name.as_ref()) {
+                Some((old, new)) => old == new,
+                None => replaced.as_ref().is_some_and(|it| it.id == old.id),
+            };
+            if is_same && !is_registered {
                 accounts::delete(&mut tx, &old.id).await?;
             }
         }

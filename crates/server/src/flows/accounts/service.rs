@@ -33,7 +33,7 @@ const GRANT_IS_OVER: [&str; 4] =
 
 pub struct Service {
     pub settings: AccountSettings,
-    own: Outbound,
+    pub(super) own: Outbound,
     public: Outbound,
 }
 
@@ -201,6 +201,10 @@ impl Service {
         let found = lookup.members.iter().filter(|_| status.is_success()).find_map(|path| {
             path.split('.').try_fold(body, |within, member| within.get(member))?.as_str()
         });
+        if found.is_none() {
+            let (url, status) = (lookup.url.as_str(), status.as_u16());
+            tracing::warn!(url, status, "an account's `lookup` gave no name");
+        }
         let name = found.filter(|it| !it.contains(token)).map(|it| text::plain(it, MAX_NAME_CHARS));
         Ok(name.filter(|it| !it.is_empty()))
     }

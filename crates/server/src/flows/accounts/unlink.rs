@@ -12,11 +12,14 @@ use super::service::{Granted, Service, Trouble};
 use super::{LEASE, backed_off};
 use crate::flows::server::Server;
 use crate::model::account::{Account, Secrets, Term};
+use crate::model::approval::Kind;
 use crate::model::audit::Verb;
 use crate::model::error::{RETRY_WHEN_UNAVAILABLE, Result};
 use crate::model::party::Party;
+use crate::model::service::AccountSettings;
 use crate::model::service::Revocation;
 use crate::model::session::Session;
+use crate::store::approvals;
 use crate::store::locks::{self, Locked};
 use crate::store::{accounts, audit, endings, outbox};
 
@@ -26,6 +29,14 @@ const AT_ONCE: usize = 8;
 /// False if it was unlinked already.
 pub async fn end(tx: &mut Locked, account: &Account) -> Result<bool> {
     let Some(serial) = accounts::unlink(tx, account).await? else { return Ok(false) };
+    // Their pages name this account, and they hold for no other.
+    for approval in approvals::open_for(tx, &account.sub).await? {
+        if matches!(approval.request.kind, Kind::Step(_))
+            && approval.places().contains(&account.resource)
+        {
+            approvals::close_one(tx, &approval.id).await?;
+        }
+    }
     endings::announce(
         tx,
         &account.credential_id_at(serial),
@@ -79,6 +90,13 @@ pub fn watch(server: &Arc<Server>) -> DropGuard {
     stop.drop_guard()
 }
 
+pub fn can_revoke(server: &Server, settings: &AccountSettings, account: &Account) -> bool {
+    let secrets = server.sealer.unseal::<Secrets>(&account.sealed, &account.owner());
+    let found = secrets.ok().and_then(|it| it.client?.revocation_endpoint);
+    account.service == settings.fingerprint()
+        && settings.oauth().is_some_and(|it| it.revocation_endpoint.is_some() || found.is_some())
+}
+
 /// Says when to look again.
 async fn revoke_due(server: &Server) -> Result<Timestamp> {
     let (waiting, now) = (accounts::unlinked(&mut server.db.read()).await?, server.now());
@@ -109,7 +127,11 @@ async fn revoke(server: &Server, mut account: Account) -> Result<()> {
                 Err(Trouble::Failed(error)) => Err(error),
             }
         }
-        None => Ok(()),
+        None => {
+            let (resource, sub) = (account.resource.as_str(), &account.sub);
+            tracing::warn!(resource, sub, "an account was not revoked, as its service has changed");
+            Ok(())
+        }
     };
     let mut tx = server.db.write().await?;
     match revoked {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sayso_db::Db;
 use sayso_db::Tx;
+use sayso_protocol::MINIMAL_SCOPE;
 use sayso_protocol::challenge::{CHALLENGE_TYPE, Challenge};
 use sayso_protocol::jose::Jwt;
 use sayso_protocol::{ErrorCode, text};
@@ -67,7 +68,13 @@ impl VerifiedChallenge {
         ensure(claims.client_id == client.id, "was issued to another client")?;
 
         // 9. For scopes that this client may seek there.
-        if let Some(name) = claims.scope.iter().find(|name| !client.may_seek(name, &resource)) {
+        // One request that no allowance counts needs no scope of its own.
+        let is_one_request = claims.is_uncounted && claims.digest.is_some();
+        let may_seek = |name: &str| {
+            client.may_seek(name, &resource)
+                || (is_one_request && name == MINIMAL_SCOPE && client.may_use(resource.id()))
+        };
+        if let Some(name) = claims.scope.iter().find(|name| !may_seek(name)) {
             return Err(invalid_scope(format!(
                 "this client may not seek `{name}` at this resource"
             )));

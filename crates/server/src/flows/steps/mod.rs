@@ -176,7 +176,7 @@ async fn issue(
     let token = Authority::new(client, &approval.resource, approval.request.scope.clone())
         .through(connection.as_ref())
         .bounded_by(within)
-        .for_step(step)
+        .for_step(&approval.id, step)
         .issue(server, &mut tx)
         .await?;
     tx.commit().await?;

@@ -5,6 +5,7 @@ use sayso_protocol::{MINIMAL_SCOPE, Scope, secret};
 use serde_json::Value;
 
 use super::{Applicant, Proposal};
+use crate::flows::activity;
 use crate::flows::admit::Candidate;
 use crate::flows::resources::Resource;
 use crate::flows::server::Server;
@@ -17,6 +18,7 @@ use crate::model::instance::{Lineage, Place, StoredInstance};
 use crate::model::party::Party;
 use crate::model::settings::Limits;
 use crate::store::locks::Locked;
+use crate::store::people;
 use crate::store::{approvals, clients, connections, instances};
 
 /// What lets instances be made.
@@ -59,6 +61,18 @@ pub async fn create(
         instance.set_evidence_ref(Some(&record.evidence_ref));
         record.content = instance.to_json();
         instances::insert(tx, &record, instance.schema_type().id()).await?;
+        if let (None, Basis::Consented(approval)) = (&parent, decision)
+            && approval.step().is_none()
+        {
+            let zone = people::get(tx, &record.principal).await?.zone();
+            activity::expect_end(
+                tx,
+                &record,
+                approval,
+                instance.describe(server.now(), &zone).headline,
+            )
+            .await?;
+        }
         lineages.push(Lineage::new(parent, record));
     }
     Ok(lineages)
@@ -146,7 +160,7 @@ async fn place(
     Ok(Place { resource: resource.id().clone(), ledger, reference, connection_id, scope })
 }
 
-/// Makes the work that has just been approved, in place of the connection's last.
+/// Makes the work that has just been approved, in place of the last at each of its connections.
 pub async fn adopt_budget(
     server: &Server,
     tx: &mut Locked,
@@ -155,20 +169,22 @@ pub async fn adopt_budget(
 ) -> Result<()> {
     let approval = approvals::by_id(tx, approval_id).await?.ok_or(Error::Expired)?;
     let Approval { principal, client_id, resource, .. } = &approval;
-    let connection_id = connections::require(tx, principal, client_id, resource).await?;
+    connections::require(tx, principal, client_id, resource).await?;
     let client = clients::find(tx, client_id).await?.ok_or(Error::Denied(DISCONNECTED))?;
     if !approvals::consume(tx, approval_id).await? {
         return Err(Error::Expired);
     }
     // The person is locked, so of two renewals at once, the later ends the earlier.
     let made = create_approved(server, tx, &client, &approval).await?;
-    if let Some(earlier) = connections::default_work(tx, &connection_id).await? {
-        let (reasons, detail) =
-            ((EndReason::Withdrawn, EndReason::Withdrawn), EntryDetail::Renewal);
-        end::instance_as(tx, &earlier.own.outline(), reasons, by, Some(detail)).await?;
-    }
-    for work in made {
-        connections::set_default_work(tx, &connection_id, &work.own.id).await?;
+    for work in &made {
+        for connection_id in work.own.places.iter().filter_map(|it| it.connection_id.as_ref()) {
+            if let Some(earlier) = connections::default_work(tx, connection_id).await? {
+                let (reasons, detail) =
+                    ((EndReason::Withdrawn, EndReason::Withdrawn), EntryDetail::Renewal);
+                end::instance_as(tx, &earlier.own.outline(), reasons, by, Some(detail)).await?;
+            }
+            connections::set_default_work(tx, connection_id, &work.own.id).await?;
+        }
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use sayso_bounds::Instance;
 use sayso_db::Db;
 use sayso_db::Sql;
+use sayso_protocol::MINIMAL_SCOPE;
 use sayso_protocol::{ErrorCode, Identifier, Scope, text};
 use serde_json::Value;
 
@@ -125,7 +126,23 @@ impl Applicant<'_> {
     ) -> Result<Value> {
         let mut instance = server.types.instance(offer)?;
         instance.set_work_id(None);
-        instance.set_locations(std::slice::from_ref(self.resource.id()))?;
+        let mut locations = vec![self.resource.id().clone()];
+        for other in
+            instance.locations().filter(|_| self.scope.contains(MINIMAL_SCOPE)).unwrap_or_default()
+        {
+            let Ok(resource) = usable(&server.resources, self.client, other.as_str()) else {
+                continue;
+            };
+            let candidate = Candidate { client_id: &self.client.id, person: self.person() };
+            // A budget for several APIs is given for those that this agent and person can use.
+            if !locations.contains(other)
+                && resource.ledger() == self.resource.ledger()
+                && admit::require_allowed(&server.logins, sql, candidate, &resource).await.is_ok()
+            {
+                locations.push(other.clone());
+            }
+        }
+        instance.set_locations(&locations)?;
         instance.fill_from(
             &guardrails::over(&server.types, sql, &instance, &self.client.id, self.person())
                 .await?,

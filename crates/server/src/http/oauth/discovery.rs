@@ -69,6 +69,8 @@ fn describe(server: &Server) -> Value {
         "sayso_completion_endpoint": issuer.join(paths::COMPLETE),
         "sayso_guardrail_endpoint": issuer.join(paths::GUARDRAILS),
         "sayso_account_endpoint": issuer.join(paths::ACCOUNT_CREDENTIAL),
+        "sayso_allowance_endpoint": issuer.join(paths::STANDING),
+        "sayso_charge_endpoint": issuer.join(paths::CHARGES),
         "sayso_usage_endpoint": issuer.join(paths::USAGE),
         "sayso_detail_endpoint": issuer.join(paths::DETAILS),
         "sayso_held_call_endpoint": issuer.join(paths::HELD),

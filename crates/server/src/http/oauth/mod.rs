@@ -3,6 +3,7 @@
 pub mod channels;
 pub mod discovery;
 pub mod endings;
+pub mod ledgers;
 pub mod reviews;
 pub mod steps;
 
@@ -19,11 +20,10 @@ use super::Shared;
 use crate::flows::accounts::lend;
 use crate::flows::authenticate::Presented;
 use crate::flows::grants::direct;
-use crate::flows::{budgets, consent, grants, propose, register, tokens, usage};
-use crate::model::error::{Error, Result, invalid_request};
+use crate::flows::{budgets, consent, grants, propose, register, tokens};
+use crate::model::error::{Error, Result};
 use crate::model::params::Params;
 use crate::model::paths;
-use crate::store::instances;
 use crate::store::locks::on_conflict;
 
 pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
@@ -98,18 +98,6 @@ pub async fn propose(
     Ok(Json(json!({"guardrail_id": id})).into_response())
 }
 
-pub async fn usage(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
-    let resource = Presented::read(&headers, &params)?.resource(&server, paths::USAGE).await?;
-    if params.get("refs").is_none() {
-        usage::report(&server.db, resource.id(), params.require("usage")?).await?;
-        return Ok(().into_response());
-    }
-    let references: Vec<String> = serde_json::from_value(params.require_json("refs")?)
-        .map_err(|_| invalid_request("`refs` must be an array of strings"))?;
-    let totals = instances::reported(&mut server.db.read(), resource.id(), &references).await?;
-    Ok(Json(totals).into_response())
-}
-
 pub async fn default_work(
     State(server): Shared,
     headers: HeaderMap,
@@ -130,10 +118,10 @@ pub async fn credential(
 ) -> Result<Response> {
     let presented = Presented::read(&headers, &params)?;
     let resource = presented.resource(&server, paths::ACCOUNT_CREDENTIAL).await?;
-    if resource.account.is_none() {
-        let id = resource.id();
+    let (id, destination) = (resource.id(), params.require("destination")?);
+    if resource.account.as_ref().is_none_or(|it| it.destination != destination) {
         return Err(Error::Unavailable(format!(
-            "the server's [[resource]] for {id} has no `account`"
+            "the server's [[resource]] for {id} needs an `account` with the gateway's `upstream` or `command`"
         )));
     }
     let loan = lend::lend(&server, &resource, params.require("sub")?, params.get("rejected"));

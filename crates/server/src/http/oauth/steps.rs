@@ -9,9 +9,8 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode, Uri, header};
 use sayso_net::read_body;
-use sayso_protocol::detail::{ASSERTION_HEADER, Detail, MAX_DETAIL_BYTES};
+use sayso_protocol::detail::{Detail, MAX_DETAIL_BYTES};
 use sayso_protocol::held::Held;
-use sayso_protocol::jose::ASSERTION_TYPE;
 use sayso_protocol::{grant, secret};
 use serde_json::{Value, json};
 
@@ -102,12 +101,8 @@ pub async fn leave_detail(
     headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
-    let mut params = Params::from_query(&uri)?;
-    if let Some(assertion) = headers.get(ASSERTION_HEADER).and_then(|it| it.to_str().ok()) {
-        params.set("client_assertion_type", ASSERTION_TYPE);
-        params.set("client_assertion", assertion);
-    }
-    let resource = Presented::read(&headers, &params)?.resource(&server, paths::DETAILS).await?;
+    let (resource, params) =
+        super::ledgers::sender_of_document(&server, &uri, &headers, paths::DETAILS).await?;
     let owner =
         requests::detail_owner(resource.id(), params.require("agent")?, params.require("subject")?);
     let body = read_body(body, MAX_DETAIL_BYTES).await?;

@@ -1,4 +1,6 @@
-//! The page on which a person changes their own credentials, after fresh authentication.
+//! The page on which a person sets their time zone and, after fresh authentication, their credentials.
+
+use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::extract::State;
@@ -6,6 +8,7 @@ use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Json};
 use http::{HeaderMap, Uri};
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use sayso_net::Peer;
 use serde_json::Value;
 
@@ -15,6 +18,7 @@ use super::{Frame, Page};
 use crate::flows::credentials::Change;
 use crate::flows::logins::Logins;
 use crate::flows::server::Server;
+use crate::flows::users;
 use crate::flows::{credentials, login};
 use crate::http::{Shared, pages};
 use crate::model::error::{Result, invalid_request};
@@ -23,6 +27,19 @@ use crate::model::paths::ACCOUNT;
 use crate::model::person::{Person, StoredPasskey, Ways};
 use crate::model::session::{self, Arrival, LoginRefusal, Session};
 use crate::store::{self, people};
+
+/// The database also has older names, such as `US/Eastern` and `posix/…`.
+const AREAS: [&str; 9] = [
+    "Africa",
+    "America",
+    "Antarctica",
+    "Asia",
+    "Atlantic",
+    "Australia",
+    "Europe",
+    "Indian",
+    "Pacific",
+];
 
 #[derive(Template)]
 #[template(path = "account.html")]
@@ -42,6 +59,19 @@ struct AccountPage<'a> {
 }
 
 impl AccountPage<'_> {
+    /// Each with whether it is the person's.
+    fn zones(&self) -> Vec<(String, bool)> {
+        let own = self.person.time_zone.as_deref().unwrap_or("UTC");
+        let is_place =
+            |name: &String| name.split_once('/').is_some_and(|(area, _)| AREAS.contains(&area));
+        let names = jiff::tz::db()
+            .available()
+            .map(|it| it.to_string())
+            .filter(is_place)
+            .chain(["UTC", own].map(str::to_owned));
+        BTreeSet::from_iter(names).into_iter().map(|it| (it.clone(), it == own)).collect()
+    }
+
     fn day(&self, time: &Timestamp) -> String {
         time.to_zoned_datetime(self.person.zone()).strftime("%-d %b %Y").to_string()
     }
@@ -90,6 +120,14 @@ pub async fn change(
     let (form, session) = (form?, session(&server, &headers).await?);
     session.check_form(&server, &headers, &form)?;
     let sub = &session.person.sub;
+    if let Some(name) = form.get("zone") {
+        let zone = TimeZone::get(name.trim())
+            .map_err(|_| invalid_request("Choose a time zone from the list."))?;
+        users::choose_zone(&server.db, &session, zone.iana_name().unwrap_or("UTC")).await?;
+        return Ok(
+            Redirect::to(&format!("{}?done=zone", server.issuer.join(ACCOUNT))).into_response()
+        );
+    }
     // Another way in would outlive the person's leaving the company.
     if people::credentials(&mut server.db.read(), sub).await?.company.is_some() {
         return Err(invalid_request("Your login is managed by your company.").into());
@@ -143,6 +181,7 @@ pub async fn passkey_options(
 /// What the page says after the change of this name.
 pub fn outcome(name: &str) -> Option<&'static str> {
     Some(match name {
+        "zone" => "Your time zone is set.",
         "set_password" => "Your password is set. Other browsers are logged out.",
         "remove_password" => "Your password is removed. Other browsers are logged out.",
         "add_passkey" => "The passkey is added.",

@@ -37,7 +37,8 @@ pub struct Place {
     pub account: Option<Account>,
     /// The operator has changed the service since the account was linked.
     pub has_moved: bool,
-    pub is_pasted: bool,
+    /// Unlinking ends the access at the service too.
+    pub is_revoked_there: bool,
 }
 
 impl Place {
@@ -56,7 +57,9 @@ impl Place {
                     has_moved: account
                         .as_ref()
                         .is_some_and(|it| it.service != settings.fingerprint()),
-                    is_pasted: settings.oauth().is_none(),
+                    is_revoked_there: account
+                        .as_ref()
+                        .is_some_and(|it| unlink::can_revoke(server, settings, it)),
                     account,
                 });
             }
@@ -66,7 +69,7 @@ impl Place {
             connect_page: None,
             account: Some(account),
             has_moved: false,
-            is_pasted: false,
+            is_revoked_there: false,
         }));
         Ok(places)
     }

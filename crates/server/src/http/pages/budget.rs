@@ -147,6 +147,8 @@ pub struct Offer {
     /// As the resource publishes it.
     published: Value,
     suggestion: Description,
+    /// The names of its APIs, if it has several.
+    places: Vec<String>,
     fields: BoundaryForm,
     pub problem: Option<String>,
 }
@@ -179,6 +181,13 @@ impl Offer {
             let zone = person.zone();
             return Ok(Some(Self {
                 suggestion: overview::describe_new(server, &instance, &zone),
+                places: instance
+                    .locations()
+                    .filter(|it| it.len() > 1)
+                    .into_iter()
+                    .flatten()
+                    .map(|it| server.resources.label_of(it))
+                    .collect(),
                 fields: form_showing(&instance, zone),
                 sub: person.sub.clone(),
                 problem: None,

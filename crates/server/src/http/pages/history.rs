@@ -6,7 +6,6 @@ use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 use sayso_db::Sql;
 
-use super::error::PageError;
 use super::{Frame, Page};
 use crate::http::{Shared, pages};
 use crate::model::audit::{Entry, EntryDetail, Event, Noun, Verb};
@@ -14,7 +13,6 @@ use crate::model::error::{Result, invalid_request};
 use crate::model::params::Params;
 use crate::model::paths;
 use crate::model::person::Person;
-use crate::model::session::Session;
 use crate::store::{audit, clients, people};
 
 const PAGE: usize = 25;
@@ -41,11 +39,9 @@ struct Happening {
 }
 
 pub async fn history(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
-    let session = Session::find(&server, &headers).await?;
-    let session = session.ok_or_else(|| PageError::LoginNeeded(paths::HISTORY.to_owned()))?;
+    let session = pages::session_at(&server, &headers, &uri).await?;
     let (query, person, mut sql) = (Params::from_query(&uri)?, &session.person, server.db.read());
-    let unreadable = || invalid_request("`before` must come from a link on the history page");
-    let before = query.get("before").map(|it| position(it).ok_or_else(unreadable)).transpose()?;
+    let before = position(&query)?;
     let below = before.unwrap_or((Timestamp::MAX, ""));
     let mut entries = audit::for_person(&mut sql, &person.sub, below, PAGE as i64 + 1).await?;
     let has_more = entries.len() > PAGE;
@@ -55,20 +51,42 @@ pub async fn history(State(server): Shared, headers: HeaderMap, uri: Uri) -> Pag
 
     let mut days: Vec<(String, Vec<Happening>)> = Vec::new();
     for entry in entries {
-        let date = entry.time.to_zoned_datetime(person.zone()).strftime("%A %-d %B %Y").to_string();
-        let happening = Happening::new(&mut sql, entry, person).await?;
-        match days.last_mut().filter(|(latest, _)| *latest == date) {
-            Some((_, happenings)) => happenings.push(happening),
-            None => days.push((date, vec![happening])),
-        }
+        add_to_day(
+            &mut days,
+            entry.time,
+            &person.zone(),
+            Happening::new(&mut sql, entry, person).await?,
+        );
     }
     let frame = Frame::of(&server.issuer, &session, paths::HISTORY);
     pages::render(&HistoryPage { frame, days, older, is_latest: before.is_none() })
 }
 
-fn position(text: &str) -> Option<(Timestamp, &str)> {
-    let (millisecond, id) = text.split_once('.')?;
-    Some((Timestamp::from_millisecond(millisecond.parse().ok()?).ok()?, id))
+/// The time and the id below which a page starts.
+pub fn position(query: &Params) -> Result<Option<(Timestamp, &str)>> {
+    let read = |text| {
+        let (millisecond, id) = str::split_once(text, '.')?;
+        Some((Timestamp::from_millisecond(millisecond.parse().ok()?).ok()?, id))
+    };
+    query
+        .get("before")
+        .map(|it| {
+            read(it).ok_or_else(|| invalid_request("`before` must come from a link on this page"))
+        })
+        .transpose()
+}
+
+pub fn add_to_day<T>(
+    days: &mut Vec<(String, Vec<T>)>,
+    time: Timestamp,
+    zone: &jiff::tz::TimeZone,
+    item: T,
+) {
+    let date = time.to_zoned_datetime(zone.clone()).strftime("%A %-d %B %Y").to_string();
+    match days.last_mut().filter(|(latest, _)| *latest == date) {
+        Some((_, items)) => items.push(item),
+        None => days.push((date, vec![item])),
+    }
 }
 
 impl Happening {
@@ -112,6 +130,7 @@ fn deed(Entry { event: Event(noun, verb), detail, .. }: &Entry) -> String {
         }
         (_, Some(EntryDetail::Budget)) => "a budget".to_owned(),
         (Noun::Account, _) => "an account".to_owned(),
+        (Noun::Allowance, _) => "an allowance".to_owned(),
         (Noun::Guardrail, _) => "a limit".to_owned(),
         (Noun::Client, _) => "an agent".to_owned(),
         (Noun::Agents, _) => "all your agents".to_owned(),
@@ -123,7 +142,7 @@ fn deed(Entry { event: Event(noun, verb), detail, .. }: &Entry) -> String {
         (Noun::Connection, Verb::Approved) => "connected an agent".to_owned(),
         (Noun::Connection, Verb::Ended) => "disconnected an agent".to_owned(),
         (_, Verb::Approved) if *detail == Some(EntryDetail::Budget) => "gave a budget".to_owned(),
-        (Noun::Guardrail, Verb::Added) => "set a limit".to_owned(),
+        (Noun::Guardrail | Noun::Allowance, Verb::Added) => format!("set {thing}"),
         (Noun::User, Verb::Added) => "created your account".to_owned(),
         (Noun::User, Verb::Changed) => "set your email, phone or groups".to_owned(),
         (_, Verb::InvitationAccepted | Verb::PasswordSet | Verb::PasswordRemoved) => {

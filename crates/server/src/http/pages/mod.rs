@@ -2,6 +2,8 @@
 
 pub mod account;
 pub mod accounts;
+pub mod activity;
+pub mod allowances;
 pub mod approval;
 pub mod authorize;
 pub mod boundary_form;
@@ -81,6 +83,22 @@ pub async fn session_for(
     }
     let session = Session::find(server, headers).await?;
     session.ok_or_else(|| PageError::LoginNeeded(format!("{folder}/{id}")))
+}
+
+/// The session of whoever opens `uri`, who must first log in.
+pub async fn session_at(
+    server: &Server,
+    headers: &HeaderMap,
+    uri: &Uri,
+) -> Result<Session, PageError> {
+    let here = uri.path_and_query().and_then(|it| it.as_str().strip_prefix(server.issuer.path()));
+    Session::find(server, headers)
+        .await?
+        .ok_or_else(|| PageError::LoginNeeded(here.unwrap_or("/").to_owned()))
+}
+
+pub fn encoded(value: &str) -> String {
+    url::form_urlencoded::byte_serialize(value.as_bytes()).collect()
 }
 
 /// The session that sent one of the home page's forms.

@@ -8,10 +8,12 @@ use sayso_protocol::ending::EndReason;
 
 use super::error::PageError;
 use super::{Frame, Page};
+use crate::flows::charges;
 use crate::flows::end;
 use crate::flows::overview::Overview;
 use crate::flows::server::Server;
 use crate::http::{Shared, pages};
+use crate::model::activity::Deed;
 use crate::model::client::Unverified;
 use crate::model::error::{Result, invalid_request};
 use crate::model::instance::{Lineage, StoredInstance};
@@ -54,31 +56,52 @@ pub async fn withdraw(
     let form = form?;
     let (session, work) = open(&server, &id, &headers).await?;
     session.check_form(&server, &headers, &form)?;
-    if form.get("decision") != Some("withdraw") {
-        return Err(invalid_request("`decision` must be withdraw").into());
+    match form.get("decision") {
+        Some("withdraw") => {
+            end::lineages(
+                &server.db,
+                &session.party(),
+                &[Lineage::new(None, work)],
+                EndReason::Withdrawn,
+            )
+            .await?
+        }
+        Some("resume") => {
+            // A charge that came after the page was shown pauses it anew.
+            let seen = form
+                .require("seen")?
+                .parse()
+                .map_err(|_| invalid_request("`seen` must be a time"))?;
+            charges::resume(&server.db, &session.party(), &work, seen).await?;
+        }
+        _ => return Err(invalid_request("`decision` must be withdraw or resume").into()),
     }
-    end::lineages(&server.db, &session.party(), &[Lineage::new(None, work)], EndReason::Withdrawn)
-        .await?;
     Ok(Redirect::to(&server.issuer.join(&path(&id))).into_response())
 }
 
-fn path(id: &str) -> String {
+pub fn path(id: &str) -> String {
     format!("{}/{id}", paths::WORKS)
 }
 
-/// Somebody else's work looks the same as one that does not exist.
 async fn open(
     server: &Server,
     id: &str,
     headers: &HeaderMap,
 ) -> Result<(Session, StoredInstance), PageError> {
     let session = pages::session_for(server, headers, paths::WORKS, id).await?;
+    visible(server, &session, id).await.map(|work| (session, work))
+}
+
+/// Somebody else's work looks the same as one that does not exist.
+pub async fn visible(
+    server: &Server,
+    session: &Session,
+    id: &str,
+) -> Result<StoredInstance, PageError> {
     let sub = &session.person.sub;
     let may_see = |work: &StoredInstance| work.principal == *sub || work.approver.is_person(sub);
     match instances::find(&mut server.db.read(), id).await? {
-        Some(lineage) if lineage.depth() == 0 && may_see(&lineage.own) => {
-            Ok((session, lineage.own))
-        }
-        _ => Err(PageError::NotYours(Frame::of(&server.issuer, &session, &path(id)))),
+        Some(lineage) if lineage.depth() == 0 && may_see(&lineage.own) => Ok(lineage.own),
+        _ => Err(PageError::NotYours(Frame::of(&server.issuer, session, &path(id)))),
     }
 }

@@ -11,7 +11,7 @@ use sayso_protocol::secret;
 use super::{Outgoing, Relay, call, input};
 use crate::front::mcp::handles::{AGAIN, Continuation};
 use crate::members::{members, set, take, text};
-use crate::pipeline::{self, Call};
+use crate::pipeline::Call;
 use crate::rules::named::{MAX_CALL, NamedRule};
 use crate::rules::route::Inspection;
 use crate::upstream::wire::event::{Answer, Fault};
@@ -78,7 +78,7 @@ impl Relay {
         let (own, inspection, charge) =
             (Arc::clone(self), Arc::clone(inspection), receipt.charge.clone());
         let forward = async move { own.forward(&inspection, receipt, Some(ends_at)).await };
-        let answer = pipeline::repeat(&self.endpoint.enforcer, charge, forward).await;
+        let answer = self.pipeline(call).repeat(charge, forward).await;
         answer.map(Some).map_err(|_| Fault::unanswered("the request was cut off"))
     }
 
@@ -134,7 +134,10 @@ impl Relay {
                 call::outcome(&answer.event, error_is_refusal && answer.event.has("result"));
             (outcome, own.suspend(answer, receipt, Some(ends_at)).await)
         };
-        let answer = pipeline::resume(&self.endpoint.enforcer, charge, round).await;
+        let answer = match rule.inspection() {
+            Some(it) => Box::pin(self.pipeline(&self.read(it, None)?).resume(charge, round)).await,
+            None => self.endpoint.enforcer.run_detached(round).await.map(|(_, answer)| answer),
+        };
         answer.unwrap_or_else(|_| Err(Fault::unanswered("the request was cut off")))
     }
 

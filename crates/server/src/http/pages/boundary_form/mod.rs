@@ -39,6 +39,7 @@ impl BoundaryForm {
         for field in &mut self.fields {
             if let Some(value) = boundary.get(&field.name) {
                 field.typed = field.shape.write(value, &self.zone);
+                field.own_currency = field.typed.get("currency").cloned();
             }
         }
         self
@@ -64,8 +65,8 @@ impl BoundaryForm {
     pub fn read(&mut self, types: &Types, now: Timestamp) -> Option<Map<String, Value>> {
         let mut boundary = Map::new();
         for field in &mut self.fields {
-            match field.shape.read(&field.typed, &self.zone, now) {
-                Err(problem) => field.problem = Some(problem.to_owned()),
+            match field.shape.read(&field.typed, &self.zone, field.own_currency.as_deref(), now) {
+                Err(problem) => field.problem = Some(problem),
                 Ok(None) if field.is_required => field.problem = Some("Fill this in.".to_owned()),
                 Ok(None) => {}
                 Ok(Some(value)) => {
@@ -107,6 +108,8 @@ pub struct FormField {
     pub shape: Shape,
     pub is_required: bool,
     pub typed: Typed,
+    /// The one that it was shown with, which need not be in ISO 4217.
+    own_currency: Option<String>,
     pub problem: Option<String>,
 }
 
@@ -120,6 +123,7 @@ impl FormField {
             shape: Shape::of(schema),
             is_required: false,
             typed: Typed::new(),
+            own_currency: None,
             problem: None,
         }
     }

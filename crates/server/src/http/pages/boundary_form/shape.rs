@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
-use sayso_bounds::Decimal;
 use sayso_protocol::json;
 use serde_json::{Map, Value, json};
 
 use crate::model::error::Result;
+use crate::model::typed;
 
 pub const PARTS: [&str; 8] =
     ["items", "none", "value", "currency", "period", "start", "end", "allowed"];
@@ -19,7 +19,7 @@ pub type Typed = BTreeMap<&'static str, String>;
 
 pub enum Shape {
     List,
-    /// A rate has `periods`.
+    /// A rate has `periods`. For a total that may recur, the first is empty.
     Amount {
         is_money: bool,
         periods: Vec<String>,
@@ -37,7 +37,14 @@ impl Shape {
             _ if has("start") => Self::Window,
             _ => Self::Amount {
                 is_money: has("currency"),
-                periods: strings(schema.pointer("/properties/period/enum")),
+                periods: {
+                    let mut periods = strings(schema.pointer("/properties/period/enum"));
+                    let is_optional = !periods.is_empty()
+                        && !strings(schema.get("required")).iter().any(|it| it == "period");
+                    periods.sort_by_key(|it| it != "day");
+                    periods.splice(..0, is_optional.then(String::new));
+                    periods
+                },
             },
         }
     }
@@ -57,7 +64,7 @@ impl Shape {
             Self::Amount { .. } => {
                 let number = value.get("value").unwrap_or(value);
                 let exact = number.as_number().and_then(json::decimal);
-                let digits = exact.map_or(number.to_string(), |it| it.normalize().to_string());
+                let digits = exact.map_or(number.to_string(), typed::written);
                 [("value", digits), ("currency", member("currency")), ("period", member("period"))]
                     .into()
             }
@@ -75,24 +82,31 @@ impl Shape {
         &self,
         typed: &Typed,
         zone: &TimeZone,
+        own_currency: Option<&str>,
         now: Timestamp,
-    ) -> Result<Option<Value>, &'static str> {
+    ) -> Result<Option<Value>, String> {
         let part = |name: &str| typed.get(name).map_or("", |text| text.trim());
         Ok(Some(match self {
             Self::List => match (part("items"), part("none")) {
                 ("", "") => return Ok(None),
                 (items, "") | (items @ "", _) => lines(items).collect(),
-                _ => return Err("Empty the list, or untick the box."),
+                _ => return Err("Empty the list, or untick the box.".into()),
             },
             Self::Amount { .. } if part("value").is_empty() => return Ok(None),
             Self::Amount { is_money, periods } => {
-                let value = number(part("value"))
-                    .ok_or("Write a number in digits alone, such as 1000 or 19.99.")?;
+                let value = json::parse(typed::number(part("value"))?.to_string().as_bytes())
+                    .map_err(|_| "That number is too long.")?;
                 let mut members = Map::new();
                 if *is_money {
-                    members.insert("currency".into(), currency(part("currency"))?.into());
+                    members.insert(
+                        "currency".into(),
+                        typed::currency(part("currency"), own_currency)?.into(),
+                    );
                 }
-                if !periods.is_empty() {
+                if periods
+                    .first()
+                    .is_some_and(|first| !first.is_empty() || !part("period").is_empty())
+                {
                     members.insert("period".into(), part("period").into());
                 }
                 if members.is_empty() {
@@ -103,7 +117,7 @@ impl Shape {
             }
             Self::Window => match (part("start"), part("end")) {
                 ("", "") => return Ok(None),
-                (_, "") => return Err("Give an end as well."),
+                (_, "") => return Err("Give an end as well.".into()),
                 (start, end) => window(start, end, zone, now)
                     .map_err(|_| "Give a date and a time, such as 2027-01-08T18:00.")?,
             },
@@ -122,21 +136,6 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 fn strings(array: Option<&Value>) -> Vec<String> {
     let items = array.and_then(Value::as_array).into_iter().flatten();
     items.filter_map(Value::as_str).map(str::to_owned).collect()
-}
-
-/// Some phones offer only a comma for cents. One that may separate thousands is not guessed at.
-fn number(text: &str) -> Option<Value> {
-    let digits = match text.split_once(',') {
-        Some((whole, cents)) if cents.len() <= 2 => format!("{whole}.{cents}"),
-        _ => text.to_owned(),
-    };
-    let exact = Decimal::from_str_exact(&digits).ok()?;
-    json::parse(exact.normalize().to_string().as_bytes()).ok()
-}
-
-fn currency(text: &str) -> Result<String, &'static str> {
-    let is_code = text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic());
-    is_code.then(|| text.to_uppercase()).ok_or("Give the currency in three letters, such as USD.")
 }
 
 /// Where a change of the clocks leaves a choice, the window is the shorter one.
