@@ -115,7 +115,8 @@ async fn a_token_is_not_sent_to_an_upstream_that_it_was_not_given_for() {
 #[tokio::test]
 async fn apart_a_gateway_gets_only_the_access_tokens_of_its_own_apis() {
     let (setup, service) = setup("");
-    let mut world = setup.foreign_toml("account.kind = 'token'").start().await;
+    let mut world =
+        setup.foreign_toml("account = { kind = 'token', upstream = '$foreign' }").start().await;
     let World { issuer, gateway, upstream, .. } = &world;
     let filled = |text: &str| text.replace("$gateway", gateway).replace("$upstream", &upstream.url);
     let (whole, database) = (world.read("sayso.toml"), nodes::another_database("gateway").await);
@@ -140,7 +141,11 @@ async fn apart_a_gateway_gets_only_the_access_tokens_of_its_own_apis() {
     stage.world.advance(301);
     assert_eq!((stage.acts_as().await.as_str(), stage.refreshes()), ("alice-dev", 1));
 
-    let asking = [("sub", stage.person.sub.as_str()), ("resource", &stage.world.gateway)];
+    let asking = [
+        ("sub", stage.person.sub.as_str()),
+        ("destination", &stage.world.foreign.id),
+        ("resource", &stage.world.gateway),
+    ];
     let mut form = stage.world.foreign.credentials();
     form.extend(asking.map(|(name, value)| (name, value.to_owned())));
     let answer =

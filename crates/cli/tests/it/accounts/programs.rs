@@ -81,7 +81,9 @@ async fn a_program_that_cannot_keep_people_apart_is_for_the_first_alone() {
             .await;
         world.resource = format!("{}/mcp", world.gateway);
         let (alice, bob) = (world.person("alice").await, world.person("bob").await);
-        assert_eq!(alice.open(&connect_url(&world)).await.status, 200);
+        let page = alice.open(&connect_url(&world)).await;
+        alice.submit(&page.forms[0], &[("token", MARK)]).await;
+        world.public_client().await.connect(&alice, &[]).await;
         assert_eq!(bob.open(&connect_url(&world)).await.status, 403);
         world.edit("of {caller.sub}", "of {caller.user}");
         assert!(world.reload().await.unwrap_err().contains("only {caller.sub} is filled in"));

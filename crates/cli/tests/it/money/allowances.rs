@@ -22,7 +22,7 @@ async fn five_hundred_purchases_at_once_fill_one_allowance_exactly() {
         let elsewhere =
             Held::from(agent.refresh(&work.refresh, &[("resource", &shop.outlet())]).await);
         let plain = agent.connect(&shop.person, &[]).await.text("access_token").to_owned();
-        let step = buy("/small", 100, json!({"unlisted": true}));
+        let step = buy("/steps", 100, json!({}));
         let challenge = crate::gateway::visit::challenge_in(&shop.send_with(&plain, &step).await);
         let asked = agent.ask(&challenge, &[]).await.ok();
         shop.person.approve(asked.text("user_approval_endpoint")).await;

@@ -45,6 +45,11 @@ reference = "{response.id}"
 ask = { above = "50 USD", above_per_day = "9000 USD", scope = "pay", reason = "Pay {amount} for {body.what}" }
 
 [[api.route]]
+match = "POST /steps"
+amount = { minor = "{body.amount}", currency = "{body.currency}" }
+ask = { scope = "pay", reason = "Pay {amount}" }
+
+[[api.route]]
 match = "POST /refunds"
 refund = { of = "{body.charge}", minor = "{response.amount}", currency = "{response.currency}" }
 ask = { scope = "pay", reason = "Refund {body.charge}" }

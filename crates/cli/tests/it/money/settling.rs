@@ -66,7 +66,7 @@ async fn a_charge_is_settled_at_what_was_billed_and_more_than_was_reserved_pause
 async fn an_answer_without_the_amount_leaves_what_was_reserved_as_uncertain() {
     let shop = shop().await;
     let work = shop.work(&budget(100)).await;
-    for amount in [Value::Null, json!(-5), json!("free"), json!([1, 2])] {
+    for amount in [json!(true), json!(-5), json!("free"), json!([1, 2])] {
         shop.spend(&work, &answered(1000, json!({"amount": amount}))).await.ok();
     }
     let unknown = shop.charges("").await;

@@ -122,5 +122,12 @@ pub fn refuse_beyond_only(route: &Branch, request: &Inspected) -> Result<(), Ref
     }
     let mut known = listed(route, request);
     known.extend(request.input.iter().chain([&request.header]));
+    // What goes into its amount is known as well.
+    let read = if route.amount.is_some() { route.counted_selectors() } else { Vec::new() };
+    known.extend(
+        read.into_iter()
+            .flat_map(|it| request.select(it))
+            .filter(|it| !it.is_object() && !it.is_array()),
+    );
     Unlisted::outside(request, &known, &[]).refuse()
 }
