@@ -69,6 +69,12 @@ impl AgentBuilder {
         self
     }
 
+    /// Calls `hook` with what the person wrote for the agent, just before [`Error::Denied`]. It must not block.
+    pub fn on_note(mut self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.approval.on_note = Box::new(hook);
+        self
+    }
+
     /// Calls `hook` as each step's token arrives, before the request is repeated. It must not block.
     pub fn on_approved(mut self, hook: impl Fn(&Approved) + Send + Sync + 'static) -> Self {
         self.approval.on_approved = Box::new(hook);

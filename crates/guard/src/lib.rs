@@ -53,6 +53,7 @@ mod permit;
 pub use sayso_bounds as bounds;
 pub use sayso_protocol::Identifier;
 pub use sayso_protocol::descriptions::{Risk, ScopeDescription, Wording};
+pub use sayso_protocol::detail::View;
 pub use sayso_protocol::usage::ChargeState;
 
 pub use self::decide::caller::Caller;

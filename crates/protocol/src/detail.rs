@@ -27,6 +27,45 @@ pub struct Field {
     /// The amount leaves it out, although it may change the cost.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncounted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<View>,
+}
+
+/// How a page shows a value. The value as it was sent is always one tap away.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "as", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum View {
+    /// Whom a message goes to. These come first.
+    Recipients,
+    /// A message's subject.
+    Subject,
+    /// A message's text.
+    Message,
+    /// In a fixed-width font, with every space and line break.
+    Code,
+    /// The lines in which it differs from `old`.
+    Diff {
+        /// `None` if there is nothing to compare it with.
+        old: Option<String>,
+        /// Both are in base64.
+        #[serde(default)]
+        base64: bool,
+    },
+    /// A PNG, JPEG, GIF or WebP, in base64 or as a `data:` URL.
+    Image,
+    /// The text that it encodes.
+    Base64,
+    /// An amount of money.
+    Money {
+        /// Like `19.99 USD`.
+        amount: String,
+    },
+    /// RFC 3339 or seconds since 1970, in the reader's time zone.
+    Time,
+    /// One that a later release has added.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +82,7 @@ pub enum FieldKind {
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: FieldKind, value: impl Into<String>) -> Self {
-        Self { name: name.into(), value: value.into(), kind, uncounted: false }
+        Self { name: name.into(), value: value.into(), kind, uncounted: false, view: None }
     }
 
     /// The whole value on one line, for a reader that has no page.

@@ -50,6 +50,9 @@ pub struct ErrorResponse {
     pub error: ErrorCode,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub error_description: String,
+    /// What whoever denied the request wrote for the agent.
+    #[serde(default, rename = "sayso_note", skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl ErrorResponse {
@@ -66,7 +69,7 @@ impl ErrorResponse {
         };
         let error_description =
             description.chars().take(Self::MAX_DESCRIPTION_CHARS).map(allowed).collect();
-        Self { error, error_description }
+        Self { error, error_description, note: None }
     }
 }
 

@@ -1,10 +1,20 @@
 // Keeps a page up to date. The server only says when to look, and the page is then fetched again.
 
 const RETRY_MS = 5000;
+/** The server speaks every ten seconds, so a connection that is silent for this long is lost. */
+const SILENCE_MS = 25_000;
+/** A tap this soon after a button has moved was meant for what was there before. */
+const SETTLING_MS = 800;
+/** A page that is still here this long after it began to leave is staying. */
+const LEAVING_MS = 3000;
 
 /** @type {EventSource | undefined} */
 let stream;
-let isLeaving = false;
+let leftAt = -Infinity;
+let watchdog = 0;
+/** @type {WeakMap<Element, number>} */
+const movedAt = new WeakMap();
+const isLeaving = () => performance.now() - leftAt < LEAVING_MS;
 let isLooking = false;
 let isStale = false;
 
@@ -72,14 +82,50 @@ function announce(words) {
 /** @param {Document} page */
 const stageOf = (page) => page.querySelector("[data-stage]")?.getAttribute("data-stage");
 
+/** @param {boolean} isOffline */
+function setOffline(isOffline) {
+  document.getElementById("offline")?.toggleAttribute("hidden", !isOffline);
+}
+
+/**
+ * Notes each button that `change` moves or adds.
+ * @param {() => void} change
+ */
+function watchingButtons(change) {
+  const places = () => [...document.querySelectorAll("main button")].map((it) => /** @type {const} */ ([it, it.getBoundingClientRect().top]));
+  const before = new Map(places());
+  change();
+  for (const [button, top] of places()) {
+    if (!(Math.abs(top - (before.get(button) ?? NaN)) < 2)) {
+      movedAt.set(button, performance.now());
+    }
+  }
+}
+
+/** @param {Event} event */
+function ignoreIfMoved(event) {
+  const button = event.target instanceof Element ? event.target.closest("button") : null;
+  if (button && performance.now() - (movedAt.get(button) ?? -Infinity) < SETTLING_MS) {
+    event.preventDefault();
+    announce("The page has just changed, so nothing was done. Check it, and press again.");
+  }
+}
+
+/** @param {Document} page */
+const visitorOf = (page) => page.getElementById("visitor")?.textContent;
+
 /** @param {Document} fresh */
 function show(fresh) {
   const [region, freshRegion] = [document, fresh].map((page) => page.getElementById("live"));
-  if (region && freshRegion) {
+  if (visitorOf(fresh) !== visitorOf(document)) {
+    location.reload();
+  } else if (region && freshRegion) {
     const news = [...fresh.querySelectorAll("[data-news]")].filter(({ id }) => !document.getElementById(id));
     patch(region, freshRegion);
     announce(news.map((item) => item.getAttribute("data-news")).join(". "));
   } else if (stageOf(fresh) === stageOf(document)) {
+    const [count, freshCount] = [document, fresh].map((page) => page.querySelector(".more-waiting"));
+    count?.replaceChildren(freshCount?.textContent ?? "");
     return;
   } else if (fresh.querySelector("[value=approve]")) {
     // Deciding may need scripts that this page has not run.
@@ -100,20 +146,23 @@ export async function look() {
     return;
   }
   isLooking = true;
-  while (isStale && !isLeaving) {
+  while (isStale && !isLeaving()) {
     isStale = false;
     try {
       const response = await fetch(location.href, { redirect: "manual" });
       const html = await response.text();
-      if (isLeaving) {
-        break;
+      setOffline(response.status >= 500);
+      if (isLeaving()) {
+        isStale = true;
       } else if (response.type === "opaqueredirect") {
         location.reload();
       } else if (response.ok || response.status === 404) {
-        show(new DOMParser().parseFromString(html, "text/html"));
+        watchingButtons(() => show(new DOMParser().parseFromString(html, "text/html")));
+        dispatchEvent(new Event("sayso:looked"));
       }
     } catch {
-      // Offline. The stream says when to look again.
+      // The stream says when to look again.
+      setOffline(!isLeaving());
     }
   }
   isLooking = false;
@@ -125,12 +174,25 @@ export async function look() {
  */
 function listen(url) {
   stream?.close();
+  clearTimeout(watchdog);
   if (document.hidden) {
     return;
   }
   const own = (stream = new EventSource(url));
-  own.addEventListener("changed", look);
-  own.addEventListener("tick", look);
+  const expectWord = () => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(() => {
+      setOffline(true);
+      listen(url);
+    }, SILENCE_MS);
+  };
+  expectWord();
+  for (const name of ["changed", "tick"]) {
+    own.addEventListener(name, () => {
+      expectWord();
+      look();
+    });
+  }
   own.addEventListener("error", () => {
     own.close();
     look();
@@ -142,9 +204,16 @@ function listen(url) {
 export function follow(url) {
   // A reload must not cut across a decision that is on its way.
   for (const event of ["formdata", "beforeunload"]) {
-    addEventListener(event, () => (isLeaving = true));
+    addEventListener(event, () => {
+      leftAt = performance.now();
+      // Leaving can close the stream, also if it is then cancelled.
+      setTimeout(() => listen(url), LEAVING_MS + 100);
+    });
   }
-  addEventListener("pageshow", () => (isLeaving = false));
+  addEventListener("pageshow", () => (leftAt = -Infinity));
+  addEventListener("click", ignoreIfMoved, { capture: true });
+  addEventListener("offline", () => setOffline(true));
+  addEventListener("online", () => listen(url));
   addEventListener("visibilitychange", () => listen(url));
   listen(url);
 }

@@ -4,6 +4,8 @@
 /** What the browser's own errors mean to a person. */
 const PROBLEMS = new Map([
   ["NotAllowedError", "No passkey was used. Try again."],
+  ["TypeError", "Sayso cannot be reached. Check your connection, and try again."],
+  ["SyntaxError", "Sayso cannot be reached. Try again in a moment."],
   ["InvalidStateError", "This device already has a passkey for your account."],
   ["SecurityError", "This browser does not allow passkeys at this address."],
 ]);

@@ -73,10 +73,10 @@ async function show() {
   /** @type {Offer} */
   const offer = await (await fetch(new URL("devices", ROOT))).json();
   const current = await subscription();
-  const isOn = current !== null && offer.devices.includes(await idOf(current));
+  const isOn = current !== null && Notification.permission === "granted" && offer.devices.includes(await idOf(current));
   const others = offer.devices.length - Number(isOn);
   const here = isSupported()
-    ? `Notifications are ${isOn ? "on" : "off"} here.`
+    ? `Notifications are ${isOn ? "on" : "off"} here${current && !isOn ? " for you" : ""}.`
     : "This browser cannot show notifications. On an iPhone, first add this page to the Home Screen.";
   const elsewhere = ` They are on for ${others} other ${others === 1 ? "device" : "devices"}.`;
   part("state").textContent = here + (others > 0 ? elsewhere : "");
@@ -95,17 +95,25 @@ async function attempt(change) {
   try {
     await change();
   } catch (error) {
-    const cause = error instanceof Error ? error.message : String(error);
+    const isUnreachable = error instanceof TypeError || error instanceof SyntaxError;
+    const words = error instanceof Error ? error.message : String(error);
+    const cause = isUnreachable ? "Sayso cannot be reached. Check your connection, and try again." : words;
     part("problem").textContent = `That did not work: ${cause}`;
     part("problem").hidden = false;
   }
-  await show();
+  await refresh();
 }
+
+/** Offline, it stays as it was. */
+const refresh = () => show().catch(() => null);
 
 part("off").onclick = () => attempt(turnOff);
 part("all").onclick = () => attempt(() => post("devices/remove", { id: "all" }));
 
-const renewal = await show();
+// They can be turned off on another device, or taken over by another person on this one.
+addEventListener("sayso:looked", refresh);
+
+const renewal = await refresh();
 if (renewal) {
   await attempt(() => turnOn(renewal));
 }

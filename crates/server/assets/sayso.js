@@ -4,6 +4,7 @@
 import { follow, look } from "./live.js";
 
 const URGENT_SECONDS = 30;
+const DOUBLE_TAP_MS = 1500;
 
 /** @type {WeakMap<Element, number>} */
 const deadlines = new WeakMap();
@@ -40,6 +41,24 @@ setInterval(countDown, 250);
 const { events } = document.body.dataset;
 if (events) {
   follow(events);
+}
+
+// Sending a form again would drop the answer to the first.
+let sentAt = -Infinity;
+addEventListener("submit", (event) => {
+  if (performance.now() - sentAt < DOUBLE_TAP_MS) {
+    event.preventDefault();
+  } else if (!event.defaultPrevented && event.target instanceof HTMLFormElement && event.target.method === "post") {
+    sentAt = performance.now();
+  }
+});
+
+// Once a budget's fields have been changed, its summary is no longer true.
+for (const editor of document.querySelectorAll("details.editor")) {
+  editor.addEventListener("input", () => {
+    editor.parentElement?.querySelector(".suggestion")?.remove();
+    editor.addEventListener("toggle", () => editor.setAttribute("open", ""));
+  }, { once: true });
 }
 
 const timeZone = document.querySelector("input[name=time_zone]");

@@ -99,3 +99,12 @@ CREATE TABLE spending (
     PRIMARY KEY (principal, slot, sort)
 );
 CREATE INDEX spending_by_slot ON spending (slot);
+
+-- What whoever denied it wrote for the agent.
+ALTER TABLE approvals ADD COLUMN note TEXT;
+-- The ids of the works that it ended, as JSON.
+ALTER TABLE guardrails ADD COLUMN ended_works TEXT;
+CREATE INDEX open_works ON instances (principal, created_at, id, expires_at)
+WHERE parent_id IS NULL AND ended_at IS NULL;
+CREATE INDEX open_works_for_others ON instances (approver, created_at, id, expires_at)
+WHERE parent_id IS NULL AND ended_at IS NULL AND approver <> 'person:' || principal;

@@ -32,12 +32,14 @@ impl Approvals<'_> {
         form: &Parameters<'_>,
         reason: &str,
     ) -> Result<T, Error> {
-        let first = match progress(self.server.post(endpoint.clone(), form).await?).await? {
+        let first = match self.progress(self.server.post(endpoint.clone(), form).await?).await? {
             Progress::Granted(granted) => return Ok(granted),
             Progress::Undecided(first) => first,
         };
         let expires_in = self.patience(first.expires_in.unwrap_or(DEFAULT_EXPIRES_IN));
-        let deadline = Instant::now() + expires_in;
+        let deadline = Instant::now()
+            + expires_in
+            + self.last_look(first.interval.unwrap_or(DEFAULT_INTERVAL));
         self.announce(first.interaction_uri.as_deref(), reason.to_owned(), expires_in).await;
         let repeating = self.repeat(endpoint, form, &first);
         timeout_at(deadline, repeating).await.unwrap_or(Err(Error::Expired))
@@ -55,7 +57,7 @@ impl Approvals<'_> {
             sleep(pause).await;
             pause = match self.server.post(endpoint.clone(), form).await {
                 Ok(reply) if reply.is_retryable() => pace.after_failure(reply.retry_after()),
-                Ok(reply) => match progress(reply).await? {
+                Ok(reply) => match self.progress(reply).await? {
                     Progress::Granted(granted) => return Ok(granted),
                     // The first was answered, unheard. Nobody has been shown this second one.
                     Progress::Undecided(next) if next.supersedes(first) => {
@@ -83,17 +85,21 @@ impl Failure {
     }
 }
 
-async fn progress<T: DeserializeOwned>(mut reply: Reply) -> Result<Progress<T>, Error> {
-    if reply.response.status() == StatusCode::OK {
-        return read_json("the server's answer", &mut reply.response).await.map(Progress::Granted);
-    }
-    let failure = reply.failure().await?;
-    match failure.error.error {
-        ErrorCode::InteractionRequired | ErrorCode::InteractionPending | ErrorCode::SlowDown => {
-            Ok(Progress::Undecided(failure))
+impl Approvals<'_> {
+    async fn progress<T: DeserializeOwned>(&self, mut reply: Reply) -> Result<Progress<T>, Error> {
+        if reply.response.status() == StatusCode::OK {
+            return read_json("the server's answer", &mut reply.response)
+                .await
+                .map(Progress::Granted);
         }
-        ErrorCode::AccessDenied => Err(Error::Denied),
-        ErrorCode::ExpiredToken => Err(Error::Expired),
-        _ => Err(reply.error_of(failure)),
+        let failure = reply.failure().await?;
+        match failure.error.error {
+            ErrorCode::InteractionRequired
+            | ErrorCode::InteractionPending
+            | ErrorCode::SlowDown => Ok(Progress::Undecided(failure)),
+            ErrorCode::AccessDenied => Err(self.denied(failure.error.note.as_deref())),
+            ErrorCode::ExpiredToken => Err(Error::Expired),
+            _ => Err(reply.error_of(failure)),
+        }
     }
 }

@@ -87,6 +87,7 @@ impl<'a> Approvals<'a> {
                 (self.settings.on_approved)(&Approved { channel, token: token.access_token });
                 Ok(Some(authorization))
             }
+            (Delivery::Denied(note), _) => Err(self.denied(note.as_deref())),
             (Delivery::Lost, _) => {
                 self.lost += 1;
                 if self.lost == MAX_LOST_TOKENS { Err(Error::TokenLost) } else { Ok(None) }
@@ -120,10 +121,20 @@ impl<'a> Approvals<'a> {
         reason: String,
     ) -> Result<(Delivery, Channel), Error> {
         let expires_in = self.patience(pending.expires_in);
-        let deadline = Instant::now() + expires_in;
+        let deadline = Instant::now() + expires_in + self.last_look(pending.poll_interval);
         let wait = wait::Wait::new(self.server, pending)?;
         self.announce(pending.user_approval_endpoint.as_deref(), reason, expires_in).await;
         timeout_at(deadline, wait.on(&self.settings.channels)).await.unwrap_or(Err(Error::Expired))
+    }
+
+    fn denied(&self, note: Option<&str>) -> Error {
+        note.into_iter().for_each(|it| (self.settings.on_note)(&text::one_line(it)));
+        Error::Denied
+    }
+
+    /// Time for one more poll, since the person may have approved after the last.
+    fn last_look(&self, interval: u64) -> Duration {
+        if self.settings.timeout.is_some() { Duration::ZERO } else { seconds(interval.min(10) + 1) }
     }
 
     fn patience(&self, expires_in: u64) -> Duration {

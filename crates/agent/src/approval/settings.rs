@@ -81,6 +81,7 @@ pub(crate) struct Settings {
     pub(crate) open_browser: bool,
     pub(crate) on_waiting: Box<dyn Fn(&Waiting) + Send + Sync>,
     pub(crate) on_approved: Box<dyn Fn(&Approved) + Send + Sync>,
+    pub(crate) on_note: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Default for Settings {
@@ -91,6 +92,7 @@ impl Default for Settings {
             open_browser: true,
             on_waiting: Box::new(|_| {}),
             on_approved: Box::new(|_| {}),
+            on_note: Box::new(|_| {}),
         }
     }
 }

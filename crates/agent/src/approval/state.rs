@@ -18,6 +18,8 @@ pub(super) enum Delivery {
     Token(Box<TokenResponse>),
     /// The server delivered the token, and it never arrived.
     Lost,
+    /// With the person's note.
+    Denied(Option<String>),
 }
 
 /// How one connection to a push channel ended.
@@ -42,9 +44,11 @@ impl Push {
     }
 }
 
-pub(super) async fn final_status(reply: Reply) -> Result<Delivery, Error> {
+pub(super) async fn final_status(mut reply: Reply) -> Result<Delivery, Error> {
+    if reply.response.status() == StatusCode::FORBIDDEN {
+        return Ok(Delivery::Denied(reply.failure().await.ok().and_then(|it| it.error.note)));
+    }
     match (reply.response.status(), reply.into_error().await) {
-        (StatusCode::FORBIDDEN, _) => Err(Error::Denied),
         (StatusCode::GONE, Error::Refused { code: ErrorCode::InvalidGrant, .. }) => {
             Ok(Delivery::Lost)
         }
@@ -56,7 +60,7 @@ pub(super) async fn final_status(reply: Reply) -> Result<Delivery, Error> {
 /// `None` for a message that is pending or unknown.
 pub(super) fn final_message(kind: &str, json: &str, secrets: &Secrets) -> Option<Push> {
     let outcome = |error: ErrorResponse| match error.error {
-        ErrorCode::AccessDenied => Err(Error::Denied),
+        ErrorCode::AccessDenied => Ok(Delivery::Denied(error.note)),
         ErrorCode::ExpiredToken => Err(Error::Expired),
         ErrorCode::InvalidGrant => Ok(Delivery::Lost),
         _ => Err(secrets.refusal(error)),

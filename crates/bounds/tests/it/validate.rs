@@ -64,7 +64,7 @@ fn counts_rates_and_flags_have_their_own_shapes() {
         ("service_usage", json!({"quota": 1.5}), "boundary.quota"),
         ("service_usage", json!({"quota": -1}), "boundary.quota"),
         ("service_usage", json!({"rate": {"value": 5}}), "boundary.rate.period"),
-        ("service_usage", json!({"rate": {"value": 5, "period": "week"}}), "boundary.rate.period"),
+        ("service_usage", json!({"rate": {"value": 5, "period": "year"}}), "boundary.rate.period"),
         ("document_access", json!({"sharing": "yes"}), "boundary.sharing"),
         ("document_access", json!({"folders": ["/a/../b"]}), "boundary.folders[0]"),
     ];

@@ -87,12 +87,16 @@ impl Call {
         let account = file.covering(&self.url).cloned();
         let account = account.ok_or_else(|| NoLogin(self.url.origin().ascii_serialization()))?;
         let spinner = Arc::clone(spinner);
-        let mut builder = account.agent()?.open_browser(!self.no_browser).on_waiting(move |it| {
-            if let Ok(mut shown) = spinner.lock() {
-                *shown = None;
-                *shown = Some(Spinner::start(it));
-            }
-        });
+        let mut builder = account
+            .agent()?
+            .open_browser(!self.no_browser)
+            .on_note(|it| crate::output::note(format!("\nThey wrote: {it}")))
+            .on_waiting(move |it| {
+                if let Ok(mut shown) = spinner.lock() {
+                    *shown = None;
+                    *shown = Some(Spinner::start(it));
+                }
+            });
         if let Some(seconds) = self.timeout {
             builder = builder.approval_timeout(Duration::from_secs(seconds));
         }

@@ -8,6 +8,7 @@ use mime::Mime;
 use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
 use sayso_protocol::Identifier;
 use sayso_protocol::MINIMAL_SCOPE;
+use sayso_protocol::detail::View;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -82,7 +83,16 @@ pub struct Branch {
     pub description: Option<Template>,
     pub category: Option<Template>,
     pub settlement: Settlement,
+    pub show: Vec<(Selector, Showing)>,
     pub need: Need,
+}
+
+/// How a value of the request is shown.
+#[derive(Clone)]
+pub enum Showing {
+    Plainly(View),
+    Diff { against: Selector, base64: bool },
+    Money { currency: Template, is_minor: bool },
 }
 
 #[derive(Clone, Default)]
@@ -139,6 +149,13 @@ impl Branch {
             Need::Bounds(bounds, _) => Some(bounds),
             Need::Nothing | Need::Approval(_) => None,
         }
+    }
+
+    /// Whether a diff is made against this lookup, which then need not find anything.
+    pub fn compares_with(&self, lookup: &str) -> bool {
+        self.show
+            .iter()
+            .any(|(_, it)| matches!(it, Showing::Diff { against, .. } if against.source == lookup))
     }
 
     /// Whether a request can pass on what it is worked out to cost, with nobody asked.

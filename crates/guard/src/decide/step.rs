@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::Method;
+use sayso_protocol::detail::View;
 use sayso_protocol::detail::{Detail, Field, FieldKind, MAX_QUOTED_CHARS, MAX_REASON_CHARS};
 use sayso_protocol::{detail, secret, text};
 
@@ -68,6 +69,11 @@ impl Step {
     /// Shows a value of the request that the reason leaves out, whole and as it was sent.
     pub fn field(self, name: &str, value: &str) -> Self {
         self.with_fields([Field::new(name, FieldKind::Text, value)])
+    }
+
+    /// As [`field`](Self::field), in a form that is easier to read.
+    pub fn field_as(self, name: &str, value: &str, view: View) -> Self {
+        self.with_fields([Field { view: Some(view), ..Field::new(name, FieldKind::Text, value) }])
     }
 
     /// As [`field`](Self::field), for values of any kind.

@@ -8,12 +8,17 @@ use serde_json::{Value, json};
 use super::decide::Decider;
 use super::server::Server;
 use super::{consent, decide, end, overview};
+use crate::flows::review;
+use crate::flows::works::Applicant;
+use crate::model::approval::Narrowed;
 use crate::model::approval::{Approval, ApprovalState, Kind};
 use crate::model::audit::{Entry, Noun, Verb};
+use crate::model::error::Error;
 use crate::model::error::Result;
 use crate::model::party::Party;
 use crate::model::paths;
 use crate::model::session::Session;
+use crate::store::clients;
 use crate::store::locks::Locked;
 use crate::store::{approvals, audit, instances, locks, people, requests, sessions};
 
@@ -26,17 +31,105 @@ pub async fn by_person(
     approved: bool,
 ) -> Result<Option<String>> {
     let mut tx = lock(&server.db, session, approval).await?;
-    let is_settled = decide::decide(server, &mut tx, approval, decider, approved).await?;
+    let present = approvals::by_id(&mut tx, &approval.id).await?.ok_or(Error::Expired)?;
+    // Another approver has narrowed it since the page was made.
+    if approved && present.terms() != approval.terms() {
+        return Ok(None);
+    }
+    let is_settled = decide::decide(server, &mut tx, &present, decider, approved).await?;
+    let is_uncollected = present.state == ApprovalState::Approved
+        && matches!(present.request.kind, Kind::Step(_) | Kind::Work { .. });
+    if !approved && is_uncollected {
+        take_back_approved(&mut tx, &session.party(), approval).await?;
+    }
+    // The answer to the first tap may never have arrived.
+    let same = if approved { ApprovalState::Approved } else { ApprovalState::Denied };
+    let is_repeat = present.state == same && present.approver == Some(session.party());
     // Only the principal's browser belongs to the client's flow.
-    let next =
-        match (&approval.request.kind, is_settled && approval.principal == session.person.sub) {
-            (Kind::Consent(it), true) => {
-                Some(consent::conclude(server, &mut tx, approval, it, approved).await?)
-            }
-            (Kind::Work { return_to }, true) => return_to.as_ref().map(ToString::to_string),
-            _ => None,
-        };
+    let next = match (
+        &approval.request.kind,
+        (is_settled || is_repeat) && approval.principal == session.person.sub,
+    ) {
+        (Kind::Consent(it), true) => Some(
+            consent::conclude(server, &mut tx, session, approval, it, (approved, decider.note))
+                .await?,
+        ),
+        (Kind::Work { return_to }, true) => return_to.as_ref().map(ToString::to_string),
+        _ => None,
+    };
     tx.commit().await.map(|()| next)
+}
+
+/// Puts `instances` in place of those that were asked for. The caller has checked that they are within [`widest`].
+pub async fn narrow(
+    server: &Server,
+    session: &Session,
+    approval: &Approval,
+    instances: &[Value],
+) -> Result<()> {
+    let mut tx = lock(&server.db, session, approval).await?;
+    let mut present = approvals::by_id(&mut tx, &approval.id).await?.ok_or(Error::Expired)?;
+    if present.assignee != approval.assignee {
+        return Ok(());
+    }
+    let (from, request) = (widest(&present).to_vec(), &mut present.request);
+    let asked = request.narrowed.take().map_or_else(|| from.clone(), |it| it.asked);
+    request.narrowed =
+        (asked != instances).then(|| Narrowed { asked, by: approval.assignee.clone(), from });
+    request.instances = instances.to_vec();
+    approvals::set_request(&mut tx, &present).await?;
+    tx.commit().await
+}
+
+/// The most that its present assignee can give.
+pub fn widest(Approval { request, assignee, .. }: &Approval) -> &[Value] {
+    request
+        .narrowed
+        .as_ref()
+        .filter(|it| it.by == *assignee)
+        .map_or(&request.instances, |it| &it.from)
+}
+
+/// Why the works of a request could not be made now.
+pub async fn obstacle(server: &Server, approval: &Approval) -> Result<Option<String>> {
+    let mut sql = server.db.read();
+    let (client, resource) = (
+        clients::find(&mut sql, &approval.client_id).await?,
+        server.resources.find(approval.resource.as_str()),
+    );
+    let (Some(client), Some(resource)) = (client, resource) else {
+        return Ok(Some("The agent or the service is no longer here.".to_owned()));
+    };
+    let applicant = Applicant {
+        client: &client,
+        subject: approval.sub.as_deref().into(),
+        resource: &resource,
+        scope: &approval.request.scope,
+    };
+    for json in &approval.request.instances {
+        if server.types.instance(json)?.ends_at().is_some_and(|it| it <= server.now()) {
+            return Ok(Some("Its time is over.".to_owned()));
+        }
+    }
+    Ok(match applicant.review(server, &mut sql, &approval.request.instances).await {
+        Err(Error::Ended(..)) => Some("The work that it belongs to has ended.".to_owned()),
+        Err(Error::Refused(..)) => Some("It goes beyond a limit that applies now.".to_owned()),
+        Err(error) => return Err(error),
+        Ok(_) => review::forbidding_rule(server, &mut sql, approval)
+            .await?
+            .map(|_| "Your administrator’s rules no longer allow it.".to_owned()),
+    })
+}
+
+async fn take_back_approved(tx: &mut Locked, by: &Party, approval: &Approval) -> Result<()> {
+    if approvals::take_back(tx, &approval.id).await? {
+        let noun = if approval.step().is_some() { Noun::Step } else { Noun::Work };
+        let entry = Entry::new(noun, Verb::Withdrawn, by, &approval.id)
+            .about(Some(&approval.principal), Some(&approval.client_id));
+        let entry = audit::quoting(tx, entry, &approval.id).await?;
+        audit::record(tx, entry).await?;
+    }
+    Ok(())
 }
 
 /// Takes the principal back to the client, once somebody else has decided.
@@ -48,19 +141,22 @@ pub async fn go_on(
     let Kind::Consent(it) = &approval.request.kind else { return Ok(None) };
     let (mut tx, approved) =
         (lock(&server.db, session, approval).await?, approval.state == ApprovalState::Approved);
-    let next = consent::conclude(server, &mut tx, approval, it, approved).await?;
+    let next = consent::conclude(
+        server,
+        &mut tx,
+        session,
+        approval,
+        it,
+        (approved, approval.note.as_deref()),
+    )
+    .await?;
     tx.commit().await.map(|()| Some(next))
 }
 
 /// Withdraws the approval or, if the agent has collected it meanwhile, the works that it made.
 pub async fn withdraw(db: &Db, session: &Session, approval: &Approval) -> Result<()> {
     let (mut tx, by) = (lock(db, session, approval).await?, session.party());
-    if approvals::take_back(&mut tx, &approval.id).await? {
-        let entry = Entry::new(Noun::Work, Verb::Withdrawn, &by, &approval.id);
-        let entry = entry.about(Some(&approval.principal), Some(&approval.client_id));
-        let entry = audit::quoting(&mut tx, entry, &approval.id).await?;
-        audit::record(&mut tx, entry).await?;
-    }
+    take_back_approved(&mut tx, &by, approval).await?;
     for work in instances::open_works_from(&mut tx, &approval.id).await? {
         end::instance(&mut tx, &work, EndReason::Withdrawn, &by).await?;
     }

@@ -53,9 +53,20 @@ pub async fn principal_for(
 /// `tx` must hold the principal's row lock, under which prompts and policy's quotas are counted.
 pub async fn submit(
     server: &Server,
+    tx: Locked,
+    approval: Approval,
+    handle: Option<Handle<'_>>,
+) -> Result<(Locked, Approval)> {
+    submit_within(server, tx, approval, handle, None).await
+}
+
+/// The same for an agent that has said how long it will wait.
+pub async fn submit_within(
+    server: &Server,
     mut tx: Locked,
     mut approval: Approval,
     handle: Option<Handle<'_>>,
+    timeout: Option<Duration>,
 ) -> Result<(Locked, Approval)> {
     clients::require_present(&mut tx, &approval.client_id).await?;
     for place in approval.places() {
@@ -68,6 +79,11 @@ pub async fn submit(
         }
     }
     let Verdict { outcome, rule, problem } = assign(server, &mut tx, &mut approval).await?;
+    if approval.needs_manager() {
+        let lifetime =
+            server.lifetimes.manager_approval.get().min(timeout.unwrap_or(Duration::MAX));
+        approval.expires_at = approval.expires_at.max(server.now() + lifetime);
+    }
     let policy = Party::Policy(rule.unwrap_or_default());
     let decider = Decider { note: problem.as_deref(), ..Decider::unattended(&policy) };
     match outcome {

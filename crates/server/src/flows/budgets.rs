@@ -12,9 +12,11 @@ use super::resources::Resource;
 use super::server::Server;
 use super::works::{Applicant, Subject};
 use super::{admit, answer, approve, decide, guardrails, resources, tokens};
+use crate::flows::review;
 use crate::model::approval::{Approval, Kind, Request};
 use crate::model::client::Client;
 use crate::model::error::{Error, Result};
+use crate::model::policy::Ruling;
 use crate::model::session::Session;
 use crate::store::{approvals, connections};
 
@@ -60,6 +62,39 @@ impl Reviewer<'_> {
         applicant.review_offer(server, &mut server.db.read(), work).await
     }
 
+    async fn approval(&self, work: &Value) -> Result<Approval> {
+        let Self { server, client, resource, sub } = *self;
+        let request =
+            resources::request_at(client, resource, &Scope::minimal(), Kind::Budget).await?;
+        let (request, expires_at) = (
+            Request { instances: vec![work.clone()], ..request },
+            server.now() + server.lifetimes.approval.get(),
+        );
+        Ok(Approval::new(
+            client,
+            Some(sub.into()),
+            (sub.into(), None),
+            resource.id(),
+            request,
+            expires_at,
+        ))
+    }
+
+    /// Whom policy would ask after the person.
+    pub async fn other_approver(&self, work: &Value) -> Result<Option<String>> {
+        let verdict = review::ask_policy(
+            self.server,
+            &mut self.server.db.read(),
+            &self.approval(work).await?,
+        )
+        .await?;
+        Ok(match verdict.outcome {
+            Ruling::AskGroup(name) => Some(format!("the group {name}")),
+            Ruling::AskPerson(name) => Some(name),
+            _ => None,
+        })
+    }
+
     /// It is an approval like any other, which the person asks for and decides with one button. The
     /// inner error is policy's refusal.
     pub async fn give(
@@ -69,14 +104,15 @@ impl Reviewer<'_> {
         work: &Value,
         connect: Connect,
     ) -> Result<Result<Approval, String>> {
-        let Self { server, client, resource, sub } = *self;
-        let request =
-            resources::request_at(client, resource, &Scope::minimal(), Kind::Budget).await?;
-        let request = Request { instances: vec![work.clone()], ..request };
-        let (id, expires_at) = (resource.id(), server.now() + server.lifetimes.approval.get());
-        let approval =
-            Approval::new(client, Some(sub.into()), (sub.into(), None), id, request, expires_at);
-        let tx = answer::lock(&server.db, session, &approval).await?;
+        let (&Self { server, client, resource, sub }, approval) =
+            (self, self.approval(work).await?);
+        let (mut tx, id) = (answer::lock(&server.db, session, &approval).await?, resource.id());
+        // It takes the place of any that still waits for a manager.
+        for earlier in approvals::open_between(&mut tx, &client.id, sub).await? {
+            if matches!(earlier.request.kind, Kind::Budget) && earlier.resource == *id {
+                approvals::close_one(&mut tx, &earlier.id).await?;
+            }
+        }
         let (mut tx, approval) = match approve::submit(server, tx, approval, None).await {
             Err(Error::Refused(_, why)) => return Ok(Err(why)),
             submitted => submitted?,

@@ -133,20 +133,22 @@ async fn examples(
 pub async fn conclude(
     server: &Server,
     tx: &mut Locked,
+    session: &Session,
     approval: &Approval,
     consent: &Consent,
-    approved: bool,
+    (approved, note): (bool, Option<&str>),
 ) -> Result<String> {
     if !approved {
         return Ok(consent
             .callback
-            .with_error(&server.issuer, &Error::Denied("the request was denied")));
+            .with_error(&server.issuer, &Error::Denied("the request was denied").noted(note)));
     }
     let Approval { id, principal, client_id, resource, .. } = approval;
     let resource = server.resources.find(resource.as_str());
     let resource = resource.ok_or_else(|| invalid_target("the resource is no longer served"))?;
     let connection_id = admit::connect(server, tx, principal, client_id, &resource).await?;
-    let code = secret::generate();
+    // The same for a second tap in this browser.
+    let code = secret::hash_parts(["code", &session.key.0, id]);
     if !approvals::attach_code(tx, id, &code, &connection_id, server.now() + CODE_LIFETIME).await? {
         return Err(Error::Consumed);
     }

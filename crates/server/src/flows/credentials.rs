@@ -15,6 +15,7 @@ use crate::model::notification::Device;
 use crate::model::params::Params;
 use crate::model::party::Party;
 use crate::model::person::{NewPasskey, Person};
+use crate::model::session::BrowserKey;
 use crate::model::session::{Arrival, Checked, Login, LoginRefusal, Method, Session};
 use crate::model::{paths, person};
 use crate::store::{audit, credentials, locks, outbox, sessions};
@@ -152,7 +153,43 @@ pub async fn accept_invitation(
         return Ok(Err(refusal));
     }
     let login = Login { sub: sub.clone(), epoch, method, time: server.now() };
+    let (accepted, until) = ((sub, epoch, method.as_str()), server.now() + REPEAT_WITHIN);
+    sessions::begin_ceremony(&mut tx, &acceptance(browser, token), accepted, until).await?;
     Ok(Ok(Some(login::enter(server, arrival, tx, browser, &login, false).await?)))
+}
+
+/// For a second tap on an invitation, after which the browser drops the answer to the first.
+const REPEAT_WITHIN: std::time::Duration = std::time::Duration::from_secs(30);
+
+fn acceptance(browser: &BrowserKey, token: &str) -> String {
+    sayso_protocol::secret::hash_parts(["accepted", &browser.0, token])
+}
+
+/// `None` unless this very browser has just accepted the invitation.
+pub async fn accept_again(
+    server: &Server,
+    browser: &BrowserKey,
+    token: &str,
+    arrival: &Arrival,
+) -> Result<Option<Entered>> {
+    let mut tx = locks::person(&server.db, None).await?;
+    let accepted: Option<(String, i64, String)> =
+        sessions::take_ceremony(&mut tx, &acceptance(browser, token)).await?;
+    let Some((sub, epoch, Some(method))) =
+        accepted.map(|(sub, epoch, name)| (sub, epoch, Method::named(&name)))
+    else {
+        return Ok(None);
+    };
+    login::enter(
+        server,
+        arrival,
+        tx,
+        browser,
+        &Login { sub, epoch, method, time: server.now() },
+        false,
+    )
+    .await
+    .map(Some)
 }
 
 pub async fn subscribe(server: &Server, session: &Session, form: &Params) -> Result<()> {
@@ -172,6 +209,7 @@ pub async fn subscribe(server: &Server, session: &Session, form: &Params) -> Res
 pub async fn unsubscribe(db: &Db, session: &Session, id: &str) -> Result<()> {
     let mut tx = db.write().await?;
     outbox::remove_devices(&mut tx, &session.person.sub, id).await?;
+    crate::store::wake(&mut tx, &session.party());
     Ok(tx.commit().await?)
 }
 

@@ -49,7 +49,13 @@ pub async fn decide(
     if let (true, Some(next)) = (approved, &approval.next_assignee) {
         return pass(server, tx, approval, decider, next, Verb::Endorsed).await.map(|_| false);
     }
-    let is_first = approvals::record_decision(tx, approval, decider.party, approved).await?;
+    // A program's note is for the log. One that is approved at its last moment must still be collected.
+    let note = decider.note.filter(|_| !approved && decider.proof.is_some());
+    let kept_until =
+        if approved { server.now() + server.lifetimes.approval.get() } else { approval.expires_at };
+    let is_first =
+        approvals::record_decision(tx, approval, decider.party, (approved, note), kept_until)
+            .await?;
     if is_first {
         conclude(server, tx, approval, decider, approved).await?;
     }

@@ -181,7 +181,20 @@ pub async fn change_agent(
     let is_owned = clients::owned_by(&mut tx, sub).await?.iter().any(|it| it.id == id);
     match change {
         Some("disconnect") if is_connected => connection(&mut tx, id, by).await?,
-        Some("stop") if is_owned => client_run(&mut tx, id, sub, by).await?,
+        Some("stop") if is_owned => {
+            client_run(&mut tx, id, sub, by).await?;
+            for it in
+                connections::of_person(&mut tx, sub).await?.iter().filter(|it| it.client_id == id)
+            {
+                connection(&mut tx, &it.id, by).await?;
+            }
+            // What was handed to it by another agent.
+            for held in
+                instances::topmost_for(&mut tx, sub).await?.iter().filter(|it| it.client_id == id)
+            {
+                instance(&mut tx, held, EndReason::Withdrawn, by).await?;
+            }
+        }
         Some("resume") if is_owned && clients::resume(&mut tx, id, sub).await? => {
             let entry = Entry::new(Noun::Client, Verb::Resumed, by, id);
             audit::record(&mut tx, entry.about(Some(sub), Some(id))).await?;

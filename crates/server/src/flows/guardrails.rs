@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sayso_bounds::{Guardrail, Instance, Sum, Types};
 use sayso_db::{Db, Sql};
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::secret;
+use serde_json::{Value, json};
 
 use super::end;
 use super::server::Server;
+use crate::flows::budgets;
 use crate::model::approval::Approval;
 use crate::model::audit::{Entry, Noun, Verb};
 use crate::model::error::{AdminError, Result, invalid_request};
@@ -57,7 +60,13 @@ pub async fn take_effect(
     if !settings.end_exceeding_works {
         return Ok(0);
     }
-    end_exceeding(tx, types, new.guardrail, new.reach, new.approver).await
+    let ended = beyond(tx, types, new.guardrail, new.reach).await?;
+    for record in &ended {
+        end::instance(tx, record, EndReason::Terminated, new.approver).await?;
+    }
+    guardrails::set_ended(tx, &new.id, &Vec::from_iter(ended.iter().map(|it| it.id.as_str())))
+        .await?;
+    Ok(ended.len())
 }
 
 /// A client may propose to tighten the administrator's ceilings, never to pass them.
@@ -122,14 +131,13 @@ pub async fn over(
     standing.await?.iter().map(|it| it.read(types)).collect()
 }
 
-/// Terminates what a new guardrail would not have approved, and says how many that was.
-pub async fn end_exceeding(
-    tx: &mut Locked,
+/// The running instances that a new guardrail would not have approved.
+pub async fn beyond(
+    tx: &mut Sql,
     types: &Types,
     guardrail: &Guardrail,
     reach: &Reach,
-    by: &Party,
-) -> Result<usize> {
+) -> Result<Vec<Outline>> {
     // Whatever is below a work is within it, so only a delegate's copies need a look of their own.
     let candidates = match reach {
         Reach::Everyone => instances::all_open_works(tx).await?,
@@ -141,19 +149,42 @@ pub async fn end_exceeding(
         let request = if record.parent_id.is_none() { &record.evidence_ref } else { &record.id };
         by_request.entry(request).or_default().push(record);
     }
-    let mut ended = 0;
+    let mut ids = BTreeSet::new();
     for together in by_request.values() {
-        for record in exceeding(tx, types, guardrail, together).await? {
-            end::instance(tx, record, EndReason::Terminated, by).await?;
-            ended += 1;
+        ids.extend(
+            exceeding(tx, types, guardrail, together).await?.into_iter().map(|it| it.id.clone()),
+        );
+    }
+    Ok(candidates.into_iter().filter(|it| ids.contains(&it.id)).collect())
+}
+
+/// What is left of a running work. Its past does not count, and nor does an end that it does not state,
+/// since the guardrail lapses at its own.
+fn from_now_on(types: &Types, mut content: Value, guardrail: &Guardrail, now: Timestamp) -> Value {
+    let start_of = |window: &Value| window.get("start")?.as_str()?.parse::<Timestamp>().ok();
+    for (name, outer) in budgets::boundary_of(&guardrail.to_json()) {
+        let alone = types
+            .guardrail(&json!({"type": guardrail.schema_type().id(), "boundary": {&name: outer}}));
+        let is_running = alone.is_ok_and(|it| it.ends_at().is_some())
+            && start_of(&outer).is_some_and(|it| it <= now);
+        let Some(boundary) = content
+            .get_mut("boundary")
+            .and_then(Value::as_object_mut)
+            .filter(|it| is_running && !it.is_empty())
+        else {
+            continue;
+        };
+        let own = boundary.entry(name).or_insert(outer.clone());
+        if start_of(own) < start_of(&outer) {
+            *own = json!({"start": outer.get("start"), "end": own.get("end")});
         }
     }
-    Ok(ended)
+    content
 }
 
 /// Those that exceed the guardrail alone, and the rest as well if their sum still does.
 async fn exceeding<'a>(
-    tx: &mut Locked,
+    tx: &mut Sql,
     types: &Types,
     guardrail: &Guardrail,
     together: &[&'a Outline],
@@ -161,7 +192,9 @@ async fn exceeding<'a>(
     let (mut exceeding, mut fitting) = (Vec::new(), Vec::new());
     for &record in together {
         let content = instances::content(tx, &record.id, guardrail.schema_type().id()).await?;
-        match content.map(|content| types.instance(&content)) {
+        match content
+            .map(|content| types.instance(&from_now_on(types, content, guardrail, tx.now())))
+        {
             None => {}
             Some(Ok(mut instance)) if instance.within_guardrail(guardrail).is_ok() => {
                 // As it was asked for. With the id it would pass for a task.
@@ -229,21 +262,59 @@ pub async fn remove_guardrail(db: &Db, by: &Party, id: &str) -> Result<(), Admin
     if remove(&mut tx, &guardrail, by).await? { Ok(tx.commit().await?) } else { Err(unknown(id)) }
 }
 
-/// A limit that a person sets on their own agents. False if they have too many.
+pub enum Saving {
+    /// With the limit's id.
+    Saved(String),
+    TooMany,
+    /// It would end other works than those that the person was shown.
+    Ends(Vec<String>),
+}
+
+/// Names a list of works that a person has seen.
+pub fn digest(work_ids: &[String]) -> String {
+    secret::hash_parts(work_ids)
+}
+
+/// A limit that a person sets on their own agents. `seen` is the digest of the works that they agree to end.
 pub async fn set_own(
     server: &Server,
     session: &Session,
     guardrail: &Guardrail,
     replaces: Option<&str>,
-) -> Result<bool> {
+    seen: Option<&str>,
+) -> Result<Saving> {
     let (mut tx, sub) = (locks::session(&server.db, session).await?, &session.person.sub);
-    if replaces.is_none() && guardrails::of_person(&mut tx, sub).await?.len() >= MAX_OWN {
-        return Ok(false);
+    let (own, reach, approver) =
+        (guardrails::of_person(&mut tx, sub).await?, &Reach::Person(sub.clone()), &session.party());
+    let old = own.iter().find(|it| Some(it.id.as_str()) == replaces);
+    // As after a second tap.
+    if let Some(same) = own.iter().find(|it| it.guardrail == guardrail.to_json()) {
+        if let Some(old) = old.filter(|it| it.id != same.id) {
+            remove(&mut tx, old, approver).await?;
+        }
+        return tx.commit().await.map(|()| Saving::Saved(same.id.clone()));
     }
-    let (id, reach, approver) = (secret::id(), &Reach::Person(sub.clone()), &session.party());
-    let new = NewGuardrail { id, guardrail, reach, proposer: None, approver, replaces };
+    if old.is_none() && own.len() >= MAX_OWN {
+        return Ok(Saving::TooMany);
+    }
+    if server.guardrails.end_exceeding_works {
+        let ids = Vec::from_iter(
+            beyond(&mut tx, &server.types, guardrail, reach).await?.into_iter().map(|it| it.id),
+        );
+        if !ids.is_empty() && seen != Some(&digest(&ids)) {
+            return Ok(Saving::Ends(ids));
+        }
+    }
+    let new = NewGuardrail {
+        id: secret::id(),
+        guardrail,
+        reach,
+        proposer: None,
+        approver,
+        replaces: old.map(|it| it.id.as_str()),
+    };
     take_effect(&mut tx, &new, &server.types, &server.guardrails).await?;
-    tx.commit().await.map(|()| true)
+    tx.commit().await.map(|()| Saving::Saved(new.id))
 }
 
 pub async fn remove_own(db: &Db, session: &Session, id: &str) -> Result<()> {

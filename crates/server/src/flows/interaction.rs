@@ -161,6 +161,7 @@ fn delivered() -> Error {
 /// Unlike the agent authorization grant, this draft answers every outcome with 400.
 fn as_bad_request(error: Error) -> Error {
     match error {
+        Error::Noted(denial, note) => as_bad_request(*denial).noted(Some(&note)),
         Error::Denied(_) | Error::Expired | Error::Consumed => {
             Error::Refused(error.to_wire().1.error, error.to_string())
         }

@@ -175,21 +175,6 @@ pub async fn spending(
     Ok(spending)
 }
 
-/// The active works that use this person's authority or that they approved, the newest first.
-pub async fn open_works(
-    sql: &mut Sql,
-    types: &Types,
-    sub: &str,
-    zone: &TimeZone,
-    most_tasks: usize,
-) -> Result<Vec<Overview>> {
-    let mut overviews = Vec::new();
-    for work in instances::open_works_for(sql, sub).await? {
-        overviews.push(Overview::of_work(sql, types, work, zone, most_tasks).await?);
-    }
-    Ok(overviews)
-}
-
 /// Fails for a type that is no longer configured: what cannot be shown cannot be approved.
 pub fn bounds(server: &Server, approval: &Approval, zone: &TimeZone) -> Result<Bounds> {
     let (mut bounds, now) = (Bounds::default(), server.now());

@@ -37,7 +37,7 @@ use crate::model::paths::{
     ACTIVITY_EXPORT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, ALLOWANCES,
     APPROVALS, AUTHORIZE, CHARGES, COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES, ENDINGS,
     EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PUSH, REGISTER,
-    REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, USAGE, WORKS,
+    REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, UNFINISHED, USAGE, WORKS,
 };
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
@@ -106,8 +106,10 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(HISTORY), get(history::history))
         .route(&at(LIMITS), get(limit::limit_form).post(limit::set_limit))
         .route(&at(BUDGET_PATH), get(budget::show).post(budget::renew))
-        .route(&at(STOP), post(home::stop_all))
-        .route(&at(&format!("{AGENTS}/{{id}}")), post(home::change_agent))
+        .route(&at(STOP), post(pages::agents::stop_all))
+        .route(&at(UNFINISHED), get(pages::unfinished::show))
+        .route(&at(AGENTS), get(pages::agents::show))
+        .route(&at(&format!("{AGENTS}/{{id}}")), post(pages::agents::change))
         .route(&at(AUTHORIZE), get(authorize::authorize))
         .route(&at(LOGIN), get(login::form).post(login::log_in))
         .route(&at(&format!("{LOGIN}/passkey")), post(login::passkey_options))
@@ -122,6 +124,11 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(&format!("{INVITATION}/passkey")), post(invitation::passkey_options))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approval::show).post(approval::answer))
         .route(&at(&format!("{APPROVALS}/{{id}}/detail")), get(approval::show_detail))
+        .route(&at(&format!("{APPROVALS}/{{id}}/images/{{number}}")), get(approval::show_image))
+        .route(
+            &at(&format!("{APPROVALS}/{{id}}/narrow")),
+            get(pages::narrow::form).post(pages::narrow::save),
+        )
         .route(&at(&format!("{WORKS}/{{id}}")), get(work::show).post(work::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(limit::remove))
         .route(&at(DEVICES), get(devices::list).post(devices::subscribe))

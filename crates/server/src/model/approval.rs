@@ -48,6 +48,8 @@ pub struct Approval {
     pub request: Request,
     pub state: ApprovalState,
     pub expires_at: Timestamp,
+    /// For the agent, from whoever denied it.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +90,7 @@ impl Approval {
             request,
             state: ApprovalState::Pending,
             expires_at,
+            note: None,
         }
     }
 
@@ -129,9 +132,11 @@ impl Approval {
             ApprovalState::Denied
                 if self.approver.as_ref().is_some_and(|it| it.is_person(&self.principal)) =>
             {
-                Err(Error::Denied("the person denied the request"))
+                Err(Error::Denied("the person denied the request").noted(self.note.as_deref()))
             }
-            ApprovalState::Denied => Err(Error::Denied("the approver denied the request")),
+            ApprovalState::Denied => {
+                Err(Error::Denied("the approver denied the request").noted(self.note.as_deref()))
+            }
             ApprovalState::Withdrawn => Err(Error::Denied(DISCONNECTED)),
             ApprovalState::Expired => Err(Error::Expired),
         }
@@ -139,6 +144,19 @@ impl Approval {
 
     pub fn step(&self) -> Option<&Step> {
         if let Kind::Step(step) = &self.request.kind { Some(step) } else { None }
+    }
+
+    /// Whether a person other than the principal has it, or will.
+    pub fn needs_manager(&self) -> bool {
+        let mut assignees = self.next_assignee.iter().chain([&self.assignee]);
+        assignees.any(|it| {
+            matches!(it, Party::Person(_) | Party::Group(_)) && !it.is_person(&self.principal)
+        })
+    }
+
+    /// Changes when its instances are narrowed.
+    pub fn terms(&self) -> String {
+        sayso_protocol::secret::hash(json!(self.request.instances).to_string())
     }
 
     /// A task names its work, and so does the instance that a step is inside.
@@ -197,7 +215,18 @@ pub struct Request {
     pub descriptions: BTreeMap<String, ScopeDescription>,
     /// The instances to approve; for a step, the one that it is inside.
     pub instances: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub narrowed: Option<Narrowed>,
     pub kind: Kind,
+}
+
+/// What a request's instances were before an approver gave less.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Narrowed {
+    pub asked: Vec<Value>,
+    /// The assignee who narrowed them last, and what that one was given to decide.
+    pub by: Party,
+    pub from: Vec<Value>,
 }
 
 impl Request {
@@ -210,6 +239,7 @@ impl Request {
             scope: Scope::default(),
             descriptions: BTreeMap::new(),
             instances: Vec::new(),
+            narrowed: None,
             kind,
         }
     }

@@ -48,7 +48,7 @@ impl Event {
     pub fn all() -> impl Iterator<Item = Self> {
         use Verb::*;
         const DECISIONS: &[Verb] = &[Approved, Denied, Refused, Endorsed, Passed];
-        let verbs: [(Noun, &[Verb]); 18] = [
+        let verbs: [(Noun, &[Verb]); 19] = [
             (Noun::Account, &[Linked, Lapsed, Resumed, Unlinked]),
             (Noun::Step, DECISIONS),
             (Noun::Work, DECISIONS),
@@ -63,6 +63,7 @@ impl Event {
             (Noun::Guardrail, &[Added, Removed]),
             (Noun::Key, &[Rotated, Leaked, MasterChanged]),
             (Noun::Passkey, &[Added, Renamed, Removed]),
+            (Noun::Step, &[Withdrawn]),
             (Noun::Task, &[Completed, Withdrawn, Terminated]),
             (Noun::User, &[Added, Changed, Renamed, Invited, InvitationAccepted]),
             (Noun::User, &[PasswordSet, PasswordRemoved, Reset, Disabled, Enabled]),

@@ -238,6 +238,5 @@ pub fn destination(url: &Url) -> String {
 
 pub struct Owned {
     pub id: String,
-    pub name: String,
     pub stopped_at: Option<Timestamp>,
 }

@@ -27,6 +27,9 @@ pub enum Error {
     Unauthenticated(String),
     #[error("{0}")]
     Denied(&'static str),
+    /// A denial, with what the person wrote for the agent.
+    #[error("{0}, and wrote: {1:?}")]
+    Noted(Box<Error>, String),
     #[error("the request expired before a token was delivered; start again")]
     Expired,
     #[error("the token for this request has already been delivered")]
@@ -74,6 +77,10 @@ refusals! {
 }
 
 impl Error {
+    pub fn noted(self, note: Option<&str>) -> Self {
+        note.into_iter().fold(self, |denial, note| Self::Noted(Box::new(denial), note.to_owned()))
+    }
+
     pub fn internal(cause: impl ToString) -> Self {
         Self::Internal(cause.to_string())
     }
@@ -81,6 +88,12 @@ impl Error {
     /// The status and body for the caller. The server's own failures go to the log instead.
     pub fn to_wire(&self) -> (StatusCode, ErrorResponse) {
         let (status, code) = match self {
+            Self::Noted(denial, note) => {
+                let (status, denial) = denial.to_wire();
+                let mut body = ErrorResponse::new(denial.error, &self.to_string());
+                body.note = Some(note.clone());
+                return (status, body);
+            }
             Self::Refused(code, _) | Self::Ended(code, _) | Self::Waiting(code, _) => {
                 (StatusCode::BAD_REQUEST, *code)
             }

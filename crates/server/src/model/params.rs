@@ -12,7 +12,7 @@ use super::error::{Result, invalid_request, invalid_scope, invalid_target};
 const MAX_JSON_BYTES: usize = 32 * 1024;
 const MAX_INSTANCES: usize = 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Params(BTreeMap<String, String>);
 
 impl Params {

@@ -38,5 +38,6 @@ pub const STANDING: &str = "/standing";
 pub const STOP: &str = "/stop";
 pub const TOKEN: &str = "/token";
 pub const TYPES: &str = "/authorization-details-types";
+pub const UNFINISHED: &str = "/unfinished";
 pub const USAGE: &str = "/usage";
 pub const WORKS: &str = "/works";

@@ -91,6 +91,8 @@ pub struct Session {
     pub epoch: i64,
     pub opened_for: Option<String>,
     pub proved_at: Timestamp,
+    /// A secret that this person has in this browser, also across logins.
+    pub browser_id: String,
 }
 
 impl Session {
@@ -102,7 +104,7 @@ impl Session {
     }
 
     pub fn csrf_token(&self) -> String {
-        self.key.csrf_token()
+        csrf_token(&self.browser_id)
     }
 
     pub fn party(&self) -> Party {
@@ -127,8 +129,12 @@ impl BrowserKey {
     }
 
     pub fn csrf_token(&self) -> String {
-        secret::hash_parts(["csrf", &self.0])
+        csrf_token(&self.0)
     }
+}
+
+pub fn csrf_token(secret: &str) -> String {
+    secret::hash_parts(["csrf", secret])
 }
 
 /// Where a person is going as they log in, and what their browser says of them.

@@ -115,6 +115,8 @@ pub struct Lifetimes {
     /// For a work that sets no end of its own.
     pub work: Seconds<60, { 366 * DAY }>,
     pub approval: Seconds<5, DAY>,
+    /// For a request that another person than its principal decides.
+    pub manager_approval: Seconds<5, { 7 * DAY }>,
     pub denial: Seconds<0, DAY>,
     pub session: Seconds<60, { 90 * DAY }>,
     pub invitation: Seconds<60, { 30 * DAY }>,
@@ -130,6 +132,7 @@ impl Default for Lifetimes {
             refresh_token: Seconds(30 * DAY),
             work: Seconds(30 * DAY),
             approval: Seconds(300),
+            manager_approval: Seconds(DAY),
             denial: Seconds(300),
             session: Seconds(DAY / 2),
             invitation: Seconds(3 * DAY),

@@ -113,3 +113,18 @@ pub fn address(resource: &Identifier) -> String {
 pub fn moment(time: Timestamp, zone: &TimeZone) -> String {
     time.to_zoned_datetime(zone.clone()).strftime("%a %-d %b %Y, %H:%M %Z").to_string()
 }
+
+/// Like `18:00` if that is today.
+pub fn soon(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let local = zone.to_datetime(time);
+    if local.date() == zone.to_datetime(now).date() {
+        local.strftime("%H:%M").to_string()
+    } else {
+        moment(time, zone)
+    }
+}
+
+pub fn capitalized(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

@@ -19,7 +19,7 @@ macro_rules! select {
             "SELECT id, client_id, sub, principal, assignee, next_assignee, rule, approver,
                  connection_id, resource, request, expires_at,
                  CASE WHEN state IN ('pending', 'approved') AND expires_at <= $1
-                     THEN 'expired' ELSE state END
+                     THEN 'expired' ELSE state END, note
              FROM approvals WHERE ",
             $condition
         )
@@ -42,6 +42,7 @@ impl FromRow for Approval {
             request: row.take::<Json<_>>()?.0,
             expires_at: row.take()?,
             state: row.take_variant::<ApprovalState>()?,
+            note: row.take()?,
         })
     }
 }
@@ -135,18 +136,22 @@ pub fn wake_pages(tx: &mut Tx, principal: &str, assignee: &Party) {
     }
 }
 
-/// False if it was no longer pending with the same assignee.
+/// False if it was no longer pending with the same assignee. The agent can collect it until `kept_until` at least.
 pub async fn record_decision(
     tx: &mut Tx,
     approval: &Approval,
     approver: &Party,
-    approved: bool,
+    (approved, note): (bool, Option<&str>),
+    kept_until: Timestamp,
 ) -> Result<bool> {
     let (state, now) = (if approved { "approved" } else { "denied" }, tx.now());
-    let decide = "UPDATE approvals SET state = $2, approver = $3, decided_at = $4
-                  WHERE id = $1 AND state = 'pending' AND assignee = $5 AND expires_at > $4";
+    let decide = "UPDATE approvals SET state = $2, approver = $3, decided_at = $4, note = $6,
+            expires_at = CASE WHEN expires_at < $7 THEN $7 ELSE expires_at END
+        WHERE id = $1 AND state = 'pending' AND assignee = $5 AND expires_at > $4";
     let (approver, assignee) = (approver.to_string(), approval.assignee.to_string());
-    let changed = tx.execute(decide, &[&approval.id, &state, &approver, &now, &assignee]).await?;
+    let changed = tx
+        .execute(decide, &[&approval.id, &state, &approver, &now, &assignee, &note, &kept_until])
+        .await?;
     store::wake(tx, &approval.assignee);
     Ok(announce(tx, &approval.id, changed))
 }
@@ -161,6 +166,14 @@ pub async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bo
     let (to, from, now) = (to.to_string(), approval.assignee.to_string(), tx.now());
     let changed = tx.execute(reassign, &[&approval.id, &to, &from, &now]).await?;
     Ok(announce(tx, &approval.id, changed))
+}
+
+/// False if it was no longer pending with the same assignee.
+pub async fn set_request(tx: &mut Tx, approval: &Approval) -> Result<bool> {
+    let update = "UPDATE approvals SET request = $2 WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
+    let (assignee, now) = (approval.assignee.to_string(), tx.now());
+    wake_pages(tx, &approval.principal, &approval.assignee);
+    Ok(tx.execute(update, &[&approval.id, &Json(&approval.request), &assignee, &now]).await? == 1)
 }
 
 /// True for exactly one caller, and only while it is approved and has not expired.
@@ -186,7 +199,7 @@ pub async fn attach_connection(tx: &mut Tx, id: &str, connection_id: &str) -> Re
     Ok(tx.execute(attach, &[&id, &connection_id]).await.map(drop)?)
 }
 
-/// Makes `code` redeem a consent that has been given. False if it has a code or has lapsed.
+/// Makes `code` redeem a consent that has been given. False if it has another code or has lapsed.
 pub async fn attach_code(
     tx: &mut Tx,
     id: &str,
@@ -195,7 +208,8 @@ pub async fn attach_code(
     expires_at: Timestamp,
 ) -> Result<bool> {
     let attach = "UPDATE approvals SET handle_hash = $2, connection_id = $3, expires_at = $4
-                  WHERE id = $1 AND state = 'approved' AND handle_hash IS NULL AND expires_at > $5";
+                  WHERE id = $1 AND state = 'approved' AND COALESCE(handle_hash, $2) = $2
+            AND expires_at > $5";
     let (hash, now) = (secret::hash(code), tx.now());
     Ok(tx.execute(attach, &[&id, &hash, &connection_id, &expires_at, &now]).await? == 1)
 }

@@ -61,12 +61,11 @@ pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {
 
 /// Public clients are left out, as they cannot act as themselves.
 pub async fn owned_by(sql: &mut Sql, owner: &str) -> Result<Vec<Owned>> {
-    let query = r#"SELECT id, registration, stopped_at FROM clients
+    let query = r#"SELECT id, stopped_at FROM clients
                    WHERE owner = $1 AND removed_at IS NULL AND credential <> '"none"'
                    ORDER BY created_at, id"#;
-    let rows: Vec<(_, Json<Registration>, _)> = sql.all(query, &[&owner]).await?;
-    let owned = |(id, Json(Registration { name, .. }), stopped_at)| Owned { id, name, stopped_at };
-    Ok(rows.into_iter().map(owned).collect())
+    let rows: Vec<(_, _)> = sql.all(query, &[&owner]).await?;
+    Ok(rows.into_iter().map(|(id, stopped_at)| Owned { id, stopped_at }).collect())
 }
 
 fn run_id(client_id: &str, number: i64) -> String {

@@ -84,3 +84,19 @@ pub async fn end(tx: &mut Tx, id: &str, superseded_by: Option<&str>) -> Result<b
                WHERE id = $1 AND ended_at IS NULL";
     Ok(tx.execute(end, &[&id, &now, &superseded_by]).await? == 1)
 }
+
+pub async fn set_ended(tx: &mut Tx, id: &str, instance_ids: &[&str]) -> Result<()> {
+    Ok(tx
+        .execute(
+            "UPDATE guardrails SET ended_works = $2 WHERE id = $1",
+            &[&id, &Json(instance_ids)],
+        )
+        .await
+        .map(drop)?)
+}
+
+/// The ids of the instances that it ended when it took effect.
+pub async fn ended_by(sql: &mut Sql, id: &str) -> Result<Vec<String>> {
+    let query = "SELECT ended_works FROM guardrails WHERE id = $1 AND ended_works IS NOT NULL";
+    Ok(sql.optional(query, &[&id]).await?.map(|Json(it)| it).unwrap_or_default())
+}

@@ -2,6 +2,7 @@
 //!
 //! Ending reads only outlines, since it holds locks and an agent can make thousands of large tasks.
 
+use jiff::Timestamp;
 use sayso_db::{FromRow, Json, Row, Sql, Tx};
 use sayso_protocol::Identifier;
 use sayso_protocol::ending::EndReason;
@@ -131,14 +132,36 @@ pub async fn works(sql: &mut Sql, with_ended: bool) -> Result<Vec<StoredInstance
     Ok(sql.all(query, &[&sql.now(), &with_ended]).await?)
 }
 
-/// A person's own, and those that they approved for others. The newest first.
-pub async fn open_works_for(sql: &mut Sql, sub: &str) -> Result<Vec<StoredInstance>> {
-    let query = select!(
-        "WHERE parent_id IS NULL AND (principal = $2 OR approver = 'person:' || $2)
-             AND ended_at IS NULL AND expires_at > $1
-         ORDER BY created_at DESC, id"
-    );
-    Ok(sql.all(query, &[&sql.now(), &sub]).await?)
+/// A person's own, and those that they approved for others. The newest first, below `before`.
+pub async fn open_works_for(
+    sql: &mut Sql,
+    sub: &str,
+    client_id: Option<&str>,
+    before: (Timestamp, &str),
+    most: usize,
+) -> Result<Vec<StoredInstance>> {
+    let (now, mut works) = (sql.now(), Vec::new());
+    // Apart, so that each follows its index.
+    for whose in
+        ["principal = $2", "approver = 'person:' || $2 AND approver <> 'person:' || principal"]
+    {
+        let query = format!(
+            "{} {whose} AND parent_id IS NULL AND ended_at IS NULL AND expires_at > $1
+            AND (created_at, id) < ($3, $4) AND client_id = COALESCE($5, client_id)
+            ORDER BY created_at DESC, id DESC LIMIT $6",
+            select!("WHERE")
+        );
+        works.extend(
+            sql.all::<StoredInstance>(
+                &query,
+                &[&now, &sub, &before.0, &before.1, &client_id, &(most as i64)],
+            )
+            .await?,
+        );
+    }
+    works.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
+    works.truncate(most);
+    Ok(works)
 }
 
 /// How the first of an approval's works ended. `None` if it made none, or while any is active.

@@ -29,7 +29,23 @@ pub async fn find(sql: &mut Sql, key: BrowserKey) -> Result<Option<Session>> {
     let Some(((sub, epoch), method, opened_for, proved_at)) = found else { return Ok(None) };
     let Some(method) = Method::named(&method) else { return Ok(None) };
     let person = people::get(sql, &sub).await?;
-    Ok(Some(Session { person, key, must_enrol: false, method, epoch, opened_for, proved_at }))
+    let known = known_to(sql, &key).await?.into_iter().find(|(_, whose)| *whose == sub);
+    let browser_id = known.map_or_else(|| key.0.clone(), |(id, _)| id);
+    Ok(Some(Session {
+        person,
+        key,
+        must_enrol: false,
+        method,
+        epoch,
+        opened_for,
+        proved_at,
+        browser_id,
+    }))
+}
+
+/// This browser's id for each person who has logged in with it, and their `sub`.
+pub async fn known_to(sql: &mut Sql, key: &BrowserKey) -> Result<Vec<(String, String)>> {
+    Ok(sql.all("SELECT id, sub FROM known_browsers WHERE cookie_hash = $1", &[&key.hash()]).await?)
 }
 
 /// For a transaction that has locked the person, whose sessions may have ended while it waited.
@@ -130,7 +146,8 @@ pub async fn begin_ceremony(
     state: impl Serialize + Sync,
     expires_at: Timestamp,
 ) -> Result<()> {
-    let insert = "INSERT INTO ceremonies (handle_hash, state, expires_at) VALUES ($1, $2, $3)";
+    let insert = "INSERT INTO ceremonies (handle_hash, state, expires_at) VALUES ($1, $2, $3)
+        ON CONFLICT (handle_hash) DO UPDATE SET state = $2, expires_at = $3";
     Ok(tx.execute(insert, &[&hash, &Json(state), &expires_at]).await.map(drop)?)
 }
 

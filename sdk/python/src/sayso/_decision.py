@@ -125,7 +125,7 @@ async def _follow(
 
 def _final_status(reply: Reply) -> Exception:
     if reply.status == 403:
-        return Denied()
+        return Denied(reply.note)
     if reply.status == 410:
         return Lost() if reply.code == "invalid_grant" else Expired()
     return reply.error()
@@ -135,7 +135,7 @@ def _final_message(message: Message, secrets: list[str]) -> Exception:
     error = Document.parse("the pushed error", message.data)
     match error.required("error", str):
         case "access_denied":
-            return Denied()
+            return Denied(error.members.get("sayso_note"))
         case "expired_token":
             return Expired()
         case "invalid_grant":

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args
 
 EndReason = Literal["completed", "withdrawn", "terminated", "expired", "revoked"]
 
+from ._text import plain
+
 
 class Error(Exception):
     """Its text says what to do next and holds no secret, so it can go straight to a model."""
@@ -21,11 +23,14 @@ def _unpickle(kind: type[Error], args: tuple[object, ...]) -> Error:
 
 
 class Denied(Error):
-    """The person, or a policy, said no."""
+    """The person, or a policy, said no. `note` is what the person wrote for the agent."""
 
-    def __init__(self) -> None:
+    def __init__(self, note: object = None) -> None:
+        self.note = plain(note) if isinstance(note, str) else None
+        wrote = f"; they wrote: {self.note}" if self.note else ""
         super().__init__(
-            "the request was denied and not carried out; do not repeat it unless the person asks"
+            "the request was denied and not carried out; "
+            f"do not repeat it unless the person asks{wrote}"
         )
 
 

@@ -146,7 +146,7 @@ class Applicant:
             case "interaction_required" | "interaction_pending" | "slow_down":
                 return None
             case "access_denied":
-                raise Denied
+                raise Denied(reply.note)
             case "expired_token":
                 raise Expired
             case _:

@@ -22,6 +22,7 @@ class Reply:
         self._members = parse_object(body) or {}
         self._secrets = secrets
         self.code = self._members.get("error")
+        self.note = self._members.get("sayso_note")
 
     def document(self, name: str) -> Document:
         return Document.parse(name, self._body)

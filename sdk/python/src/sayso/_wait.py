@@ -97,7 +97,9 @@ class Wait:
 
     def left(self, at_most: float) -> float:
         """The seconds until the deadline, if it has not passed."""
-        if (left := self.ticket.expires_at - time.time()) <= 0:
+        # Time for one more poll, since the person may have approved after the last.
+        last_look = 0 if self.settings.timeout else min(self.ticket.interval, 10) + 1
+        if (left := self.ticket.expires_at + last_look - time.time()) <= 0:
             raise Expired
         return min(left, at_most)
 

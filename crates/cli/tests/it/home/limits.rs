@@ -56,7 +56,7 @@ async fn every_mistake_is_named_at_once_and_what_was_typed_stays() {
     let page =
         set(&shop, &[(VALUE, "1,000"), (CURRENCY, "USD"), merchants, past[0], past[1]]).await;
     assert_eq!(page.status, 400);
-    page.shows("Write a number in digits").shows("“</textarea>” must be a URI");
+    page.shows("1,000 can be read in two ways").shows("“</textarea>” must be a URI");
     page.shows("The end has already passed.").shows("https://shop.example </textarea>");
     assert!(page.form_with("type").unwrap().values.contains(&(VALUE.into(), "1,000".into())));
     set(&shop, &[(VALUE, "5")]).await.shows("Give the currency");

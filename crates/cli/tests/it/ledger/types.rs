@@ -52,7 +52,7 @@ async fn a_rate_starts_again_each_period_and_a_quota_never_does() {
     let headline = "May make up to 5 calls in total, at most 3 calls per hour";
     let (shop, mut work) = start("service_usage", boundary, headline).await;
     for (calls, limit) in [(3, "`boundary.rate`"), (2, "`boundary.quota`")] {
-        shop.world.advance(3600 - shop.world.now().unsigned_abs() % 3600);
+        shop.world.advance(3631);
         work = shop.client.refresh(&work.refresh, &[]).await.into();
         assert_eq!(shop.status(&work, &translate(calls)).await, 201);
         let copy = shop.copy(&work, &work.instance).await;

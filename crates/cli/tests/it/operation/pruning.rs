@@ -51,7 +51,9 @@ async fn a_live_work_keeps_its_spending_and_its_approval_however_short_records_a
     let (world, work) = (&shop.world, shop.work_for_person(&budget(100)).await);
     assert_eq!(shop.status(&work, &tip(10)).await, 201);
     world.advance(20 * DAY);
-    until_pruned_to(world, &[("charges", 0), ("approvals", 1)]).await;
+    until_pruned_to(world, &[("sessions", 0), ("approvals", 1)]).await;
+    // An allowance that is set now must count it.
+    assert_eq!(world.rows("charges").await, 1);
     let work = shop.client.refresh(&work.refresh, &[]).await.into();
     assert_eq!(shop.left(&work).await, 90.0);
     shop.work_page(&work).await.shows("100.00 USD");

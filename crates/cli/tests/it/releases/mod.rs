@@ -10,6 +10,7 @@ mod database;
 mod guardrails;
 mod keys;
 mod mcp;
+mod money;
 mod notifications;
 mod people;
 mod site;
@@ -110,6 +111,7 @@ async fn write(set: &Path, engine: Engine) {
     works::write_rate(&site).await;
     mcp::write(&site).await;
     accounts::write(&site).await;
+    money::write(&site).await;
     notifications::write(&site).await;
     keys::write(&site).await;
 
@@ -148,6 +150,7 @@ async fn read(set: &Path, engine: Engine) {
     agents::read(&site).await;
     mcp::read(&site).await;
     accounts::read(&site).await;
+    money::read(&site).await;
     // Last, because it moves the clock.
     notifications::read(&site).await;
     site.world.stop().await;

@@ -8,6 +8,7 @@ use sayso_protocol::text;
 use serde_json::Value;
 
 use super::sources::{Inspected, Sources};
+use crate::pipeline::facts::views::Views;
 use crate::rules::condition::scalar;
 use crate::rules::template::{HTTP_SOURCES, INPUT, Selector};
 
@@ -109,6 +110,7 @@ pub fn remaining<'a>(
     Sources { route, request, .. }: &Sources<'_>,
     in_reason: impl Iterator<Item = &'a Selector>,
     uncounted: &Places,
+    views: &Views,
 ) -> Vec<Field> {
     let is_whole = |value: &Value| match value.as_str() {
         // In a reason these read like the booleans, and many an API takes both for true.
@@ -127,15 +129,18 @@ pub fn remaining<'a>(
     };
     let shown = in_reason.flat_map(with_lookup).filter_map(|selector| {
         match request.select(selector).as_slice() {
-            [only] if is_whole(only) && !uncounted.has(only) => Some(*only),
+            [only] if is_whole(only) && !uncounted.has(only) && !views.has(only) => Some(*only),
             _ => None,
         }
     });
     let hidden = Places::of(request, &route.hide);
-    let mut walk = Walk { shown: shown.collect(), hidden, uncounted, found: Vec::new() };
+    let mut walk = Walk { shown: shown.collect(), hidden, uncounted, views, found: Vec::new() };
     parts(request).for_each(|(name, value)| walk.visit(name.to_owned(), value));
     if let Some((name, text)) = request.text.as_ref().filter(|_| !walk.hidden.has(&request.body)) {
-        walk.found.push(Field::new(*name, FieldKind::Text, text));
+        walk.found.push(Field {
+            view: views.get(&request.body),
+            ..Field::new(*name, FieldKind::Text, text)
+        });
     }
     walk.found
 }
@@ -144,6 +149,7 @@ struct Walk<'a> {
     shown: Places,
     hidden: Places,
     uncounted: &'a Places,
+    views: &'a Views,
     found: Vec<Field>,
 }
 
@@ -170,6 +176,7 @@ impl Walk<'_> {
             value: shown,
             kind,
             uncounted: self.uncounted.touches(value),
+            view: self.views.get(value).filter(|_| kind != FieldKind::Words),
         });
     }
 

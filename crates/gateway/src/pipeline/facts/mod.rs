@@ -8,6 +8,7 @@ pub mod purchase;
 pub mod reason;
 pub mod sources;
 pub mod unlisted;
+pub mod views;
 
 use amount::total;
 use http::StatusCode;
@@ -79,7 +80,13 @@ async fn rule(
     if request.input.is_some() && in_input.is_empty() {
         return Ok(safe());
     }
-    lookup::fetch(|_| true, link, &mut sources, answers).await?.map_err(refuse)?;
+    lookup::fetch(|it| !route.compares_with(it), link, &mut sources, answers)
+        .await?
+        .map_err(refuse)?;
+    for name in Vec::from_iter(route.lookups.keys().filter(|it| route.compares_with(it))) {
+        // A new file has no old text.
+        let _ = lookup::fetch(|it| it == name, link, &mut sources, answers).await?;
+    }
 
     let has_unlisted = !in_input.is_empty() || !in_request.is_empty();
     let mut uncounted = in_request.places;
@@ -87,7 +94,7 @@ async fn rule(
         uncounted.add(in_input.places);
     }
     let step = |ask: &Ask, amount: Option<&Money>| {
-        let step = reason::step(ask, &sources, amount, &uncounted, caller).map_err(refuse)?;
+        let step = reason::step(ask, &sources, amount, &uncounted, link).map_err(refuse)?;
         // The page names the account, so an approval holds for no other.
         let account = link.identity().and_then(Identity::account_id);
         Ok::<_, Refusal>(account.into_iter().fold(step, Step::depends_on))

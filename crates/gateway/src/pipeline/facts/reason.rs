@@ -1,13 +1,15 @@
 //! The step that a person is asked to approve.
 
 use sayso_bounds::Money;
-use sayso_guard::{Caller, Step};
+use sayso_guard::Step;
 use sayso_protocol::detail::{Field, FieldKind, MAX_QUOTED_CHARS};
 use sayso_protocol::{descriptions, text};
 use serde_json::json;
 
 use super::fields::{self, Places};
 use super::sources::{Missing, Sources};
+use crate::pipeline::facts::lookup::LookupSource;
+use crate::pipeline::facts::views::Views;
 use crate::rules::route::Ask;
 use crate::rules::template::{AMOUNT, Piece, Selector, Template};
 
@@ -19,7 +21,7 @@ pub fn step(
     sources: &Sources<'_>,
     amount: Option<&Money>,
     uncounted: &Places,
-    caller: &Caller,
+    link: &impl LookupSource,
 ) -> Result<Step, Missing> {
     let words = |template: &Template| {
         let piece = |piece: &Piece| match (piece, amount) {
@@ -36,17 +38,28 @@ pub fn step(
     let mut step = Step::new(&ask.scope, words(&ask.reason)?);
     let mut shown = &ask.reason;
     if let Some((_, translation)) =
-        descriptions::lookup(&ask.translations, caller.locale().as_slice())
+        descriptions::lookup(&ask.translations, link.caller().locale().as_slice())
     {
         step = step.translated(words(translation)?);
         shown = translation;
     }
     // No field of the request can pose as this one, since a name with a space is put in quotes.
     let total = amount.filter(|_| shown.selectors().all(|it| it.source != AMOUNT));
+    let rest = fields::remaining(
+        sources,
+        shown.selectors(),
+        uncounted,
+        &Views::of(sources, &link.api().minor_units),
+    );
+    // The person approves a change to this text, and to no other.
+    let views = Vec::from_iter(rest.iter().filter_map(|it| it.view.as_ref()));
+    if !views.is_empty() {
+        step = step.depends_on(json!(views).to_string());
+    }
     step = step
         .with_fields(total.map(|it| Field::new("total amount", FieldKind::Words, it.to_string())))
         .with_fields(shortened_lookups(shown, sources))
-        .with_fields(fields::remaining(sources, shown.selectors(), uncounted));
+        .with_fields(rest);
     if ask.allow_reuse {
         step = step.allow_reuse();
     }

@@ -10,6 +10,7 @@ pub mod program;
 pub mod reach;
 pub mod route;
 pub mod selectors;
+pub mod show;
 pub mod upstream;
 pub mod when;
 

@@ -14,6 +14,7 @@ use super::{ConfigError, at, selectors, when};
 use crate::rules::api::Api;
 use crate::rules::config;
 use crate::rules::config::money::{AmountConfig, ReconcileConfig, RefundConfig, SettlementConfig};
+use crate::rules::config::show;
 use crate::rules::route::{Ask, BodyFormat, Branch, Need};
 use crate::rules::template::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
 
@@ -39,6 +40,8 @@ pub struct RouteConfig<Match> {
     reconcile: Option<ReconcileConfig>,
     description: Option<Spanned<Template>>,
     category: Option<Spanned<Template>>,
+    #[serde(default)]
+    show: BTreeMap<Spanned<String>, Value>,
     #[serde(default)]
     pub error_is_refusal: bool,
     #[serde(default)]
@@ -148,6 +151,11 @@ impl<Match> RouteConfig<Match> {
                 .map(|it| words.template(it, config.has_amount().then_some(AMOUNT)))
                 .transpose()?,
             category: config.category.as_ref().map(|it| words.template(it, None)).transpose()?,
+            show: config
+                .show
+                .iter()
+                .map(|(key, it)| show::compile(key, it, &words))
+                .collect::<Result<_, _>>()?,
             settlement: config.settlement().compile(&words, api, dialect)?,
             need,
         })
@@ -192,6 +200,8 @@ impl<Match> RouteConfig<Match> {
             billed.is_some() || reference.is_some() || refund.is_some() || reconcile.is_some();
         if (settles || self.description.is_some()) && (self.safe || self.hidden) {
             Some("`description` and the keys that settle a charge need `ask` or `bounded`")
+        } else if !self.show.is_empty() && self.ask.is_none() {
+            Some("`show` is for the page of an approval, so it needs `ask`")
         } else if settles && dialect == Dialect::GraphQl {
             Some(
                 "one GraphQL answer can be about several purchases, so it settles none; remove `billed`, `reference`, `refund` and `reconcile`",

@@ -74,8 +74,8 @@ pub async fn redeem(
     let applicant = Applicant { client, subject, resource: &resource, scope };
     // Some clients send the details again. Anything but the same would go unheeded.
     let repeated = applicant.review(server, &mut tx, &params.details()?).await?;
-    if !repeated.is_empty() && !repeated.iter().map(Proposal::to_json).eq(instances.iter().cloned())
-    {
+    let asked = approval.request.narrowed.as_ref().map_or(instances, |it| &it.asked);
+    if !repeated.is_empty() && !repeated.iter().map(Proposal::to_json).eq(asked.iter().cloned()) {
         return Err(invalid_request(
             "`authorization_details` differs from what was approved; narrow by token exchange",
         ));

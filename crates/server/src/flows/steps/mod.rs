@@ -22,6 +22,7 @@ use super::{poll, tokens};
 use crate::model::approval::{Approval, ApprovalState, Kind, Step};
 use crate::model::error::{DISCONNECTED, Error, Result, invalid_grant, invalid_request};
 use crate::model::params::Params;
+use crate::model::party::Party;
 use crate::store::locks::on_conflict;
 use crate::store::{approvals, connections, instances, locks, requests};
 
@@ -30,12 +31,12 @@ pub async fn request(
     server: &Server,
     client: &AuthenticatedClient,
     challenge: &str,
-    lifetime: Duration,
+    timeout: Option<Duration>,
 ) -> Result<(Approval, String)> {
     let challenge = VerifiedChallenge::new(server, client, challenge).await?;
     let opening = Opening::new(server, client, &challenge, false).await?;
     let (tx, request_code) = (opening.lock(&server.db).await?, secret::generate());
-    let (tx, approval) = opening.submit(server, tx, &request_code, lifetime).await?;
+    let (tx, approval) = opening.submit(server, tx, &request_code, timeout).await?;
     tx.commit().await.map(|()| (approval, request_code))
 }
 
@@ -78,7 +79,7 @@ pub async fn hold(
             if let Some(Approval { id, .. }) = over {
                 approvals::release_handle(&mut tx, &id).await?;
             }
-            opening.submit(server, tx, &handle, server.lifetimes.approval.get()).await?
+            opening.submit(server, tx, &handle, None).await?
         }
     };
     tx.commit().await?;
@@ -179,6 +180,9 @@ async fn issue(
         .for_step(&approval.id, step)
         .issue(server, &mut tx)
         .await?;
+    if matches!(approval.approver, Some(Party::Person(_))) {
+        approvals::wake_pages(&mut tx, &approval.principal, &approval.assignee);
+    }
     tx.commit().await?;
     Ok(Some(token))
 }

@@ -69,7 +69,7 @@ impl<'a> Opening<'a> {
         server: &Server,
         mut tx: Locked,
         handle: &str,
-        lifetime: Duration,
+        timeout: Option<Duration>,
     ) -> Result<(Locked, Approval)> {
         let Self { client, challenge, within, request } = self;
         let (person, resource) = (challenge.person(), challenge.resource().id());
@@ -79,10 +79,14 @@ impl<'a> Opening<'a> {
             Some(lineage) => (lineage.own.principal, None),
             None => approve::principal_for(&mut tx, client, person, resource).await?,
         };
-        let (sub, expires_at) = (person.map(str::to_owned), server.now() + lifetime);
+        let (sub, expires_at) = (
+            person.map(str::to_owned),
+            server.now() + server.lifetimes.approval.get().min(timeout.unwrap_or(Duration::MAX)),
+        );
         let approval = Approval::new(client, sub, standing, resource, request, expires_at);
         let handle = Handle { secret: handle, fingerprint: &fingerprint(challenge) };
-        let (mut tx, approval) = approve::submit(server, tx, approval, Some(handle)).await?;
+        let (mut tx, approval) =
+            approve::submit_within(server, tx, approval, Some(handle), timeout).await?;
         if approval.state == ApprovalState::Pending
             && approval.step().is_some_and(|it| it.is_detail_apart)
         {

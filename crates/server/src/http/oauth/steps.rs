@@ -22,7 +22,6 @@ use crate::model::approval::{ApprovalState, Kind};
 use crate::model::error::{Error, Result, invalid_request, unsupported_grant_type};
 use crate::model::params::Params;
 use crate::model::paths;
-use crate::model::settings::Lifetimes;
 use crate::store::requests;
 
 /// Nobody reads and decides faster.
@@ -44,14 +43,14 @@ pub async fn request(
         return Err(unsupported_grant_type(description));
     }
     let compact = params.require("scope_challenge")?;
-    let lifetime = lifetime(&server.lifetimes, params.get("timeout"))?;
-    let (approval, request_code) = steps::request(&server, &client, compact, lifetime).await?;
+    let timeout = timeout(params.get("timeout"))?;
+    let (approval, request_code) = steps::request(&server, &client, compact, timeout).await?;
 
     let issuer = &server.issuer;
     let mut response = json!({
         "request_code": request_code,
         "token_endpoint": issuer.join(paths::TOKEN),
-        "expires_in": lifetime.as_secs(),
+        "expires_in": server.db.clock().until(approval.expires_at).as_millis().div_ceil(1000) as u64,
         "poll_interval": server.lifetimes.poll_interval.get().as_secs(),
         "poll_sse_endpoint": issuer.join(paths::AGENT_EVENTS),
         "poll_ws_endpoint": issuer.join(paths::AGENT_SOCKET).replacen("http", "ws", 1),
@@ -65,12 +64,11 @@ pub async fn request(
     Ok(Json(response))
 }
 
-fn lifetime(lifetimes: &Lifetimes, timeout: Option<&str>) -> Result<Duration> {
-    let longest = lifetimes.approval.get();
+fn timeout(timeout: Option<&str>) -> Result<Option<Duration>> {
     match timeout.map(str::parse::<u64>) {
-        None => Ok(longest),
-        Some(Ok(seconds @ MIN_TIMEOUT_SECONDS..)) => Ok(longest.min(Duration::from_secs(seconds))),
-        Some(Err(error)) if *error.kind() == IntErrorKind::PosOverflow => Ok(longest),
+        None => Ok(None),
+        Some(Ok(seconds @ MIN_TIMEOUT_SECONDS..)) => Ok(Some(Duration::from_secs(seconds))),
+        Some(Err(error)) if *error.kind() == IntErrorKind::PosOverflow => Ok(None),
         Some(_) => Err(invalid_request(format!(
             "`timeout` must be a whole number of seconds; the minimum is {MIN_TIMEOUT_SECONDS}"
         ))),
@@ -135,8 +133,11 @@ pub async fn held(State(server): Shared, headers: HeaderMap, params: Params) -> 
         Err(Error::Expired) => Held::Denied { description: "nobody decided in time".to_owned() },
         // These are about the agent's call and not the resource's, so they are for it to pass on.
         Err(
-            error
-            @ (Error::Denied(_) | Error::Refused(..) | Error::Ended(..) | Error::SlowDown(..)),
+            error @ (Error::Denied(_)
+            | Error::Noted(..)
+            | Error::Refused(..)
+            | Error::Ended(..)
+            | Error::SlowDown(..)),
         ) => Held::Denied { description: error.to_string() },
         Err(error) => return Err(error),
     };

@@ -51,6 +51,7 @@ struct AccountPage<'a> {
     logins: &'a Logins,
     ways: Ways,
     passkeys: Vec<StoredPasskey>,
+    has_accounts: bool,
     is_fresh: bool,
     must_enrol: bool,
     next: &'a str,
@@ -92,7 +93,8 @@ async fn page(
 ) -> Page {
     let (person, mut sql) = (&session.person, server.db.read());
     pages::render(&AccountPage {
-        frame: Frame::of(&server.issuer, session, "/"),
+        frame: Frame::of(&server.issuer, session, "/").after(params),
+        has_accounts: server.resources.iter().any(|it| it.account.is_some()),
         csrf: session.csrf_token(),
         person,
         groups: people::groups(&mut sql, &person.sub).await?,
@@ -120,7 +122,7 @@ pub async fn change(
     let (form, session) = (form?, session(&server, &headers).await?);
     session.check_form(&server, &headers, &form)?;
     let sub = &session.person.sub;
-    if let Some(name) = form.get("zone") {
+    if let Some(name) = form.get("zone").filter(|_| form.get("change").is_none()) {
         let zone = TimeZone::get(name.trim())
             .map_err(|_| invalid_request("Choose a time zone from the list."))?;
         users::choose_zone(&server.db, &session, zone.iana_name().unwrap_or("UTC")).await?;

@@ -80,24 +80,40 @@ impl Place {
     }
 }
 
-pub async fn list(State(server): Shared, headers: HeaderMap) -> Page {
+pub async fn list(State(server): Shared, headers: HeaderMap, uri: http::Uri) -> Page {
     let session = Session::find(&server, &headers).await?;
     let session = &session.ok_or_else(|| PageError::LoginNeeded(paths::ACCOUNTS.to_owned()))?;
     let places = Place::all(&server, &mut server.db.read(), &session.person.sub).await?;
-    let frame = Frame::of(&server.issuer, session, paths::ACCOUNTS);
+    let frame =
+        Frame::of(&server.issuer, session, paths::ACCOUNTS).after(&Params::from_query(&uri)?);
     super::render(&AccountsPage { frame, session, places })
 }
 
 pub async fn change(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let form = form?;
-    let (session, id) =
-        (super::sender_of(&server, &headers, &form).await?, form.require("account")?);
+    let (session, id) = (
+        super::unfinished::sender_of(
+            &server,
+            &headers,
+            &form,
+            (
+                paths::ACCOUNTS,
+                if form.get("change") == Some("unlink") {
+                    "Unlink the account"
+                } else {
+                    "Try the account"
+                },
+            ),
+        )
+        .await?,
+        form.require("account")?,
+    );
     match form.get("change") {
         Some("unlink") => unlink::own(&server, &session, id).await?,
         Some("resume") => link::resume(&server, &session, id).await?,
         _ => return Err(invalid_request("`change` must be unlink or resume").into()),
     }
-    Ok(Redirect::to(&server.issuer.join(paths::ACCOUNTS)).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(paths::ACCOUNTS))).into_response())
 }
 
 /// Sayso's client metadata document, which a service fetches.

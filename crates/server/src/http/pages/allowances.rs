@@ -41,6 +41,7 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
     let mut page =
         AllowancesPage::new(&server, &session, Params::from_query(&uri)?.only(&["replaces"]))
             .await?;
+    page.frame = page.frame.after(&Params::from_query(&uri)?);
     let mut own = page
         .gauges
         .iter()
@@ -66,8 +67,22 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
 
 pub async fn change(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let form = form?;
-    let session = pages::sender_of(&server, &headers, &form).await?;
-    let done = Ok(Redirect::to(&server.issuer.join(paths::ALLOWANCES)).into_response());
+    let session = pages::unfinished::sender_of(
+        &server,
+        &headers,
+        &form,
+        (
+            paths::ALLOWANCES,
+            if form.get("remove").is_some() {
+                "Remove the allowance"
+            } else {
+                "Save the allowance"
+            },
+        ),
+    )
+    .await?;
+    let done = Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(paths::ALLOWANCES)))
+        .into_response());
     if let Some(id) = form.get("remove") {
         return allowances::remove_own(&server.db, &session, id).await.map(|()| done)?;
     }

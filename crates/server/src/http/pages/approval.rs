@@ -1,22 +1,30 @@
 //! Showing an approval to those who may see it, and taking their answer.
 
+use std::time::Duration;
+
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
+use http::Uri;
 use http::{HeaderMap, StatusCode};
 use sayso_net::Peer;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
+use sayso_protocol::detail::View;
 use sayso_protocol::ending::EndReason;
+use sayso_protocol::text;
 
 use super::budget::Offer;
 use super::error::PageError;
 use super::fields::Rows;
 use super::{Frame, Page, budget};
-use crate::flows::budgets::Connect;
 use crate::flows::decide::Decider;
 use crate::flows::server::Server;
 use crate::flows::{answer, login, overview};
+use crate::http::pages::home::Requests;
+use crate::http::pages::limit::Ended;
+use crate::http::pages::outcome::Outcome;
+use crate::http::pages::views::{self, DiffLine, Shown};
 use crate::http::{Shared, pages};
 use crate::model::approval::{Approval, ApprovalState, Kind, Role};
 use crate::model::error::{Error, Result, invalid_request};
@@ -30,9 +38,47 @@ use crate::model::wording::{Bounds, Permission};
 use crate::store::locks::on_conflict;
 use crate::store::{approvals, instances, people, requests};
 
-pub async fn show(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
-    let visit = open(&server, &id, &headers).await?;
-    pages::render(&ApprovalPage::new(&server, &visit, None).await?)
+/// How long a decision waits for a held call to take it, so that its page can say whether one did.
+const PICKUP: (u32, Duration) = (8, Duration::from_millis(50));
+const MAX_NOTE_CHARS: usize = 300;
+
+pub async fn show(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Page {
+    let (visit, query) = (open(&server, &id, &headers).await?, Params::from_query(&uri)?);
+    let mut page = ApprovalPage::new(&server, &visit, None).await?;
+    page.frame = page.frame.after(&query);
+    if query.get("done") == Some("deny") {
+        page.outcome = page.outcome.map(Outcome::too_late);
+    }
+    if let Some(id) = query.get("after")
+        && let Ok(earlier) = open(&server, id, &headers).await
+        && let Some(outcome) = Outcome::of(&server, &earlier).await?
+    {
+        let bounds = overview::bounds(&server, &earlier.approval, &visit.session.person.zone())?;
+        page.earlier = Some((outcome, earlier.approval.summary(&bounds)));
+    }
+    pages::render(&page)
+}
+
+pub async fn show_image(
+    State(server): Shared,
+    Path((id, number)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Page {
+    let Visit { approval, .. } = open(&server, &id, &headers).await?;
+    let fields = requests::fields(&mut server.db.read(), &approval).await?.unwrap_or_default();
+    let field = number
+        .parse()
+        .ok()
+        .and_then(|it: usize| fields.get(it))
+        .filter(|it| it.view == Some(View::Image));
+    let (media_type, bytes) =
+        field.and_then(|it| views::image(&it.value)).ok_or(PageError::NotFound)?;
+    Ok(([(http::header::CONTENT_TYPE, media_type)], bytes).into_response())
 }
 
 pub async fn show_detail(
@@ -47,7 +93,11 @@ pub async fn show_detail(
     let (fields, frame) =
         (fields.ok_or(PageError::NotFound)?, Frame::of(&server.issuer, &session, &approval.page()));
     let page = move || {
-        pages::render(&DetailPage { frame, approval: &approval, rows: Rows::whole(&fields) })
+        pages::render(&DetailPage {
+            frame,
+            approval: &approval,
+            rows: Rows::whole(&fields, &session.person.zone()),
+        })
     };
     tokio::task::spawn_blocking(page).await.map_err(Error::internal)?
 }
@@ -64,7 +114,15 @@ pub async fn answer(
     let Visit { session, approval, role, .. } = &visit;
     session.check_form(&server, &headers, &form)?;
     let go = |next: Option<String>| {
-        Ok(Redirect::to(&next.unwrap_or_else(|| approval.url(&server.issuer))).into_response())
+        Ok(Redirect::to(
+            &next.unwrap_or_else(|| format!("{}?done=yes", approval.url(&server.issuer))),
+        )
+        .into_response())
+    };
+    let refuse = async |status, problem: &str| {
+        let page = ApprovalPage::new(&server, &visit, Some(problem.to_owned())).await?;
+        let page = ApprovalPage { note: form.get("note").unwrap_or_default(), ..page };
+        Ok((status, pages::render(&page)?).into_response())
     };
     let approved = match (form.get("decision"), role) {
         (Some("approve"), Role::Approver) => true,
@@ -85,32 +143,88 @@ pub async fn answer(
         (Some("withdraw" | "continue"), _) => return go(None),
         _ => return Err(invalid_request("`decision` must be approve or deny").into()),
     };
+    let note = form
+        .get("note")
+        .map(|it| text::one_line(&Vec::from_iter(it.split_whitespace()).join(" ")))
+        .filter(|it| !it.is_empty());
+    if approval.state == ApprovalState::Pending {
+        if approved && form.get("shown").is_some_and(|it| it != approval.terms()) {
+            return refuse(
+                StatusCode::CONFLICT,
+                "Nothing was approved, because it has been changed. Check it again.",
+            )
+            .await;
+        } else if approved && note.is_some() {
+            return refuse(
+                StatusCode::BAD_REQUEST,
+                "Nothing was approved. A note goes only with Deny, so clear it or deny.",
+            )
+            .await;
+        } else if note.as_ref().is_some_and(|it| it.chars().count() > MAX_NOTE_CHARS) {
+            return refuse(
+                StatusCode::BAD_REQUEST,
+                &format!("Nothing was denied yet. A note has at most {MAX_NOTE_CHARS} characters."),
+            )
+            .await;
+        }
+    }
     let mut proof = session.proof(&approval.page(), server.now());
     if approved && approval.needs_confirming(session, server.now()) {
         proof = match login::again(&server, session, peer, &approval.page(), &form).await? {
             Ok(it) => Proof { method: it.method.as_str(), time: it.time, fresh: true },
-            Err(LoginRefusal { status, message }) => {
-                let page = ApprovalPage::new(&server, &visit, Some(message)).await?;
-                return Ok((status, pages::render(&page)?).into_response());
-            }
+            Err(LoginRefusal { status, message }) => return refuse(status, &message).await,
         };
     }
 
     let party = Party::Person(session.person.sub.clone());
-    let decider = Decider::at_page(&party, session, proof, visit.languages.clone());
+    let decider = Decider {
+        note: note.as_deref(),
+        ..Decider::at_page(&party, session, proof, visit.languages.clone())
+    };
     if approved
-        && form.get("budget") == Some("give")
         && let Some(mut offer) = budget::offer_with(&server, approval, &session.person).await?
-        && offer.give(&server, session, &decider, &form, Connect::Now).await?.is_none()
+        && !offer.answer_with_consent(&server, session, &decider, &form).await?
     {
         let page = ApprovalPage::new(&server, &visit, None).await?.offering(offer);
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     }
-    go(on_conflict(|| answer::by_person(&server, session, approval, &decider, approved)).await?)
+    match on_conflict(|| answer::by_person(&server, session, approval, &decider, approved)).await? {
+        None => go(Some(after_decision(&server, &visit, approved).await?)),
+        to_client => go(to_client),
+    }
+}
+
+/// The next request that waits for this person, or else this one's own page.
+async fn after_decision(
+    server: &Server,
+    Visit { session, approval, .. }: &Visit,
+    approved: bool,
+) -> Result<String> {
+    let (mut sql, is_held) = (server.db.read(), approval.step().is_some_and(|it| it.is_held));
+    let mut state = approvals::by_id(&mut sql, &approval.id).await?.map(|it| it.state);
+    for _ in 0..PICKUP.0 {
+        if is_held && approved && state == Some(ApprovalState::Approved) {
+            tokio::time::sleep(PICKUP.1).await;
+            state = approvals::by_id(&mut sql, &approval.id).await?.map(|it| it.state);
+        }
+    }
+    let is_late =
+        !approved && matches!(state, Some(ApprovalState::Approved | ApprovalState::Consumed));
+    let needs_reading =
+        is_late || matches!(approval.request.kind, Kind::Guardrail(_) | Kind::Consent(_));
+    let waiting = Requests::of(server, &mut sql, &session.person).await?.to_decide;
+    Ok(match waiting.first().filter(|it| !needs_reading && it.id != approval.id) {
+        Some(next) => format!("{}?after={}", server.issuer.join(&next.page), approval.id),
+        None => format!(
+            "{}?done={}",
+            approval.url(&server.issuer),
+            if is_late { "deny" } else { "yes" }
+        ),
+    })
 }
 
 /// Somebody else's approval looks the same as one that does not exist.
-async fn open(server: &Server, id: &str, headers: &HeaderMap) -> Result<Visit, PageError> {
+pub async fn open(server: &Server, id: &str, headers: &HeaderMap) -> Result<Visit, PageError> {
     let session = pages::session_for(server, headers, paths::APPROVALS, id).await?;
     let mut sql = server.db.read();
     if let Some(approval) = approvals::by_id(&mut sql, id).await?
@@ -150,6 +264,15 @@ impl Visit {
             && self.approval.new_works() > 0
     }
 
+    pub fn may_narrow(&self) -> bool {
+        let Approval { request, state, .. } = &self.approval;
+        let has_boundary = request.instances.iter().any(|it| it.get("boundary").is_some());
+        *state == ApprovalState::Pending
+            && self.role == Role::Approver
+            && has_boundary
+            && !matches!(request.kind, Kind::Step(_))
+    }
+
     /// Whether a client is still waiting for this browser, after another's decision.
     pub fn can_continue(&self) -> bool {
         let Approval { request, state, connection_id, approver, principal, .. } = &self.approval;
@@ -157,7 +280,7 @@ impl Visit {
             && matches!(request.kind, Kind::Consent(_))
             && matches!(state, ApprovalState::Approved | ApprovalState::Denied)
             && approver.as_ref().is_some_and(|it| !it.is_person(principal))
-            && connection_id.is_none()
+            && (connection_id.is_none() || *state == ApprovalState::Approved)
     }
 }
 
@@ -173,7 +296,18 @@ pub struct ApprovalPage<'a> {
     confirm_by: Option<Ways>,
     problem: Option<String>,
     bounds: Bounds,
-    ends_exceeding_works: bool,
+    /// The works that a proposed limit would end, or has ended.
+    ended: Option<Ended>,
+    outcome: Option<Outcome>,
+    /// Of the request that was decided just before, with its summary.
+    earlier: Option<(Outcome, String)>,
+    /// How many other requests wait for the visitor, and the page of the first.
+    waiting: (usize, Option<String>),
+    /// Why the agent could not start.
+    obstacle: Option<String>,
+    /// What it asked for, if it is being given less.
+    asked: Vec<String>,
+    note: &'a str,
     /// The principal's name, when the visitor is somebody else.
     acts_for: Option<String>,
     /// Who has decided or has yet to, when that is not the visitor alone.
@@ -202,6 +336,10 @@ impl<'a> ApprovalPage<'a> {
             (None, Role::Approver) => approval.next_assignee.as_ref(),
             (None, Role::Principal) => Some(&approval.assignee),
         };
+        let (zone, fields) = (session.person.zone(), requests::fields(&mut sql, approval).await?);
+        let mut others = Requests::of(server, &mut sql, &session.person).await?.to_decide;
+        others.retain(|it| it.id != approval.id);
+        let asked = approval.request.narrowed.iter().flat_map(|it| &it.asked);
         Ok(Self {
             frame: Frame::of(&server.issuer, session, &approval.page()),
             visit,
@@ -214,7 +352,23 @@ impl<'a> ApprovalPage<'a> {
             },
             problem,
             bounds: overview::bounds(server, approval, &session.person.zone())?,
-            ends_exceeding_works: server.guardrails.end_exceeding_works,
+            ended: Ended::by_proposal(server, &mut sql, approval, &session.person).await?,
+            outcome: Outcome::of(server, visit).await?,
+            earlier: None,
+            waiting: (others.len(), others.first().map(|it| it.page.clone())),
+            obstacle: match approval.state == ApprovalState::Pending
+                && approval.step().is_none()
+                && !approval.request.instances.is_empty()
+            {
+                true => answer::obstacle(server, approval).await?,
+                false => None,
+            },
+            asked: asked
+                .filter_map(|it| {
+                    Some(server.types.instance(it).ok()?.describe(server.now(), &zone).headline)
+                })
+                .collect(),
+            note: "",
             acts_for: match visit.is_own() {
                 true => None,
                 false => Some(people::get(&mut sql, &approval.principal).await?.username),
@@ -223,9 +377,11 @@ impl<'a> ApprovalPage<'a> {
                 Some(party) => Some(people::name_of(&mut sql, party).await?),
                 None => None,
             },
-            rows: requests::fields(&mut sql, approval)
-                .await?
-                .map(|fields| Rows::for_one_page(&fields)),
+            rows: tokio::task::spawn_blocking(move || {
+                fields.map(|it| Rows::for_one_page(&it, &zone))
+            })
+            .await
+            .map_err(Error::internal)?,
             offer: budget::offer_with(server, approval, &session.person).await?,
             ending: match approval.request.kind {
                 Kind::Step(_) => None,
@@ -236,6 +392,19 @@ impl<'a> ApprovalPage<'a> {
 
     pub fn offering(self, offer: Offer) -> Self {
         Self { offer: Some(offer), ..self }
+    }
+
+    /// Changes when the page must be shown anew.
+    fn stage(&self) -> String {
+        let outcome =
+            self.outcome.as_ref().map(|it| format!("{}{:?}{}", it.title, it.by, it.words));
+        let ended = self.ended.as_ref().map(Ended::digest);
+        sayso_protocol::secret::hash(format!(
+            "{outcome:?}{:?}{:?}{ended:?}{}",
+            self.other_approver,
+            self.obstacle,
+            self.approval.terms()
+        ))
     }
 
     fn can_withdraw(&self) -> bool {

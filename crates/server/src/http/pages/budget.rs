@@ -21,18 +21,23 @@ use crate::flows::overview::Overview;
 use crate::flows::resources::Resource;
 use crate::flows::server::Server;
 use crate::flows::{budgets, overview};
+use crate::http::pages::work;
 use crate::http::{Shared, pages};
 use crate::model::approval::{Approval, ApprovalState, Kind};
 use crate::model::client::Client;
 use crate::model::error::invalid_target;
 use crate::model::error::{Error, Result};
+use crate::model::instance::StoredInstance;
 use crate::model::params::Params;
 use crate::model::party::Party;
-use crate::model::paths;
 use crate::model::person::Person;
 use crate::model::session::Session;
 use crate::store::locks::on_conflict;
+use crate::store::{approvals, instances, people};
 use crate::store::{clients, connections};
+
+const GIVEN_MEANWHILE: &str = "Nothing was changed, because it has been given a budget since this page was opened. Check it again.";
+const REPEAT_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Template)]
 #[template(path = "budget/page.html")]
@@ -40,7 +45,6 @@ struct BudgetPage {
     frame: Frame,
     csrf: String,
     path: String,
-    connection_id: String,
     place: Option<String>,
     latest: Option<Overview>,
     offer: Offer,
@@ -63,16 +67,10 @@ pub async fn renew(
     let proof = session.proof(&page.path, server.now());
     let decider = Decider::at_page(&party, &session, proof, pages::languages(&headers));
     let given = page.offer.give(&server, &session, &decider, &form, Connect::Already).await?;
-    let Some(approval) = given else {
+    let Some(next) = given else {
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     };
-    let next = match connections::default_work(&mut server.db.read(), &page.connection_id).await? {
-        Some(work) if work.own.evidence_ref == approval.id => {
-            format!("{}/{}", paths::WORKS, work.own.id)
-        }
-        _ => approval.page(),
-    };
-    Ok(Redirect::to(&server.issuer.join(&next)).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(&next))).into_response())
 }
 
 /// Each person sees only their own connection to the agent and resource that the link names.
@@ -101,8 +99,7 @@ async fn open(
     }
     let latest =
         connections::default_work(&mut sql, &connection_id).await?.map(|lineage| lineage.own);
-    let earlier = latest.as_ref().map(|work| &work.content);
-    let offer = Offer::find(server, client_id, &resource, person, earlier).await?;
+    let offer = Offer::find(server, client_id, &resource, person, latest.clone()).await?;
     let offer = offer.ok_or(PageError::NotFound)?;
     let latest = match latest {
         Some(work) => {
@@ -111,11 +108,10 @@ async fn open(
         None => None,
     };
     let (csrf, place) = (session.csrf_token(), offer.resource.name().await);
-    Ok((session, BudgetPage { frame, csrf, path, connection_id, place, latest, offer }))
+    Ok((session, BudgetPage { frame, csrf, path, place, latest, offer }))
 }
 
-/// What a consent page offers. An agent that asks for a work has no need of one, and logging in
-/// again must not refill a budget that is running.
+/// What a consent page offers. An agent that asks for a work has no need of one.
 pub async fn offer_with(
     server: &Server,
     consent: &Approval,
@@ -131,11 +127,7 @@ pub async fn offer_with(
         Err(Error::Refused(..)) => None,
         found => connections::default_work(&mut sql, &found?).await?,
     };
-    if earlier.as_ref().is_some_and(|work| work.ending(server.now()).is_none()) {
-        return Ok(None);
-    }
-    let earlier = earlier.as_ref().map(|work| &work.own.content);
-    Offer::find(server, client_id, resource, person, earlier).await
+    Offer::find(server, client_id, resource, person, earlier.map(|it| it.own)).await
 }
 
 #[derive(Template)]
@@ -146,10 +138,17 @@ pub struct Offer {
     pub sub: String,
     /// As the resource publishes it.
     published: Value,
+    /// The budget that a new one would replace.
+    pub running: Option<Overview>,
+    /// Who has yet to decide on an earlier one, and its page.
+    waits_for: Option<(String, String)>,
+    /// Who else would have to approve the suggestion.
+    approver: Option<String>,
     suggestion: Description,
     /// The names of its APIs, if it has several.
     places: Vec<String>,
     fields: BoundaryForm,
+    root: String,
     pub problem: Option<String>,
 }
 
@@ -161,7 +160,7 @@ impl Offer {
         client_id: &str,
         resource: &Identifier,
         person: &Person,
-        earlier: Option<&Value>,
+        earlier: Option<StoredInstance>,
     ) -> Result<Option<Self>> {
         let client = clients::find(&mut server.db.read(), client_id).await?;
         let (Some(client), Some(resource)) = (client, server.resources.find(resource.as_str()))
@@ -173,13 +172,33 @@ impl Offer {
             return Ok(None);
         };
         let reviewer = Reviewer { server, client: &client, resource: &resource, sub: &person.sub };
-        for source in earlier.into_iter().chain([&published]) {
+        for source in earlier.iter().map(|it| &it.content).chain([&published]) {
             let instance = match reviewer.suggest(&published, source).await {
                 Err(Error::Refused(..)) => continue,
                 reviewed => reviewed?,
             };
-            let zone = person.zone();
+            let (zone, mut sql) = (person.zone(), server.db.read());
+            let running = match earlier.clone().filter(|it| it.ending(server.now()).is_none()) {
+                Some(work) => {
+                    Some(Overview::of_work(&mut sql, &server.types, work, &zone, 0).await?)
+                }
+                None => None,
+            };
+            let is_budget = |it: &Approval| {
+                matches!(it.request.kind, Kind::Budget) && it.places().contains(resource.id())
+            };
+            let waits_for = match approvals::open_between(&mut sql, client_id, &person.sub)
+                .await?
+                .into_iter()
+                .find(is_budget)
+            {
+                Some(it) => Some((people::name_of(&mut sql, &it.assignee).await?, it.page())),
+                None => None,
+            };
             return Ok(Some(Self {
+                running,
+                waits_for,
+                approver: reviewer.other_approver(&instance.to_json()).await?,
                 suggestion: overview::describe_new(server, &instance, &zone),
                 places: instance
                     .locations()
@@ -190,6 +209,7 @@ impl Offer {
                     .collect(),
                 fields: form_showing(&instance, zone),
                 sub: person.sub.clone(),
+                root: server.issuer.path().to_owned(),
                 problem: None,
                 client,
                 resource,
@@ -202,6 +222,32 @@ impl Offer {
     /// Ties a submitted form to what its page showed beside the fields.
     fn terms(&self) -> String {
         secret::hash(self.published.to_string())
+    }
+
+    fn running_id(&self) -> &str {
+        self.running.as_ref().map_or("none", |it| &it.id)
+    }
+
+    /// Whether the page that sent `form` showed the budget that is running now.
+    fn knew_running(&self, form: &Params) -> bool {
+        form.get("running").is_none_or(|it| it == self.running_id())
+    }
+
+    /// False if the consent must be shown again, with the offer saying why.
+    pub async fn answer_with_consent(
+        &mut self,
+        server: &Server,
+        session: &Session,
+        decider: &Decider<'_>,
+        form: &Params,
+    ) -> Result<bool, PageError> {
+        if form.get("budget") == Some("give") {
+            return Ok(self.give(server, session, decider, form, Connect::Now).await?.is_some());
+        }
+        if !self.knew_running(form) && self.running.is_some() {
+            self.problem = Some(GIVEN_MEANWHILE.to_owned());
+        }
+        Ok(self.problem.is_none())
     }
 
     /// The instance that `form` describes, or `None` with the offer saying what is wrong.
@@ -245,7 +291,7 @@ impl Offer {
         self.problem = Some(format!("No budget was given: {}.", why.to_string().replace('`', "")));
     }
 
-    /// Returns the approval, which policy may have passed on to somebody else. With `None`, the
+    /// Gives the page of the work, or of its approval if that has gone on to somebody else. With `None`, the
     /// offer says what is wrong.
     pub async fn give(
         &mut self,
@@ -254,12 +300,25 @@ impl Offer {
         decider: &Decider<'_>,
         form: &Params,
         connect: Connect,
-    ) -> Result<Option<Approval>, PageError> {
+    ) -> Result<Option<String>, PageError> {
         let Some(work) = self.read(server, form).await? else { return Ok(None) };
+        if let Some(running) = self.running.as_ref().filter(|_| !self.knew_running(form)) {
+            // A second tap asks for the very budget that the first has given.
+            if budgets::boundary_of(&running.instance) == budgets::boundary_of(&work)
+                && server.now() < running.created_at + REPEAT_WITHIN
+            {
+                return Ok(Some(work::path(&running.id)));
+            }
+            self.problem = Some(GIVEN_MEANWHILE.to_owned());
+            return Ok(None);
+        }
         let (Self { client, resource, sub, .. }, work) = (&*self, &work);
         let reviewer = &Reviewer { server, client, resource, sub };
         match on_conflict(|| reviewer.give(session, decider, work, connect)).await? {
-            Ok(approval) => Ok(Some(approval)),
+            Ok(approval) => {
+                let made = instances::works_named(&mut server.db.read(), &approval.id).await?;
+                Ok(Some(made.first().map_or_else(|| approval.page(), |it| work::path(&it.id))))
+            }
             Err(why) => {
                 self.refuse(&why);
                 Ok(None)

@@ -14,6 +14,7 @@ use crate::http::pages;
 use crate::model::error::{Error, Result};
 use crate::model::params::Params;
 use crate::model::session::{self, Arrival, BrowserKey, Session};
+use crate::store::sessions;
 
 impl BrowserKey {
     pub(super) fn read(server: &Server, headers: &HeaderMap) -> Option<Self> {
@@ -58,9 +59,45 @@ impl BrowserKey {
         headers: &HeaderMap,
         form: &Params,
     ) -> Result<(), PageError> {
-        check_origin(&server.issuer, headers)?;
-        let has_token = form.get("csrf").is_some_and(|it| secret::equal(it, &self.csrf_token()));
-        if has_token { Ok(()) } else { Err(PageError::Forged) }
+        check_form(server, headers, form, &self.csrf_token())
+    }
+
+    /// As [`of_form`](Self::of_form), for a form that is also on the pages of a session, open or over.
+    pub(super) async fn of_any_form(
+        server: &Server,
+        headers: &HeaderMap,
+        form: &Params,
+    ) -> Result<Self, PageError> {
+        match Self::read(server, headers) {
+            Some(key) if key.id_in_form(server, headers, form).await?.is_some() => Ok(key),
+            _ => Self::of_form(server, headers, form),
+        }
+    }
+
+    /// The `browser_id` of the session whose page sent `form`.
+    pub(super) async fn id_in_form(
+        &self,
+        server: &Server,
+        headers: &HeaderMap,
+        form: &Params,
+    ) -> Result<Option<String>> {
+        let mut ids =
+            sessions::known_to(&mut server.db.read(), self).await?.into_iter().map(|(id, _)| id);
+        Ok(ids.find(|id| check_form(server, headers, form, &session::csrf_token(id)).is_ok()))
+    }
+}
+
+fn check_form(
+    server: &Server,
+    headers: &HeaderMap,
+    form: &Params,
+    token: &str,
+) -> Result<(), PageError> {
+    check_origin(&server.issuer, headers)?;
+    if form.get("csrf").is_some_and(|it| secret::equal(it, token)) {
+        Ok(())
+    } else {
+        Err(PageError::Forged)
     }
 }
 
@@ -94,7 +131,7 @@ impl Session {
         headers: &HeaderMap,
         form: &Params,
     ) -> Result<(), PageError> {
-        self.key.check_form(server, headers, form)
+        check_form(server, headers, form, &self.csrf_token())
     }
 }
 

@@ -35,17 +35,17 @@ struct MessagePage<'a> {
 }
 
 impl PageError {
-    pub fn into_page(self, issuer: &Identifier) -> Response {
+    pub fn into_page(self, issuer: &Identifier, was_form: bool) -> Response {
         let written;
         let (status, title, message) = match &self {
-            Self::LoginNeeded(page) => return login::to_login(issuer, page),
+            Self::LoginNeeded(page) => return login::to_login(issuer, page, was_form),
             Self::NotFound => {
                 (StatusCode::NOT_FOUND, "Nothing here", "Check the link and try again.")
             }
             Self::NotYours(_) => (
                 StatusCode::NOT_FOUND,
-                "No such request",
-                "It may be meant for another account. Log out to switch.",
+                "This is no longer here",
+                "It has been changed or removed since that link was made, or it belongs to another account than yours.",
             ),
             Self::Forged => (
                 StatusCode::FORBIDDEN,
@@ -67,7 +67,7 @@ impl PageError {
             Self::Failed(status, cause) if status.is_server_error() => {
                 (*status, "Something went wrong", cause.as_str())
             }
-            Self::Failed(status, cause) => (*status, "This request is not valid", cause.as_str()),
+            Self::Failed(status, cause) => (*status, "That did not work", cause.as_str()),
         };
         let frame = match &self {
             Self::NotYours(frame) => frame.clone(),

@@ -1,21 +1,34 @@
 //! Laying out the fields of a step, so that each value reads as it was sent.
 
+use jiff::tz::TimeZone;
+use sayso_protocol::detail::View;
 use sayso_protocol::detail::{Field, FieldKind};
 use sayso_protocol::text;
+
+use crate::http::pages::views::{self, Shown};
 
 /// The approval's own page shows this much, and links to the rest.
 const PAGE_BYTES: usize = 64 * 1024;
 const PAGE_FIELDS: usize = 200;
+const MAX_FOLDED_BYTES: usize = 4096;
 /// What it shows of a value that does not fit.
 const START_CHARS: usize = 300;
 /// A longer value, or one with more than plain words, is in a block of its own.
 const MAX_INLINE_CHARS: usize = 80;
 
+/// Each with its class.
+const SECTIONS: [(&str, &str); 4] = [
+    ("Not counted in the amount", "extra uncounted"),
+    ("The message", "content"),
+    ("The content", "content"),
+    ("The rest of the request", "extra"),
+];
+
 /// A step's fields, as a page has them.
 #[derive(Default)]
 pub struct Rows {
-    uncounted: Vec<Row>,
-    others: Vec<Row>,
+    /// In the order of [`SECTIONS`].
+    listed: [Vec<Row>; 4],
     /// How many fields are not shown whole.
     pub missing: usize,
 }
@@ -27,6 +40,14 @@ pub struct Row {
     pub block: Vec<Span>,
     /// How many characters of it are left out.
     pub cut: usize,
+    /// Its place among the step's fields.
+    pub number: usize,
+    /// What stands in front of the value itself.
+    pub shown: Option<Shown>,
+    /// It is a message's text.
+    pub is_prose: bool,
+    /// Why its rule's view is not there.
+    pub remark: Option<&'static str>,
 }
 
 /// A stretch of a block, with the class that makes it visible.
@@ -36,29 +57,64 @@ pub struct Span {
 }
 
 impl Rows {
-    pub fn whole(fields: &[Field]) -> Self {
-        Self::within(fields, usize::MAX, usize::MAX)
+    pub fn whole(fields: &[Field], zone: &TimeZone) -> Self {
+        Self::within(fields, zone, usize::MAX, usize::MAX)
     }
 
-    pub fn for_one_page(fields: &[Field]) -> Self {
-        Self::within(fields, PAGE_FIELDS, PAGE_BYTES)
+    pub fn for_one_page(fields: &[Field], zone: &TimeZone) -> Self {
+        Self::within(fields, zone, PAGE_FIELDS, PAGE_BYTES)
     }
 
-    pub fn sections(&self) -> [(&'static str, &[Row]); 2] {
-        [("Not counted in the amount", &self.uncounted), ("The rest of the request", &self.others)]
+    /// Each with its title and class.
+    pub fn sections(&self) -> impl Iterator<Item = (&'static str, &'static str, &Vec<Row>)> {
+        SECTIONS
+            .into_iter()
+            .zip(&self.listed)
+            .filter(|(_, rows)| !rows.is_empty())
+            .map(|((title, class), rows)| (title, class, rows))
     }
 
-    fn within(fields: &[Field], count: usize, mut room: usize) -> Self {
+    fn within(fields: &[Field], zone: &TimeZone, count: usize, mut room: usize) -> Self {
         let mut rows = Self { missing: fields.len().saturating_sub(count), ..Self::default() };
-        // However many others there are, these come first.
-        let (uncounted, others) = fields.iter().partition::<Vec<_>, _>(|it| it.uncounted);
-        for field in uncounted.into_iter().chain(others).take(count) {
-            let left = room.checked_sub(field.name.len() + field.value.len());
-            room = left.unwrap_or(room);
-            let (row, is_whole) =
-                Row::new(field, if left.is_some() { usize::MAX } else { START_CHARS });
-            rows.missing += usize::from(!is_whole);
-            if field.uncounted { rows.uncounted.push(row) } else { rows.others.push(row) }
+        // However many others there are, what is uncounted comes first, and then whom a message goes to.
+        let place = |field: &Field| match field.view {
+            _ if field.uncounted => (0, 0),
+            Some(View::Recipients) => (1, 0),
+            Some(View::Subject) => (1, 1),
+            Some(View::Message) => (1, 2),
+            Some(View::Code | View::Diff { .. } | View::Image | View::Base64) => (2, 0),
+            _ => (3, 0),
+        };
+        let mut ordered = Vec::from_iter(fields.iter().enumerate());
+        ordered.sort_by_key(|(_, it)| place(it));
+        let diffs = fields.iter().filter(|it| matches!(it.view, Some(View::Diff { .. }))).count();
+        let patience = views::DIFF_PATIENCE / u32::try_from(diffs.max(1)).unwrap_or(u32::MAX);
+        let mut take = |size: usize| room.checked_sub(size).map(|left| room = left).is_some();
+        for (number, field) in ordered.into_iter().take(count) {
+            let viewed = Shown::of(field, zone, patience);
+            let remark = match (&field.view, &viewed) {
+                (Some(View::Diff { old: None, .. }), _) => {
+                    Some("There is no earlier text to compare it with.")
+                }
+                (Some(View::Image), None) => Some("This is no image that can be shown here."),
+                (Some(View::Base64 | View::Diff { .. }), None) => {
+                    Some("This is no text in base64.")
+                }
+                _ => None,
+            };
+            let shown = viewed.filter(|(_, size)| take(*size)).map(|(it, _)| it);
+            let is_in_place = shown.as_ref().is_some_and(|it| !matches!(it, Shown::Words(_)));
+            // A long value behind its view would take the room of those that have none.
+            let fits =
+                !(is_in_place && count != usize::MAX && field.value.len() > MAX_FOLDED_BYTES)
+                    && take(field.name.len() + field.value.len());
+            let (row, is_whole) = Row::new(field, if fits { usize::MAX } else { START_CHARS });
+            rows.missing +=
+                usize::from(!is_whole && !(is_in_place && field.name.len() <= START_CHARS));
+            let is_prose = field.view == Some(View::Message);
+            if let Some(section) = rows.listed.get_mut(place(field).0) {
+                section.push(Row { number, shown, is_prose, remark, ..row });
+            }
         }
         rows
     }
@@ -71,7 +127,8 @@ impl Row {
         let end = field.value.char_indices().nth(max_chars).map_or(field.value.len(), |(at, _)| at);
         let (start, rest) = field.value.split_at(end);
         let is_words = || {
-            text::is_verbatim(start, MAX_INLINE_CHARS)
+            !matches!(field.view, Some(View::Code | View::Diff { .. } | View::Message))
+                && text::is_verbatim(start, MAX_INLINE_CHARS)
                 && !start.contains("  ")
                 && start.trim() == start
         };
@@ -85,11 +142,23 @@ impl Row {
         // Text can be written just like JSON.
         let is_json = field.kind == FieldKind::Json && line.is_none();
         let name = if is_json { format!("{name} (as JSON)") } else { name };
-        (Self { name, line, block, cut: rest.chars().count() }, is_whole)
+        (
+            Self {
+                name,
+                line,
+                block,
+                cut: rest.chars().count(),
+                number: 0,
+                shown: None,
+                is_prose: false,
+                remark: None,
+            },
+            is_whole,
+        )
     }
 }
 
-fn spans(value: &str) -> Vec<Span> {
+pub fn spans(value: &str) -> Vec<Span> {
     let before_last_spaces = value.trim_end_matches(' ').chars().count();
     let mut spans = Vec::<Span>::new();
     for (index, (character, is_escaped)) in text::with_escapes(value).enumerate() {

@@ -1,119 +1,170 @@
-//! The page at the issuer's own address: what waits for this person, and what they have allowed.
+//! The page at the issuer's own address: what needs this person, their spending, and what they have allowed.
+
+use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Path, State};
-use axum::response::{IntoResponse, Redirect};
+use axum::extract::State;
 use http::{HeaderMap, Uri};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sayso_bounds::{Description, SchemaType};
 use sayso_db::Sql;
 use sayso_protocol::descriptions::Risk;
-use sayso_protocol::held;
+use sayso_protocol::usage::Blocker;
 
-use super::accounts::Place;
-use super::error::PageError;
-use super::{Frame, Page};
-use crate::flows::overview::Overview;
 use crate::flows::server::Server;
-use crate::flows::{end, overview};
-use crate::http::{Shared, pages};
+use crate::flows::spending::{self, Gauge};
+use crate::flows::{allowances, overview};
+use crate::http::Shared;
+use crate::http::pages::accounts::Place;
+use crate::http::pages::agents::Agents;
+use crate::http::pages::limit::Ended;
+use crate::http::pages::work::{self, Works};
+use crate::http::pages::{self, Frame, Page};
+use crate::model::activity::{Deed, DeedState};
 use crate::model::approval::{Kind, Role};
-use crate::model::client::Owned;
 use crate::model::error::Result;
-use crate::model::grant::Connection;
 use crate::model::params::Params;
 use crate::model::paths;
 use crate::model::person::Person;
-use crate::model::session::Session;
-use crate::model::wording;
-use crate::store::locks::on_conflict;
-use crate::store::{approvals, clients, connections, guardrails, people};
+use crate::store::{self, activity, approvals, clients, guardrails, instances, people};
 
-const SHOWN_TASKS: usize = 3;
-/// The query of the home page straight after everything was stopped.
-pub const STOPPED: &str = "stopped";
+/// Of each list of things that need the person.
+const SHOWN: usize = 20;
+const MAX_TROUBLES: usize = 5;
+/// An agent that has not tried for this long no longer waits for money.
+const BLOCKED_FOR: Duration = Duration::from_secs(3 * 24 * 3600);
 
 #[derive(Template)]
 #[template(path = "home.html")]
 struct HomePage<'a> {
     frame: Frame,
     csrf: String,
-    sub: &'a str,
-    now: Timestamp,
     zone: TimeZone,
     has_just_stopped: bool,
     requests: Requests,
-    works: Vec<Overview>,
+    troubles: Vec<Trouble>,
+    /// How many charges are uncertain.
+    uncertain: usize,
+    gauges: Vec<Gauge>,
+    works: Works,
     agents: Agents,
-    places: Vec<Place>,
     /// Each guardrail on this person by its id, in words unless its type has changed or gone.
     limits: Vec<(String, Option<Description>)>,
+    /// By the limit that has just been saved.
+    ended: Option<Ended>,
     types: Vec<&'a SchemaType>,
 }
 
-pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
-    let session = Session::find(&server, &headers).await?;
-    let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
-    let (sub, zone, now) = (&session.person.sub, session.person.zone(), server.now());
-    let mut sql = server.db.read();
-    let limits = guardrails::of_person(&mut sql, sub).await?.into_iter().map(|standing| {
-        let guardrail = server.types.guardrail(&standing.guardrail).ok();
-        (standing.id, guardrail.map(|it| it.describe(now, &zone)))
-    });
-    let mut page = HomePage {
-        frame: Frame::of(&server.issuer, &session, "/"),
-        csrf: session.csrf_token(),
-        sub,
-        has_just_stopped: false,
-        limits: limits.collect(),
-        requests: Requests::of(&server, &mut sql, &session.person).await?,
-        works: overview::open_works(&mut sql, &server.types, sub, &zone, SHOWN_TASKS).await?,
-        agents: Agents::of(&server, &mut sql, sub).await?,
-        places: Place::all(&server, &mut sql, sub).await?,
-        types: server.types.iter().filter(|it| !it.is_plain()).collect(),
-        now,
-        zone,
-    };
-    // Anyone can write that link, so the page says it only while it is true.
-    page.has_just_stopped = uri.query() == Some(STOPPED) && !page.has_running_agents();
-    pages::render(&page)
+/// Something that keeps an agent from working until the person acts.
+struct Trouble {
+    /// The words before a name, the name, and the words after it.
+    words: (&'static str, String, &'static str),
+    page: String,
+    action: &'static str,
 }
 
-impl HomePage<'_> {
-    fn broken(&self) -> Vec<&Place> {
-        self.places.iter().filter(|it| it.needs_linking_again()).collect()
-    }
+pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
+    let (session, query) =
+        (pages::session_at(&server, &headers, &uri).await?, Params::from_query(&uri)?);
+    let (person, mut sql) = (&session.person, server.db.read());
+    let (zone, own) = (person.zone(), guardrails::of_person(&mut sql, &person.sub).await?);
+    let ended = match own.iter().find(|it| Some(it.id.as_str()) == query.get("limit")) {
+        Some(saved) => guardrails::ended_by(&mut sql, &saved.id).await?,
+        None => Vec::new(),
+    };
+    let limits = own.into_iter().map(|standing| {
+        let guardrail = server.types.guardrail(&standing.guardrail).ok();
+        (standing.id, guardrail.map(|it| it.describe(server.now(), &zone)))
+    });
+    let open = activity::open(&mut sql, &person.sub).await?;
+    let (works, agents) = (
+        Works::of(&server, &mut sql, &session, None, &query).await?,
+        Agents::of(&server, &mut sql, &session, None, &query).await?,
+    );
+    pages::render(&HomePage {
+        frame: Frame::of(&server.issuer, &session, "/").after(&query),
+        csrf: session.csrf_token(),
+        // Anyone can write that link, so the page says it only while it is true.
+        has_just_stopped: query.get("done") == Some("stop")
+            && !works.has_own()
+            && !agents.is_any_running,
+        limits: limits.collect(),
+        ended: Ended::of(&server, &mut sql, ended, person, true).await?,
+        requests: Requests::of(&server, &mut sql, person).await?,
+        troubles: troubles(&server, &mut sql, person, &open).await?,
+        uncertain: open.iter().filter(|it| it.state == DeedState::Unknown).count(),
+        gauges: spending::gauges(&server, &mut sql, person).await?,
+        works,
+        agents,
+        types: server.types.iter().filter(|it| !it.is_plain()).collect(),
+        zone: person.zone(),
+    })
+}
 
-    fn is_own(&self, work: &Overview) -> bool {
-        work.principal == self.sub
-    }
-
-    fn has_running_agents(&self) -> bool {
-        self.works.iter().any(|work| self.is_own(work))
-            || !self.agents.connected.is_empty()
-            || self.agents.owned.iter().any(|it| it.stopped_at.is_none())
-    }
-
-    /// Like `3 days left`, rounded down.
-    fn time_left(&self, work: &Overview) -> String {
-        match self.now.duration_until(work.expires_at).as_mins() {
-            ..1 => "Under a minute left".to_owned(),
-            1 => "1 minute left".to_owned(),
-            minutes @ 2..120 => format!("{minutes} minutes left"),
-            minutes @ 120..2880 => format!("{} hours left", minutes / 60),
-            minutes => format!("{} days left", minutes / 1440),
+async fn troubles(
+    server: &Server,
+    sql: &mut Sql,
+    person: &Person,
+    open: &[Deed],
+) -> Result<Vec<Trouble>> {
+    let broken =
+        Place::all(server, sql, &person.sub).await?.into_iter().filter(Place::needs_linking_again);
+    let mut all = Vec::from_iter(broken.map(|it| Trouble {
+        words: ("Your account at ", it.name, " no longer works."),
+        page: it.connect_page.unwrap_or_default(),
+        action: "Link it again",
+    }));
+    let is_recent = |it: &Deed| it.detail.blocker.is_some() && server.now() < it.time + BLOCKED_FOR;
+    for deed in open.iter().filter(|it| it.is_pausing() || is_recent(it)).take(SHOWN) {
+        let Some((after, page, action)) = trouble_of(server, sql, deed).await? else { continue };
+        let name = clients::recorded(sql, &deed.client_id)
+            .await?
+            .map_or("An agent".to_owned(), |it| it.label());
+        let trouble = Trouble { words: ("", name, after), page, action };
+        if all.len() < MAX_TROUBLES
+            && all.iter().all(|it| (&it.words, &it.page) != (&trouble.words, &trouble.page))
+        {
+            all.push(trouble);
         }
     }
+    Ok(all)
+}
 
-    fn encoded(&self, value: &str) -> String {
-        form_urlencoded::byte_serialize(value.as_bytes()).collect()
+/// `None` once it is over, as after a refund, a renewal or a higher allowance.
+async fn trouble_of(
+    server: &Server,
+    sql: &mut Sql,
+    deed: &Deed,
+) -> Result<Option<(&'static str, String, &'static str)>> {
+    if let Some(Blocker::Allowance(id)) = &deed.detail.blocker {
+        let Some(allowance) = store::allowances::find(sql, id).await? else { return Ok(None) };
+        let is_short = allowances::used(sql, &allowance, &deed.principal).await?.1 >= deed.spent;
+        return Ok(is_short.then(|| {
+            (
+                " was refused, as too little is left of an allowance.",
+                paths::ALLOWANCES.to_owned(),
+                "See allowances",
+            )
+        }));
     }
-
-    /// With the time, which tells two connections of one name apart.
-    fn moment(&self, time: &Timestamp) -> String {
-        time.to_zoned_datetime(self.zone.clone()).strftime("%-d %b %Y, %H:%M").to_string()
+    let work = instances::find(sql, deed.work_id.as_deref().unwrap_or_default()).await?;
+    let Some(work) = work.filter(|it| it.ending(server.now()).is_none()).map(|it| it.own) else {
+        return Ok(None);
+    };
+    if deed.is_pausing() {
+        return Ok(Some((
+            " is paused, because a service billed more than was allowed.",
+            work::path(&work.id),
+            "Look at it",
+        )));
     }
+    let is_short =
+        overview::sum(&overview::spending(sql, &server.types, &work).await?) >= deed.spent;
+    let next = match work::budget_page(sql, &work).await? {
+        Some(page) => (page, "Renew it"),
+        None => (work::path(&work.id), "See the work"),
+    };
+    Ok(is_short.then_some((" was refused, as too little is left of its budget.", next.0, next.1)))
 }
 
 #[derive(Default)]
@@ -169,59 +220,4 @@ impl Requests {
         }
         Ok(requests)
     }
-}
-
-pub async fn change_agent(
-    State(server): Shared,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    form: Result<Params>,
-) -> Page {
-    let form = form?;
-    let session = pages::sender_of(&server, &headers, &form).await?;
-    on_conflict(|| end::change_agent(&server.db, &session, &id, form.get("change"))).await?;
-    Ok(Redirect::to(&server.issuer.join("/#agents")).into_response())
-}
-
-pub struct Agents {
-    pub connected: Vec<Connected>,
-    pub owned: Vec<Owned>,
-}
-
-pub struct Connected {
-    pub id: String,
-    pub name: String,
-    pub address: String,
-    pub since: Timestamp,
-    pub had_budget: bool,
-    /// Where to give or renew its budget, if it can have one.
-    pub budget_page: Option<String>,
-}
-
-impl Agents {
-    pub async fn of(server: &Server, sql: &mut Sql, sub: &str) -> Result<Self> {
-        let mut connected = Vec::new();
-        for Connection { id, client_id, resource, created_at: since, default_work, .. } in
-            connections::of_person(sql, sub).await?
-        {
-            let client = clients::on_record(sql, &client_id).await?;
-            let is_offered = || {
-                let resource = server.resources.find(resource.as_str());
-                let offered = resource.and_then(|it| it.offered_type(&server.shutdown));
-                offered.is_some_and(|type_id| client.may_use_type(&type_id))
-            };
-            let had_budget = default_work.is_some();
-            let budget_page =
-                (had_budget || is_offered()).then(|| held::budget_page(&client_id, &resource));
-            let (name, address) = (client.label(), wording::address(&resource));
-            connected.push(Connected { id, name, address, since, had_budget, budget_page });
-        }
-        Ok(Self { connected, owned: clients::owned_by(sql, sub).await? })
-    }
-}
-
-pub async fn stop_all(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
-    let session = pages::sender_of(&server, &headers, &form?).await?;
-    end::stop_all(&server.db, &session.party(), &session.person.sub).await?;
-    Ok(Redirect::to(&format!("{}?{STOPPED}", server.issuer.join("/"))).into_response())
 }

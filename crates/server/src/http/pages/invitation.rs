@@ -15,11 +15,13 @@ use crate::flows::credentials;
 use crate::flows::logins::Logins;
 use crate::flows::passkeys::Enrolment;
 use crate::flows::server::Server;
+use crate::http::pages::error::PageError;
 use crate::http::{Shared, pages};
 use crate::model::error::Result;
 use crate::model::params::Params;
 use crate::model::paths::INVITATION;
 use crate::model::person::Person;
+use crate::model::session::Session;
 use crate::model::session::{Arrival, BrowserKey, LoginRefusal};
 use crate::store;
 
@@ -89,16 +91,32 @@ pub async fn passkey_options(
 
 pub async fn accept(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let (form, server) = (&form?, &server);
-    let browser = &BrowserKey::of_form(server, &headers, form)?;
-    let gone = || page(server, browser, form, None, None);
+    let browser = &match BrowserKey::of_form(server, &headers, form) {
+        // A first tap has logged this browser in.
+        Err(PageError::Forged)
+            if Session::find(server, &headers).await?.is_some()
+                && store::credentials::invited(&mut server.db.read(), token(form))
+                    .await?
+                    .is_none() =>
+        {
+            return Ok(axum::response::Redirect::to(&server.issuer.join("/")).into_response());
+        }
+        key => key?,
+    };
+    let arrival = Arrival::at("/", &headers, form);
+    let gone =
+        async || match credentials::accept_again(server, browser, token(form), &arrival).await? {
+            Some(session) => Ok(entered(server, session)),
+            None => page(server, browser, form, None, None),
+        };
     let Some(person) = &store::credentials::invited(&mut server.db.read(), token(form)).await?
     else {
-        return gone();
+        return gone().await;
     };
     let invited = Enrolment { server, browser, person, page: INVITATION };
-    let arrival = Arrival::at("/", &headers, form);
     match credentials::accept_invitation(invited, token(form), form, &arrival).await? {
-        Ok(session) => session.map_or_else(gone, |it| Ok(entered(server, it))),
+        Ok(Some(session)) => Ok(entered(server, session)),
+        Ok(None) => gone().await,
         Err(refusal) => page(server, browser, form, Some(person), Some(refusal)),
     }
 }

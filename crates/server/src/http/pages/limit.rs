@@ -12,13 +12,18 @@ use serde_json::{Map, Value, json};
 use super::boundary_form::BoundaryForm;
 use super::error::PageError;
 use super::{Frame, Page};
+use crate::flows::guardrails::Saving;
 use crate::flows::guardrails::{self, MAX_OWN};
+use crate::flows::overview::Overview;
 use crate::flows::server::Server;
+use crate::http::pages::unfinished;
 use crate::http::{Shared, pages};
+use crate::model::approval::{Approval, ApprovalState, Kind};
 use crate::model::error::Result;
 use crate::model::guardrail::StoredGuardrail;
 use crate::model::params::Params;
 use crate::model::paths;
+use crate::model::person::Person;
 use crate::model::session::Session;
 use crate::store;
 use crate::store::locks::on_conflict;
@@ -33,12 +38,78 @@ struct LimitPage<'a> {
     fields: BoundaryForm,
     problem: Option<String>,
     ends_exceeding_works: bool,
+    /// What saving it would end, once it has been tried.
+    ended: Option<Ended>,
+}
+
+const SHOWN_WORKS: usize = 20;
+
+/// The works that a limit would end, or has ended.
+#[derive(Template)]
+#[template(path = "ended.html")]
+pub struct Ended {
+    root: String,
+    ids: Vec<String>,
+    /// The first of those that are the reader's.
+    works: Vec<Overview>,
+    is_done: bool,
+}
+
+impl Ended {
+    /// `None` if there are none.
+    pub async fn of(
+        server: &Server,
+        sql: &mut Sql,
+        ids: Vec<String>,
+        reader: &Person,
+        is_done: bool,
+    ) -> Result<Option<Self>> {
+        let mut works = Vec::new();
+        for id in ids.iter().take(SHOWN_WORKS) {
+            if let Some(it) =
+                store::instances::find(sql, id).await?.filter(|it| it.own.principal == reader.sub)
+            {
+                works.push(Overview::new(sql, &server.types, it.own, None, &reader.zone()).await?);
+            }
+        }
+        Ok((!ids.is_empty()).then(|| Self {
+            root: server.issuer.path().to_owned(),
+            ids,
+            works,
+            is_done,
+        }))
+    }
+
+    pub async fn by_proposal(
+        server: &Server,
+        sql: &mut Sql,
+        approval: &Approval,
+        reader: &Person,
+    ) -> Result<Option<Self>> {
+        let Kind::Guardrail(proposed) = &approval.request.kind else { return Ok(None) };
+        let is_pending = approval.state == ApprovalState::Pending;
+        let ids = if is_pending && server.guardrails.end_exceeding_works {
+            let guardrail = server.types.guardrail(&proposed.guardrail)?;
+            guardrails::beyond(sql, &server.types, &guardrail, &proposed.reach)
+                .await?
+                .into_iter()
+                .map(|it| it.id)
+                .collect()
+        } else {
+            store::guardrails::ended_by(sql, &approval.id).await?
+        };
+        Self::of(server, sql, ids, reader, !is_pending).await
+    }
+
+    pub fn digest(&self) -> String {
+        guardrails::digest(&self.ids)
+    }
 }
 
 pub async fn limit_form(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
-    let here = format!("{}?{}", paths::LIMITS, uri.query().unwrap_or_default());
-    let session = Session::find(&server, &headers).await?.ok_or(PageError::LoginNeeded(here))?;
-    let mut page = LimitPage::new(&server, &session, &Params::from_query(&uri)?).await?;
+    let (session, query) =
+        (pages::session_at(&server, &headers, &uri).await?, Params::from_query(&uri)?);
+    let mut page = LimitPage::new(&server, &session, &query).await?;
     if let Some(boundary) = page.replaces.as_ref().and_then(|old| old.guardrail.get("boundary")) {
         page.fields = page.fields.showing(boundary);
     }
@@ -47,15 +118,32 @@ pub async fn limit_form(State(server): Shared, headers: HeaderMap, uri: Uri) -> 
 
 pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
     let form = form?;
-    let session = pages::sender_of(&server, &headers, &form).await?;
+    let session =
+        unfinished::sender_of(&server, &headers, &form, (paths::LIMITS, "Save the limit")).await?;
     let mut page = LimitPage::new(&server, &session, &form).await?;
     page.fields.submit(&form);
     if let Some(guardrail) = page.judge(&server.types, &mut server.db.read()).await? {
         let replaces = page.replaces.as_ref().map(|old| old.id.as_str());
-        if on_conflict(|| guardrails::set_own(&server, &session, &guardrail, replaces)).await? {
-            return Ok(Redirect::to(&server.issuer.join("/#limits")).into_response());
+        match on_conflict(|| {
+            guardrails::set_own(&server, &session, &guardrail, replaces, form.get("ends"))
+        })
+        .await?
+        {
+            Saving::Saved(id) => {
+                return Ok(Redirect::to(
+                    &server.issuer.join(&format!("/?done=limit&limit={id}#limits")),
+                )
+                .into_response());
+            }
+            Saving::TooMany => {
+                page.problem = Some(format!("You have {MAX_OWN} limits already. Remove one first."))
+            }
+            Saving::Ends(ids) => {
+                page.ended =
+                    Ended::of(&server, &mut server.db.read(), ids, &session.person, false).await?;
+                return Ok((StatusCode::CONFLICT, pages::render(&page)?).into_response());
+            }
         }
-        page.problem = Some(format!("You have {MAX_OWN} limits already. Remove one first."));
     }
     page.problem.get_or_insert_with(|| "Nothing was saved. See the marked fields.".to_owned());
     Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response())
@@ -67,9 +155,11 @@ pub async fn remove(
     headers: HeaderMap,
     form: Result<Params>,
 ) -> Page {
-    let session = pages::sender_of(&server, &headers, &form?).await?;
+    let action =
+        (&*format!("{}/{}/remove", paths::GUARDRAILS, pages::encoded(&id)), "Remove the limit");
+    let session = unfinished::sender_of(&server, &headers, &form?, action).await?;
     guardrails::remove_own(&server.db, &session, &id).await?;
-    Ok(Redirect::to(&server.issuer.join("/#limits")).into_response())
+    Ok(Redirect::to(&server.issuer.join("/?done=yes#limits")).into_response())
 }
 
 impl<'a> LimitPage<'a> {
@@ -85,7 +175,11 @@ impl<'a> LimitPage<'a> {
             let own =
                 store::guardrails::of_person(&mut server.db.read(), &session.person.sub).await?;
             let found = own.into_iter().find(|it| it.id == id);
-            replaces = Some(found.ok_or_else(|| PageError::NotYours(frame.clone()))?);
+            // A form that is sent twice names one that the first has replaced.
+            replaces = found;
+            if replaces.is_none() && params.get("type").is_none() {
+                return Err(PageError::NotYours(frame));
+            }
         }
         let old_type = replaces.as_ref().and_then(|old| old.guardrail.get("type")?.as_str());
         let schema = old_type.or(params.get("type")).and_then(|id| server.types.get(id));
@@ -98,6 +192,7 @@ impl<'a> LimitPage<'a> {
             fields: BoundaryForm::blank(schema, session.person.zone()),
             problem: None,
             ends_exceeding_works: server.guardrails.end_exceeding_works,
+            ended: None,
         })
     }
 

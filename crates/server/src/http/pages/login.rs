@@ -18,12 +18,17 @@ use crate::flows::{company, login, passkeys};
 use crate::http::{Shared, pages};
 use crate::model::error::Result;
 use crate::model::params::Params;
+use crate::model::person;
 use crate::model::session::{Arrival, BrowserKey, LoginRefusal, Method, Session};
 use crate::model::{paths, session};
 
 pub async fn form(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
     let key = BrowserKey::read_or_generate(&server, &headers);
-    let page = page(&server, &key, &Params::from_query(&uri)?, None)?;
+    let query = Params::from_query(&uri)?;
+    let unsent = query
+        .get("unsent")
+        .map(|_| "You had been logged out, so that was not done. Log in to go on.".to_owned());
+    let page = page(&server, &key, &query.only(&["next"]), unsent)?;
     Ok((key.set_cookie(&server), page).into_response())
 }
 
@@ -50,8 +55,9 @@ struct LoginPage<'a> {
 }
 
 /// Sends the browser to log in, and then on to `page`, a path below the issuer.
-pub fn to_login(issuer: &Identifier, page: &str) -> Response {
-    Redirect::to(&login::by_way_of(issuer, paths::LOGIN, page)).into_response()
+pub fn to_login(issuer: &Identifier, page: &str, has_lost_form: bool) -> Response {
+    let flag = if has_lost_form { "&unsent=yes" } else { "" };
+    Redirect::to(&(login::by_way_of(issuer, paths::LOGIN, page) + flag)).into_response()
 }
 
 pub async fn log_in(
@@ -61,7 +67,26 @@ pub async fn log_in(
     params: Result<Params>,
 ) -> Page {
     let params = params?;
-    let key = BrowserKey::of_form(&server, &headers, &params)?;
+    let key = match (
+        BrowserKey::of_form(&server, &headers, &params),
+        Session::find(&server, &headers).await?,
+    ) {
+        // The form is from before a login in another tab.
+        (Err(PageError::Forged), Some(Session { person, key, .. })) => {
+            if params.get("username").is_none_or(|it| person::normalized(it) == person.username) {
+                return Ok(
+                    Redirect::to(&server.issuer.join(session::next_page(&params))).into_response()
+                );
+            }
+            let problem = format!(
+                "This browser has since logged in as {}. Log in again to switch.",
+                person.username
+            );
+            return Ok((http::StatusCode::CONFLICT, page(&server, &key, &params, Some(problem))?)
+                .into_response());
+        }
+        (key, _) => key?,
+    };
     let arrival = Arrival::at(session::next_page(&params), &headers, &params);
     let checked = match Method::of(&params) {
         Method::Company => return to_company(&server, &key, peer, arrival, None).await,
@@ -78,11 +103,11 @@ pub async fn log_in(
 
 pub async fn log_out(State(server): Shared, headers: HeaderMap, params: Result<Params>) -> Page {
     let params = params?;
-    if let Some(key) = BrowserKey::read(&server, &headers) {
-        key.check_form(&server, &headers, &params)?;
+    if BrowserKey::read(&server, &headers).is_some() {
+        let key = BrowserKey::of_any_form(&server, &headers, &params).await?;
         login::log_out(&server.db, &key).await?;
     }
-    Ok(to_login(&server.issuer, session::next_page(&params)))
+    Ok(to_login(&server.issuer, session::next_page(&params), false))
 }
 
 #[derive(Template)]
@@ -109,7 +134,7 @@ pub async fn passkey_options(
     headers: HeaderMap,
     form: Params,
 ) -> Result<Json<Value>> {
-    let browser = BrowserKey::of_form(&server, &headers, &form).map_err(out_of_date)?;
+    let browser = BrowserKey::of_any_form(&server, &headers, &form).await.map_err(out_of_date)?;
     let session =
         Session::find(&server, &headers).await?.filter(|_| form.get("confirming").is_some());
     let confirming = session.as_ref().map(|it| &it.person);

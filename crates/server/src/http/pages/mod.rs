@@ -3,6 +3,7 @@
 pub mod account;
 pub mod accounts;
 pub mod activity;
+pub mod agents;
 pub mod allowances;
 pub mod approval;
 pub mod authorize;
@@ -19,6 +20,10 @@ pub mod limit;
 pub mod linking;
 pub mod live;
 pub mod login;
+pub mod narrow;
+pub mod outcome;
+pub mod unfinished;
+pub mod views;
 pub mod work;
 
 use std::borrow::Borrow;
@@ -49,6 +54,8 @@ pub type Page = Result<Response, PageError>;
 pub struct Frame {
     pub root: String,
     pub account: Option<Visitor>,
+    /// The page follows a tap, so it takes no other for a moment: that would be the second of a double tap.
+    pub follows_tap: bool,
 }
 
 #[derive(Clone)]
@@ -61,7 +68,11 @@ pub struct Visitor {
 
 impl Frame {
     pub fn anonymous(issuer: &Identifier) -> Self {
-        Self { root: issuer.path().to_owned(), account: None }
+        Self { root: issuer.path().to_owned(), account: None, follows_tap: false }
+    }
+
+    pub fn after(self, query: &Params) -> Self {
+        Self { follows_tap: ["done", "after"].iter().any(|it| query.get(it).is_some()), ..self }
     }
 
     pub fn of(issuer: &Identifier, session: &Session, page: &str) -> Self {
@@ -101,25 +112,18 @@ pub fn encoded(value: &str) -> String {
     url::form_urlencoded::byte_serialize(value.as_bytes()).collect()
 }
 
-/// The session that sent one of the home page's forms.
-pub async fn sender_of(
-    server: &Server,
-    headers: &HeaderMap,
-    form: &Params,
-) -> Result<Session, PageError> {
-    let session = Session::find(server, headers).await?;
-    let session = session.ok_or_else(|| PageError::LoginNeeded("/".to_owned()))?;
-    session.check_form(server, headers, form).map(|()| session)
-}
-
 pub fn render(template: &impl Template) -> Page {
     Ok(Html(template.render().map_err(Error::internal)?).into_response())
 }
 
 /// Turns an error into its page, and adds the headers that every page has.
-pub async fn finish(State(server): Shared, mut response: Response) -> Response {
+pub async fn finish(
+    State(server): Shared,
+    method: http::Method,
+    mut response: Response,
+) -> Response {
     if let Some(error) = response.extensions_mut().remove::<PageError>() {
-        response = error.into_page(&server.issuer);
+        response = error.into_page(&server.issuer, method == http::Method::POST);
     }
     response.headers_mut().extend(
         [

@@ -34,6 +34,12 @@ impl BoundaryForm {
         Self { type_id: schema_type.id().to_owned(), zone, fields: fields.collect() }
     }
 
+    /// For one of several in a form. The inputs of all but the first have its number in their names.
+    pub fn numbered(mut self, number: usize) -> Self {
+        self.fields.iter_mut().for_each(|it| it.number = (number > 0).then_some(number));
+        self
+    }
+
     /// Filled in from a valid boundary. Sent back untouched, it allows no more than that does.
     pub fn showing(mut self, boundary: &Value) -> Self {
         for field in &mut self.fields {
@@ -103,6 +109,7 @@ impl BoundaryForm {
 
 pub struct FormField {
     pub name: String,
+    number: Option<usize>,
     pub label: String,
     pub hint: String,
     pub shape: Shape,
@@ -118,6 +125,7 @@ impl FormField {
         let words = |keyword| schema.get(keyword).and_then(Value::as_str).unwrap_or_default();
         Self {
             name: name.to_owned(),
+            number: None,
             label: words("title").to_owned(),
             hint: words("description").to_owned(),
             shape: Shape::of(schema),
@@ -130,7 +138,11 @@ impl FormField {
 
     /// The name of the input for one part.
     pub fn input(&self, part: &str) -> String {
-        format!("boundary.{}.{part}", self.name)
+        format!(
+            "boundary.{}{}.{part}",
+            self.number.map(|it| format!("{it}.")).unwrap_or_default(),
+            self.name
+        )
     }
 
     pub fn value(&self, part: &str) -> &str {

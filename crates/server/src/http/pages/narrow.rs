@@ -1,0 +1,116 @@
+//! The page on which an approver gives a work less than was asked for.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use http::{HeaderMap, StatusCode};
+use sayso_bounds::Instance;
+use serde_json::Value;
+
+use crate::flows::server::Server;
+use crate::flows::{answer, budgets};
+use crate::http::Shared;
+use crate::http::pages::approval::{self, Visit};
+use crate::http::pages::boundary_form::BoundaryForm;
+use crate::http::pages::{self, Frame, Page};
+use crate::model::error::Result;
+use crate::model::params::Params;
+use crate::store::locks::on_conflict;
+
+#[derive(Template)]
+#[template(path = "approval/narrow.html")]
+struct NarrowPage<'a> {
+    frame: Frame,
+    visit: &'a Visit,
+    works: Vec<Work>,
+    problem: Option<String>,
+}
+
+struct Work {
+    widest: Instance,
+    headline: String,
+    fields: BoundaryForm,
+}
+
+pub async fn form(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
+    let visit = approval::open(&server, &id, &headers).await?;
+    if !visit.may_narrow() {
+        return Ok(Redirect::to(&visit.approval.url(&server.issuer)).into_response());
+    }
+    pages::render(&NarrowPage::new(&server, &visit)?)
+}
+
+pub async fn save(
+    State(server): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Params>,
+) -> Page {
+    let (form, visit) = (form?, approval::open(&server, &id, &headers).await?);
+    visit.session.check_form(&server, &headers, &form)?;
+    if visit.may_narrow() {
+        let mut page = NarrowPage::new(&server, &visit)?;
+        // Each is read, so that all mistakes are shown at once.
+        let read = Vec::from_iter(page.works.iter_mut().map(|it| it.read(&server, &form)));
+        match read.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(instances) => {
+                on_conflict(|| answer::narrow(&server, &visit.session, &visit.approval, &instances))
+                    .await?
+            }
+            Err(problem) => {
+                page.problem = Some(problem);
+                return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
+            }
+        }
+    }
+    Ok(Redirect::to(&format!("{}?done=yes", visit.approval.url(&server.issuer))).into_response())
+}
+
+impl<'a> NarrowPage<'a> {
+    fn new(server: &Server, visit: &'a Visit) -> Result<Self> {
+        let (approval, zone, mut works) =
+            (&visit.approval, visit.session.person.zone(), Vec::new());
+        for (number, (widest, present)) in
+            answer::widest(approval).iter().zip(&approval.request.instances).enumerate()
+        {
+            let widest = server.types.instance(widest)?;
+            let mut fields = BoundaryForm::blank(widest.schema_type(), zone.clone())
+                .numbered(number)
+                .showing(&budgets::boundary_of(present).into());
+            fields.require(budgets::boundary_of(&widest.to_json()).keys());
+            works.push(Work {
+                headline: widest.describe(server.now(), &zone).headline,
+                widest,
+                fields,
+            });
+        }
+        Ok(Self {
+            frame: Frame::of(&server.issuer, &visit.session, &approval.page()),
+            visit,
+            works,
+            problem: None,
+        })
+    }
+}
+
+impl Work {
+    fn read(&mut self, server: &Server, form: &Params) -> Result<Value, String> {
+        let marked = || "Nothing was changed. See the marked fields.".to_owned();
+        if self.widest.schema_type().is_plain() {
+            return Ok(self.widest.to_json());
+        }
+        self.fields.submit(form);
+        let boundary = self.fields.read(&server.types, server.now()).ok_or_else(marked)?;
+        let narrowed =
+            server.types.instance(&budgets::with_boundary(&self.widest.to_json(), boundary));
+        match narrowed.and_then(|it| it.within(&self.widest).map(|()| it)) {
+            Ok(instance) => Ok(instance.to_json()),
+            Err(invalid) if self.fields.blame(&invalid, ", which is what was asked for") => {
+                Err(marked())
+            }
+            Err(invalid) => {
+                Err(format!("Nothing was changed: {}.", invalid.to_string().replace('`', "")))
+            }
+        }
+    }
+}
