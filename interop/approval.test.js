@@ -101,6 +101,7 @@ test("the home page leads to a waiting request, and shows its time left", async 
 });
 
 test("the keyboard alone logs in and approves", async () => {
+  await demo.book({ restaurant: "Next in Line" }).approvalUrl();
   const booking = demo.book({ restaurant: "Keys Only" });
   const typist = await Person.at(demo.user, DESKTOP);
   const { keyboard } = typist.page;
@@ -113,9 +114,9 @@ test("the keyboard alone logs in and approves", async () => {
   await typist.loading(() => keyboard.press("Enter"));
 
   assert.equal(await focused.count(), 0, "a second Enter must not decide anything");
-  for (const stop of ["Sayso", "Approve"]) {
+  for (const stop of [/^Sayso$/, /more waiting$/, /^Say why not$/, /^Approve$/]) {
     await keyboard.press("Tab");
-    assert.equal(await focused.innerText(), stop);
+    assert.match(await focused.innerText(), stop);
   }
   await typist.loading(() => keyboard.press("Enter"));
   await assertApproved(typist, booking, "Keys Only");

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { PHONE, Person, stopAll } from "./support/browser.js";
 import { MANAGER, setLimit, startCompany } from "./support/home-scenes.js";
@@ -37,7 +38,7 @@ test("a request appears and goes by itself, is announced, and takes no focus", a
   assert.equal(await person.page.title(), "(1) Home · Sayso");
   await purist.decide(request, "Deny");
   await person.page.getByText("Nothing needs your say-so").waitFor();
-  assert.equal(await person.page.locator(":focus").innerText(), "Stop all my agents");
+  assert.equal(await person.page.locator(":focus").innerText(), "Stop all");
 });
 
 test("a manager sees whose request it is, and the waiting page follows the decision", async () => {
@@ -60,6 +61,8 @@ test("a work's spending and tasks stay up to date, until it is withdrawn", async
   await item.getByRole("listitem").getByText("120.00 USD used of").waitFor();
   assert.equal(await item.locator("progress").first().getAttribute("value"), "20");
   assert.match(await item.innerText(), /[23] days left/);
+  // A tap is ignored while the button that an update has moved settles.
+  await sleep(1000);
   await person.press("Withdraw");
   await shop.until(async () => (await (await shop.buy(task, "laptop")).json()).sayso_ended);
   assert.equal((await shop.buy(task, "keyboard")).status, 403);
@@ -109,9 +112,7 @@ test("Chromium reads the manifest, and each icon loads", async () => {
 
 test("logging out takes the person's other tabs to the login page", async () => {
   await person.open(shop.issuer);
-  const logOut = person.page.locator("footer form");
-  const form = { csrf: await logOut.locator("[name=csrf]").inputValue() };
-  await person.page.request.post(`${shop.issuer}/logout`, { form });
+  await person.loseSession();
   await person.page.getByLabel("User name").waitFor();
   assert.match(person.page.url(), /\/login/);
 });

@@ -48,7 +48,7 @@ test("a person adds a passkey to their password, renames it and removes it", asy
   const { page } = person;
   await newDevice(person);
   await person.open(notes.issuer);
-  await person.loading(() => page.getByRole("link", { name: "Account" }).click());
+  await person.loading(() => page.getByRole("link", { name: "Profile" }).click());
   assert.equal(await person.button("Add a passkey").count(), 0);
   await page.getByLabel("Your password").fill(ALICE.password);
   await person.press("Confirm");

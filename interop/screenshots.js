@@ -3,7 +3,7 @@
 //   npm run screenshots                      every scene in support/scenes.js
 //   npm run screenshots -- step denied       those scenes
 //   npm run screenshots -- --demo DIR URL    any page of a running `sayso demo --serve --dir DIR`
-//   npm run screenshots -- --readme          docs/approval.png
+//   npm run screenshots -- --readme          the README's two
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -14,10 +14,10 @@ import { startDemo } from "./support/demo.js";
 import { ROOT } from "./support/programs.js";
 import { SCENES } from "./support/scenes.js";
 
-async function save(page, path) {
+async function save(page, path, fullPage = true) {
   await page.mouse.move(0, 0);
   await page.evaluate("scrollTo(0, 0)");
-  await page.screenshot({ path, fullPage: true });
+  await page.screenshot({ path, fullPage });
   console.log(path);
 }
 
@@ -57,6 +57,8 @@ async function forReadme() {
   const person = await Person.at(demo.user, { viewport, deviceScaleFactor: 1.5 });
   await SCENES.step(demo, person);
   await save(person.page, join(ROOT, "docs/approval.png"));
+  await SCENES.activity(demo, person);
+  await save(person.page, join(ROOT, "docs/activity.png"), false);
 }
 
 const { values, positionals } = parseArgs({

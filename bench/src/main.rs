@@ -9,6 +9,7 @@ mod figures;
 mod footprint;
 mod growth;
 mod load;
+mod pages;
 mod peers;
 mod person;
 mod process;
@@ -60,6 +61,7 @@ enum Part {
     Waiting,
     Withdrawal,
     Growth,
+    Pages,
 }
 
 impl Options {
@@ -121,6 +123,9 @@ async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Re
     }
     if options.includes(Part::Growth) {
         growth::measure(bench, growth).await?;
+    }
+    if options.includes(Part::Pages) {
+        pages::measure(bench, growth).await?;
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ export class Person {
     const form = { decision, csrf: csrf(page) };
     const message = { path, form, headers: { cookie: this.#cookie }, node };
     const call = (await this.sender.insist(decision, message, notes)).expect(303);
-    if (new URL(call.headers.location).pathname !== path) {
+    if (!/^\/(approvals|works)\//.test(new URL(call.headers.location).pathname)) {
       throw new Error(`the session was lost: ${call}`);
     }
     return call;

@@ -55,6 +55,15 @@ export class Person {
     await this.press("Log in");
   }
 
+  /** Ends the session and leaves the page as it is, as when it runs out. */
+  async loseSession() {
+    const form = this.page.locator("footer form").first();
+    const csrf = await form.locator("[name=csrf]").inputValue();
+    const url = new URL(await form.getAttribute("action"), this.page.url());
+    await this.page.request.post(url.href, { form: { csrf }, maxRedirects: 0 });
+  });
+  }
+
   button(name) {
     return this.page.getByRole("button", { name, exact: true });
   }

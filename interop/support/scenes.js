@@ -5,6 +5,7 @@ import { None } from "openid-client";
 import { SHORTEST_TIMEOUT } from "./demo.js";
 import { HOME_SCENES } from "./home-scenes.js";
 import { LOGIN_SCENES } from "./login-scenes.js";
+import { MONEY_SCENES } from "./money-scenes.js";
 import { beginCodeFlow, discover, register } from "./oauth.js";
 import { WORK_SCENES } from "./work-scenes.js";
 
@@ -84,6 +85,7 @@ export const SCENES = {
   "bad-request": (demo, person) => person.open(`${demo.issuer}/authorize?client_id=unknown`),
   ...WORK_SCENES,
   ...HOME_SCENES,
+  ...MONEY_SCENES,
   ...LOGIN_SCENES,
   // Last, because the home page would reload itself when this runs out.
   "step-urgent": (demo, person) => askToBook(demo, person, {}, 30),

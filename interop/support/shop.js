@@ -56,6 +56,7 @@ export async function startShop(user, options = {}) {
   await startUpstream(ports[0], orders);
   const types = ["examples/types/calendar.toml"];
   const setup = { issuer, resource, upstream, user, types, ...more };
+  setup.more = setup.more?.replace("$resource", resource).replace("$upstream", upstream);
   const { server, addAgent } = await deploy(page, setup);
   const callback = `${upstream}/callback`;
   const client = await addAgent(agentName, "--redirect-uri", callback);
@@ -90,6 +91,7 @@ export async function startShop(user, options = {}) {
     resource,
     callback,
     orders,
+    addAgent,
     until: (probe) => server.until(probe),
     stop: () => server.child.kill(),
     askForWork: (...instances) => waiting("/token", asking(instances)),
@@ -117,6 +119,11 @@ export async function startShop(user, options = {}) {
         scope_challenge: challenge,
       });
       return pending.user_approval_endpoint;
+    },
+    async askForStep(path, body) {
+      const { access_token: token } = await post("/token", { grant_type: "client_credentials" });
+      const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+      return this.stepUrl(await fetch(resource + path, { method: "POST", headers, body: JSON.stringify(body) }));
     },
     pageOf: (work) => `${issuer}/works/${work.authorization_details[0].work_id}`,
     /** Opens `url` until it says `text`, because spending is reported in the background. */

@@ -5,6 +5,7 @@ const RETRY_MS = 5000;
 const SILENCE_MS = 25_000;
 /** A tap this soon after a button has moved was meant for what was there before. */
 const SETTLING_MS = 800;
+const TOAST_MS = 4000;
 /** A page that is still here this long after it began to leave is staying. */
 const LEAVING_MS = 3000;
 
@@ -108,6 +109,9 @@ function ignoreIfMoved(event) {
   if (button && performance.now() - (movedAt.get(button) ?? -Infinity) < SETTLING_MS) {
     event.preventDefault();
     announce("The page has just changed, so nothing was done. Check it, and press again.");
+    const announcer = document.getElementById("announcer");
+    announcer?.setAttribute("class", "problem toast");
+    setTimeout(() => announcer?.setAttribute("class", "unseen"), TOAST_MS);
   }
 }
 

@@ -26,6 +26,7 @@ mod money;
 mod notifications;
 mod oauth;
 mod operation;
+mod pages;
 mod people;
 mod promises;
 mod registration;

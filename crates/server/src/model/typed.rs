@@ -29,6 +29,9 @@ fn in_ascii(text: &str) -> String {
 /// With a point or a comma for decimals, and thousands set apart or not. `1.000` could be either.
 pub fn number(text: &str) -> Result<Decimal, String> {
     let text = in_ascii(text);
+    if text.starts_with(['-', '−']) {
+        return Err("It must not be negative.".to_owned());
+    }
     let last = text
         .rfind(['.', ','])
         .and_then(|at| Some((text.get(..at)?, text.get(at..=at)?, text.get(at + 1..)?)));

@@ -3,7 +3,12 @@
 use super::{csrf, form_to};
 use crate::works::shop::*;
 use crate::works::upstream::tip;
-use crate::world::{Client, eventually};
+use crate::world::{Client, Form, Page, eventually};
+
+fn connection_form<'a>(shop: &Shop, home: &'a Page) -> &'a Form {
+    let is_own = |form: &Form| form.action.path().ends_with(&shop.client.id);
+    home.forms.iter().find(|it| it.has("change") && !is_own(it)).unwrap()
+}
 
 async fn own_token(client: &Client) -> String {
     client.client_credentials(&[]).await.text("access_token").to_owned()
@@ -17,7 +22,7 @@ async fn one_button_ends_connections_works_requests_and_an_owned_clients_tokens(
     let (pending, own) = (shop.request(&budget(30)).await, own_token(&shop.client).await);
     assert_eq!(shop.send_with(&own, &tip(0)).await.status, 403);
 
-    assert!(shop.stop_all().await.shows("All stopped").form_with("stop").is_none());
+    shop.stop_all().await.shows("All stopped");
     for held in [own_work, work] {
         assert_eq!(shop.until_refused(&held).await.json["sayso_ended"], "withdrawn");
     }
@@ -41,11 +46,11 @@ async fn a_resumed_client_gets_new_tokens_and_its_old_ones_stay_ended() {
         let old = own_token(&shop.client).await;
         assert!(shop.client.is_active(&old).await);
         shop.person.submit(form, &[("change", "stop")]).await.shows("Stopped");
-        shop.person.submit(form, &[("change", "resume")]).await.shows("Acts as itself");
+        shop.person.submit(form, &[("change", "resume")]).await.shows("Can act on its own");
         assert!(!shop.client.is_active(&old).await);
     }
     assert_eq!(shop.status(&shop.work(&budget(5)).await, &tip(1)).await, 201);
-    let claimed = shop.person.open(&shop.world.url("/?stopped")).await;
+    let claimed = shop.person.open(&shop.world.url("/?done=stop")).await;
     assert!(!claimed.text.contains("All stopped"));
 }
 
@@ -54,7 +59,7 @@ async fn disconnecting_ends_only_what_the_agent_does_for_the_person() {
     let shop = Shop::start().await;
     let (own_work, work) = (shop.work(&budget(10)).await, shop.work_for_person(&budget(20)).await);
     let page = shop.home().await;
-    let after = shop.person.submit(page.form_with("change").unwrap(), &[("change", "disconnect")]);
+    let after = shop.person.submit(connection_form(&shop, &page), &[("change", "disconnect")]);
     assert!(!after.await.shows("10.00 USD").text.contains("20.00 USD"));
     assert!(!shop.client.is_active(&work.token).await);
     assert!(shop.client.is_active(&own_work.token).await);
@@ -110,7 +115,7 @@ async fn ending_reads_neither_other_peoples_works_nor_any_task() {
 
         let pressed = match button {
             "disconnect" => {
-                shop.person.submit(home.form_with("change").unwrap(), &[("change", button)]).await
+                shop.person.submit(connection_form(&shop, &home), &[("change", button)]).await
             }
             "stop" => shop.person.submit(home.form_with("stop").unwrap(), &[]).await,
             _ => {

@@ -38,7 +38,7 @@ async fn consent_names_the_budget_in_its_headline_and_shows_the_amount_before_th
     page.shows("Beyond that and any budget, it is refused or you are asked");
 
     let again = shop.person.open(&shop.client.authorize_url(&[])).await;
-    again.shows("Connect to your account Without asking, this AI agent can");
+    again.shows("It has a budget already, and keeps it May spend up to 50.00 USD");
 }
 
 #[tokio::test]
@@ -136,6 +136,5 @@ async fn history_does_not_call_a_renewal_a_withdrawal() {
 #[tokio::test]
 async fn a_budget_on_the_home_page_names_its_api() {
     let shop = Shop::on(setup(OFFER)).await;
-    let address = shop.world.gateway.trim_start_matches("http://");
-    shop.home().await.shows(&format!("50.00 USD in total At {address}"));
+    shop.home().await.shows("50.00 USD in total At Corner Shop");
 }

@@ -35,7 +35,9 @@ async fn a_limit_binds_until_it_is_changed_or_removed_by_its_person() {
     let (page, bob) = (shop.person.open(&url).await, shop.world.person("bob").await);
     let his = bob.open(&url).await;
     assert_eq!(his.status, 404);
-    assert_eq!(bob.submit(page.form_with("type").unwrap(), &[csrf(&his)]).await.status, 404);
+    let before = standing(&shop.world).await;
+    bob.submit(page.form_with("type").unwrap(), &[csrf(&his)]).await;
+    assert_eq!(standing(&shop.world).await, before);
     let home = save(&shop.world, &shop.person, &replaces, &[(VALUE, "60")]).await;
     bob.submit(home.form_with("remove").unwrap(), &[csrf(&his)]).await;
     prompt(&shop.request(&budget(60)).await);
@@ -60,7 +62,7 @@ async fn every_mistake_is_named_at_once_and_what_was_typed_stays() {
     page.shows("The end has already passed.").shows("https://shop.example </textarea>");
     assert!(page.form_with("type").unwrap().values.contains(&(VALUE.into(), "1,000".into())));
     set(&shop, &[(VALUE, "5")]).await.shows("Give the currency");
-    set(&shop, &[(VALUE, "-5"), (CURRENCY, "USD")]).await.shows("The amount must not be negative.");
+    set(&shop, &[(VALUE, "-5"), (CURRENCY, "USD")]).await.shows("It must not be negative.");
     assert!(standing(&shop.world).await.is_empty());
 }
 
@@ -133,5 +135,5 @@ async fn every_operator_is_read_from_the_form_and_shown_in_it_again() {
     let others = [answers[4], answers[7], answers[8], answers[10]];
     alice.submit(shown.form_with("type").unwrap(), &others).await.shows("Your limits");
     let (new_id, boundary) = standing(&world).await.remove(0);
-    assert_eq!((boundary, new_id == id), (expected, false));
+    assert_eq!((boundary, new_id), (expected, id));
 }

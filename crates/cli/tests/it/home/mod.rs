@@ -11,21 +11,21 @@ use crate::works::shop::Shop;
 use crate::world::{Form, Page};
 
 impl Shop {
-    async fn home(&self) -> Page {
+    pub async fn home(&self) -> Page {
         self.person.open(&self.world.url("/")).await
     }
 
-    async fn stop_all(&self) -> Page {
+    pub async fn stop_all(&self) -> Page {
         self.person.submit(self.home().await.form_with("stop").unwrap(), &[]).await
     }
 }
 
 /// The form that is sent to a path which ends so.
-fn form_to<'a>(page: &'a Page, end: &str) -> &'a Form {
+pub fn form_to<'a>(page: &'a Page, end: &str) -> &'a Form {
     page.forms.iter().find(|form| form.action.path().ends_with(end)).unwrap()
 }
 
-fn csrf(page: &Page) -> (&'static str, &str) {
+pub fn csrf(page: &Page) -> (&'static str, &str) {
     let values = &form_to(page, "/logout").values;
     ("csrf", &values.iter().find(|(name, _)| name == "csrf").unwrap().1)
 }

@@ -49,7 +49,11 @@ pub async fn read(site: &Site) {
         let renewed = site.agent(name).refresh(&site.refresh_token(name), &[]).await.ok();
         assert_eq!(claims(renewed.text("access_token"))["sub"], site.person.sub);
     }
-    site.person.visit(&site.world.url("/")).await.shows("Unverified “Document”");
+    let mut listed = String::new();
+    for skipped in [0, 10, 20] {
+        listed += &site.person.visit(&site.world.url(&format!("/?agents={skipped}"))).await.text;
+    }
+    assert!(listed.contains("Unverified “Document”"), "{listed}");
     site.agent("Unused").connect(&site.person, &[]).await;
 
     let narrow = site.agent("Narrow");

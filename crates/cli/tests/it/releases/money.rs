@@ -3,8 +3,8 @@
 use super::site::Site;
 
 pub async fn write(site: &Site) {
-    site.allow("9000 USD", "--user alice").await;
-    site.keep("allowance", "9,000.00 USD a month");
+    site.allow("9000000 USD", "--user alice").await;
+    site.keep("allowance", "9,000,000.00 USD a month");
 }
 
 /// The works have been charged 10 USD, and 20 with an unknown outcome.

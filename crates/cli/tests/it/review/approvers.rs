@@ -80,8 +80,10 @@ async fn in_the_code_flow_the_person_consents_first_and_alone_gets_the_code() {
 
     shop.person.open(page).await.shows("Return to");
     let code = shop.person.submit(form, &[("decision", "continue")]).await.param("code").unwrap();
-    assert!(shop.person.submit(form, &[("decision", "continue")]).await.param("code").is_none());
+    let again = async || shop.person.submit(form, &[("decision", "continue")]).await.param("code");
+    assert_eq!(again().await, Some(code.clone()));
     let work: Held = shop.client.redeem(&code, &[]).await.into();
+    assert_eq!(again().await, None);
     let trail = shop.world.audit(&["--id", work.instance["evidence_ref"].as_str().unwrap()]).await;
     let events: Vec<_> = trail.iter().map(|entry| entry["event"].as_str().unwrap()).collect();
     assert_eq!(events, ["work.endorsed", "work.approved"]);
@@ -124,7 +126,7 @@ async fn the_manager_who_approved_a_work_sees_and_withdraws_that_one_alone() {
 
     let home = boss.open(&shop.world.url("/")).await;
     home.shows("Errand Runner, for alice").shows("2,000.00 USD");
-    assert!(!home.text.contains("77.00") && home.form_with("stop").is_none(), "{}", home.text);
+    assert!(!home.text.contains("77.00"), "{}", home.text);
     let withdrawn = boss.submit(home.form_with("decision").unwrap(), &[("decision", "withdraw")]);
     withdrawn.await.shows("Withdrawn").shows("acting for alice");
     assert_eq!(shop.until_refused(&large).await.json["sayso_ended"], "withdrawn");

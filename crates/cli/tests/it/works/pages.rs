@@ -77,7 +77,9 @@ async fn only_the_approver_sees_a_work_and_withdraws_it_from_its_own_page() {
     let bob = shop.world.person("bob").await;
     assert!(bob.submit(form, &[withdraw]).await.form_with("username").is_some());
     assert_eq!(bob.open(page.url.as_str()).await.status, 404);
-    assert_eq!(bob.submit(form, &[withdraw]).await.status, 404);
+    assert_eq!(bob.submit(form, &[withdraw]).await.status, 403);
+    let his = bob.open(&shop.world.url("/")).await;
+    assert_eq!(bob.submit(form, &[withdraw, crate::home::csrf(&his)]).await.status, 404);
     for csrf in ["", "forged"] {
         assert_eq!(shop.person.submit(form, &[withdraw, ("csrf", csrf)]).await.status, 403);
     }
