@@ -64,7 +64,7 @@ for (const javaScriptEnabled of [true, false]) {
     await person.open(first.approvalUrl());
     await doubleTap(person.button("Approve"));
     assert.ok((await first.collect()).access_token);
-    assert.equal((await second.collect()).error, "interaction_required");
+    assert.equal((await second.collect()).error, "interaction_pending");
   });
 
   test(`a double tap on a consent returns to the client${how}`, async () => {
@@ -180,7 +180,7 @@ test("a changed budget is never hidden behind its old summary", async () => {
   const before = await page.locator(".suggestion strong").innerText();
   await page.getByText("Change this budget").click();
   await page.getByLabel("Up to").first().fill("7");
-  await page.getByText("Change this budget").click();
+  await page.locator("details.editor").evaluate((editor) => editor.removeAttribute("open"));
   await page.getByLabel("Up to").first().waitFor();
   assert.ok(!(await text()).includes(before));
   await person.press("Approve");

@@ -61,7 +61,6 @@ export class Person {
     const csrf = await form.locator("[name=csrf]").inputValue();
     const url = new URL(await form.getAttribute("action"), this.page.url());
     await this.page.request.post(url.href, { form: { csrf }, maxRedirects: 0 });
-  });
   }
 
   button(name) {

@@ -15,7 +15,7 @@ export const SAYSO = join(BUILT, "sayso");
 export const REQUEST = join(BUILT, "examples", "request");
 
 /** Ends a wait that would otherwise hang. */
-export const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 60_000);
 
 const running = new Set();
 

@@ -54,6 +54,12 @@ pub struct Challenge {
     /// The instance that this step is inside. It bounds the approved token too.
     #[serde(rename = "sayso_instance", default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
+    /// What the step costs, like `19.99 USD`.
+    #[serde(rename = "sayso_amount", default, skip_serializing_if = "Option::is_none")]
+    pub amount: Option<String>,
+    /// The agents that delegated to this one, whose allowances count the step too.
+    #[serde(rename = "sayso_delegators", default, skip_serializing_if = "Vec::is_empty")]
+    pub delegators: Vec<String>,
     /// For a held call beyond the agent's work: an instance that covers this call alone.
     #[serde(rename = "sayso_one_use", default, skip_serializing_if = "Option::is_none")]
     pub one_use: Option<serde_json::Value>,
@@ -85,6 +91,8 @@ impl Challenge {
             fields: Vec::new(),
             instance: None,
             one_use: None,
+            amount: None,
+            delegators: Vec::new(),
         }
     }
 }

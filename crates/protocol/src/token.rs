@@ -125,11 +125,14 @@ pub struct ApprovedStep {
     /// The approval's id, by which a resource reports what came of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// Copied from the challenge.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegators: Vec<String>,
 }
 
 impl ApprovedStep {
     pub fn new(digest: Option<String>) -> Self {
-        Self { digest, id: None }
+        Self { digest, id: None, delegators: Vec::new() }
     }
 }
 

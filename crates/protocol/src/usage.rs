@@ -117,6 +117,12 @@ pub struct Block {
     pub client_id: String,
     pub subject: String,
     pub by: Blocker,
+    /// What it was for.
+    #[serde(default)]
+    pub description: Option<String>,
+    /// Its currency, and its millionths.
+    #[serde(default)]
+    pub amount: Option<(String, i64)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -107,7 +107,9 @@ def test_a_wrong_secret_and_an_unknown_ca_are_named(demo):
 def test_a_work_is_started_narrowed_spent_and_completed(demo, post):
     work = demo.agent().start_work(budget(demo, 1000))
     task = work.task({"boundary": {"total_amount_limit": usd(30)}})
-    assert (task.id, order(post, demo, task).status_code) == (work.id, 201)
+    bought = order(post, demo, task)
+    assert (task.id, bought.status_code) == (work.id, 201)
+    assert sayso.remaining(bought) == {"total_amount_limit": usd(5)}
     with pytest.raises(sayso.OutOfBounds) as raised:
         order(post, demo, task)
     assert raised.value.remaining == {"total_amount_limit": usd(5)}

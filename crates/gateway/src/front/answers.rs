@@ -38,7 +38,9 @@ impl Answered for Response {
     async fn content(self, patience: Duration) -> (Self, Content) {
         let is_final = self.status().is_success() && self.status() != StatusCode::ACCEPTED;
         let (body, response) = buffered(self, patience).await;
+        let is_empty = body.as_ref().is_some_and(|it| it.is_empty());
         let json = body.and_then(|it| json::parse(json::mend(&it).as_bytes()).ok());
+        let is_final = is_final && (is_empty || json.is_some());
         (response, Content { json: json.unwrap_or_default(), is_final })
     }
 
@@ -50,8 +52,8 @@ impl Answered for Response {
 impl Answered for Answer {
     async fn content(self, _: Duration) -> (Self, Content) {
         let result = self.event.raw("result").and_then(|raw| json::parse(raw.as_bytes()).ok());
-        let json = result.and_then(content_of).unwrap_or_default();
-        (self, Content { json, is_final: true })
+        let json = result.and_then(content_of);
+        (self, Content { is_final: json.is_some(), json: json.unwrap_or_default() })
     }
 
     fn tell(&mut self, remaining: &Value) {

@@ -5,30 +5,26 @@ use sayso_guard::{Billing, Outcome, Refund};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use sayso_protocol::secret;
+
 use crate::pipeline::facts::amount;
 use crate::pipeline::facts::sources::Sources;
 use crate::rules::condition::scalar;
 use crate::rules::money::{Amount, MinorUnits, Refunding, Settlement};
 use crate::rules::template::{Piece, RESPONSE, Selector, Template};
 
-/// A `status` or `state` by which APIs say that a refund has not been made, or not yet.
-const UNCONFIRMED: [&str; 8] = [
-    "declined",
-    "error",
-    "failed",
-    "pending",
-    "processing",
-    "rejected",
-    "requested",
-    "requires_action",
-];
+/// A `status` or `state` by which APIs say that a refund has been made.
+const MADE: [&str; 8] =
+    ["complete", "completed", "done", "ok", "refunded", "succeeded", "success", "successful"];
+/// These confirm a cancellation, whereas a refund that is cancelled has not been made.
+const CANCELLED: [&str; 6] = ["canceled", "cancelled", "deleted", "reversed", "void", "voided"];
 
 /// What the API answered.
 #[derive(Default)]
 pub struct Content {
     /// Null unless it is JSON.
     pub json: Value,
-    /// Its status is one that can confirm a refund.
+    /// It is whole, JSON or empty, and its status is one that can confirm a refund.
     pub is_final: bool,
 }
 
@@ -106,7 +102,7 @@ impl Reader {
             None if self.billed.is_none() => (outcome, billing),
             None => {
                 tracing::warn!("an answer lacks the amount that `billed` names");
-                (Outcome::Unknown, billing)
+                (Outcome::Unknown, billing.made())
             }
         }
     }
@@ -152,21 +148,37 @@ impl Giving {
     fn read(&self, answer: &Value) -> Option<Refund> {
         let is_as_said =
             |(selector, wanted): &(Selector, Value)| selector.select(answer) == [wanted];
-        let mut states = ["status", "state"].into_iter().filter_map(|it| answer.get(it)?.as_str());
         let is_confirmed = match self.confirmation.is_empty() {
-            // A refund that is cancelled has not been made, but that is just what a cancellation says.
-            true => !states.any(|it| {
-                let state = it.to_lowercase();
-                UNCONFIRMED.contains(&state.as_str())
-                    || (self.amount.is_some() && state.starts_with("cancel"))
-            }),
+            true => self.reads_as_made(answer),
             false => self.confirmation.iter().all(is_as_said),
         };
-        let refund = Refund::of(self.of.read(answer).filter(|_| is_confirmed)?);
-        let refund = self.id.read(answer).into_iter().fold(refund, Refund::id);
-        match &self.amount {
-            Some(sum) => sum.read(answer).map(|it| refund.amount(it)),
-            None => Some(refund),
-        }
+        let (of, id) = (self.of.read(answer).filter(|_| is_confirmed)?, self.id.read(answer));
+        let Some(sum) = &self.amount else {
+            return Some(id.into_iter().fold(Refund::of(of), Refund::id));
+        };
+        let amount = sum.read(answer)?;
+        // With no id, a second refund of one amount cannot be told from a repeated answer.
+        let id = id.unwrap_or_else(|| secret::hash_parts([&of, &amount.to_string()]));
+        Some(Refund::of(of).id(id).amount(amount))
+    }
+
+    fn reads_as_made(&self, answer: &Value) -> bool {
+        let Some(members) = answer.as_object() else { return answer.is_null() };
+        members.iter().all(|(name, value)| match (name.to_lowercase().as_str(), value) {
+            ("status" | "state" | "result", Value::String(state)) => {
+                let state = state.to_lowercase();
+                MADE.contains(&&*state) || (self.amount.is_none() && CANCELLED.contains(&&*state))
+            }
+            ("error" | "errors", _) => {
+                value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty)
+            }
+            ("ok" | "success" | "cancelled" | "canceled" | "deleted", _)
+                if self.amount.is_none() =>
+            {
+                *value != false
+            }
+            ("ok" | "success", _) => *value != false,
+            _ => true,
+        })
     }
 }

@@ -101,7 +101,8 @@ impl Reconciler {
             None => http::look_up(&self.api, &self.outbound, &identity, &check.target).await?,
         };
         let found = match (&answer, &check.select) {
-            (Ok(answer), Some(select)) => select.select(answer),
+            (Ok(answer), Some(select)) if select.reaches(answer) => select.select(answer),
+            (Ok(_), Some(_)) => return Err("its lookup's answer lacks what `select` names".into()),
             (Ok(answer), None) => Vec::from_iter(
                 Some(answer).filter(|it| it.as_array().is_none_or(|it| !it.is_empty())),
             ),
@@ -111,9 +112,9 @@ impl Reconciler {
             (Err(NotFound(got)), _) => return Err(format!("its lookup got {got}").into()),
         };
         let is_late = |seconds| asked_at >= charge.answer_by + Duration::from_secs(seconds);
+        let is_known = charge.reference.is_some() || charge.record.is_made;
         let (outcome, billing) = match found.as_slice() {
-            // The API has named it, so it exists.
-            [] if charge.reference.is_none() && check.release_after.is_some_and(is_late) => {
+            [] if !is_known && check.release_after.is_some_and(is_late) => {
                 (Outcome::Refused, Billing::default())
             }
             [] => return Ok(()),
@@ -125,22 +126,21 @@ impl Reconciler {
         Ok(settle(&self.db, &charge.id, (outcome, &billing), asked_at).await.map(drop)?)
     }
 
-    /// The agent may have named an earlier purchase, so only one that is known to be new lowers the charge.
+    /// The agent may have named an earlier purchase, so what is found never lowers the charge.
     async fn billing(
         &self,
         charge: &Charge,
         reader: &Reader,
         found: &Value,
     ) -> Result<Billing, Failure> {
-        let (mut billing, mut is_new) = (Billing::default(), false);
+        let mut billing = Billing::default();
         if let Some(reference) = reader.reference(found) {
-            let whose =
-                (charge.principal.as_deref().unwrap_or_default(), self.api.has_shared_account());
+            let whose = charge.principal.as_deref();
             let holder = referenced(&self.db, &self.api.resource, &reference, whose).await?;
-            is_new = holder.is_none_or(|it| it == charge.id);
+            let is_new = holder.is_none_or(|it| it == charge.id);
             billing = if is_new { billing.reference(reference) } else { billing };
         }
-        let billed = reader.billed(found).filter(|it| is_new || it.millionths() > charge.amount);
+        let billed = reader.billed(found).filter(|it| it.millionths() > charge.amount);
         Ok(billed.into_iter().fold(billing, Billing::billed))
     }
 }

@@ -57,7 +57,11 @@ impl Caller {
     pub(crate) fn agents(&self) -> Vec<String> {
         let chain = std::iter::successors(self.claims().act.as_ref(), |it| it.get("act"));
         let named = chain.filter_map(|it| it.get("sub")?.as_str()).chain([self.client_id()]);
-        BTreeSet::from_iter(named).into_iter().map(str::to_owned).collect()
+        let of_step = self.claims().step.iter().flat_map(|it| &it.delegators);
+        BTreeSet::from_iter(named.chain(of_step.map(String::as_str)))
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The name under which a token that is good once is spent.

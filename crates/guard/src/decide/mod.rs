@@ -122,6 +122,10 @@ impl<'a> Case<'a> {
         let client_id = caller.client_id();
         let mut challenge = Challenge::new(resource, issuer, client_id, scope, reason, self.now);
         challenge.sub = caller.person().map(str::to_owned);
+        challenge.amount =
+            self.rule.1.amount.as_ref().map(|it| format!("{} {}", it.value(), it.currency()));
+        challenge.delegators = caller.agents();
+        challenge.delegators.retain(|it| it != client_id);
         challenge.is_uncounted = step.is_uncounted();
         let is_bound = !step.is_reusable || challenge.is_uncounted;
         challenge.digest = is_bound.then(|| step.digest(self.operation));

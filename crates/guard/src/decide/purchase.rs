@@ -54,6 +54,6 @@ impl Purchase {
             self.categories.iter().map(|it| it.trim().to_lowercase()),
         );
         let is_small = all.iter().map(String::len).sum::<usize>() <= 4096;
-        (!self.lacks_category && is_small).then(|| all.into_iter().collect())
+        (!self.lacks_category && !all.is_empty() && is_small).then(|| all.into_iter().collect())
     }
 }

@@ -30,7 +30,7 @@ impl Guard {
     /// For a refund that no agent asked for. False if it gave nothing back.
     pub async fn refund(&self, refund: &Refund) -> Result<bool, Refusal> {
         let (db, resource) = (&self.enforcer.db, &self.enforcer.settings.resource);
-        match settle::referenced(db, resource, &refund.of, ("", true))
+        match settle::referenced(db, resource, &refund.of, None)
             .await
             .map_err(Refusal::unavailable)?
         {

@@ -57,6 +57,9 @@ pub struct Record {
     /// The lines that are not `paid` have been given back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cancelled: bool,
+    /// The API has confirmed it, so only its amount is unknown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_made: bool,
     /// How to ask the API what came of it, in a form that only its maker reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Value>,

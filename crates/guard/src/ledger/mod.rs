@@ -81,9 +81,15 @@ pub struct Billing {
     pub(crate) billed: Option<Money>,
     pub(crate) reference: Option<String>,
     pub(crate) refund: Option<Refund>,
+    pub(crate) is_made: bool,
 }
 
 impl Billing {
+    /// With [`Outcome::Unknown`]: it was bought, at an amount that is not known.
+    pub fn made(self) -> Self {
+        Self { is_made: true, ..self }
+    }
+
     /// Settles the charge at this amount. One above what was reserved pauses the work.
     pub fn billed(self, amount: Money) -> Self {
         Self { billed: Some(amount), ..self }

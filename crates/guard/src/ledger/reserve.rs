@@ -52,7 +52,9 @@ impl Order<'_> {
     /// `spent` follows the allowances. Of several, the one that renews last says when to come back.
     fn shortfall(&self, spent: &[i64], own_pauses: &[Pause]) -> Option<Shortfall> {
         let left = self.allowances().zip(spent).map(|(it, spent)| (it, (it.limit - spent).max(0)));
-        let short = left.filter(|(_, left)| self.amount() > *left);
+        // What is estimated at nothing can still be billed.
+        let least = self.amount().max(self.purchase.is_estimate.into());
+        let short = left.filter(|(_, left)| least > *left);
         if let Some((allowance, left)) = short.max_by_key(|(it, left)| (it.window.end, -left)) {
             let (allowance, needed) = (Box::new(allowance.clone()), self.amount());
             return Some(Shortfall::Allowance { allowance, needed, left });

@@ -17,6 +17,8 @@ use super::{Billing, Outcome, Refund, accounts};
 const MAX_REFUNDS: usize = 200;
 const MAX_PAUSES: usize = 1000;
 
+const REFUND_IDS_KEPT: Duration = Duration::from_secs(40 * 24 * 3600);
+
 /// A charge that is locked, with all the sums that it is in.
 struct Change {
     tx: Tx,
@@ -129,7 +131,7 @@ pub async fn settle(
     due_by: Timestamp,
 ) -> Result<Option<i64>> {
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
-    if outcome != Outcome::Refused && billing.billed.is_none() {
+    if outcome != Outcome::Refused && billing.billed.is_none() && !billing.is_made {
         // No sum changes, so nothing else is locked.
         let settle =
             "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
@@ -155,6 +157,7 @@ pub async fn settle(
     let charge = &mut change.charge;
     (charge.state, charge.answer_by) =
         (if is_refused { "released" } else { state }.to_owned(), now);
+    charge.record.is_made |= billing.is_made;
     charge.reference = billing.reference.clone().or(charge.reference.take());
     change.rebalance(is_refused).await?;
     let less = change.charge.record.reserved - change.charge.spent;
@@ -167,25 +170,25 @@ pub async fn settle(
     change.commit().await.map(|()| Some(less))
 }
 
-/// The charge with this reference in the name of `principal`, or with `is_shared` failing that anyone's.
+/// The charge with this reference in the name of `principal`, or without one anyone's.
 pub async fn referenced(
     db: &Db,
     resource: &Identifier,
     reference: &str,
-    (principal, is_shared): (&str, bool),
+    principal: Option<&str>,
 ) -> Result<Option<String>> {
     let reference = super::stored(reference.to_owned());
     let query = "SELECT id FROM charges
                  WHERE resource = $1 AND reference = $2 AND state <> 'released'
-                   AND (principal = $3 OR $4 = CAST(1 AS BIGINT))
-                 ORDER BY CASE WHEN principal = $3 THEN 0 ELSE 1 END, id DESC LIMIT 1";
-    db.read().optional(query, &[resource, &reference, &principal, &is_shared]).await
+                   AND (CAST($3 AS TEXT) IS NULL OR principal = $3)
+                 ORDER BY id DESC LIMIT 1";
+    db.read().optional(query, &[resource, &reference, &principal.map(str::to_owned)]).await
 }
 
 /// False if it gave nothing back.
 pub async fn refund(db: &Db, id: &str, refund: &Refund) -> Result<bool> {
     let Some(mut change) = Change::begin(db, id).await? else { return Ok(false) };
-    let Charge { state, currency, spent, record, .. } = &mut change.charge;
+    let Charge { state, currency, spent, record, resource, principal, .. } = &mut change.charge;
     let is_repeat = refund.id.is_some() && record.refunds.iter().any(|it| it.id == refund.id);
     let amount = match &refund.amount {
         _ if is_repeat || state == "released" || record.refunds.len() >= MAX_REFUNDS => {
@@ -199,6 +202,13 @@ pub async fn refund(db: &Db, id: &str, refund: &Refund) -> Result<bool> {
         }
         _ => return Ok(false),
     };
+    // An API that takes this for a repeat answers with the refund of another charge.
+    if let Some(id) = &refund.id {
+        let name = ["refund", resource.canonical(), principal.as_deref().unwrap_or_default(), id];
+        if !change.tx.use_once(&name, db.clock().now() + REFUND_IDS_KEPT).await? {
+            return Ok(false);
+        }
+    }
     record.refunds.push(Refunded { id: refund.id.clone(), amount, time: db.clock().now() });
     change.rebalance(refund.amount.is_none()).await?;
     change.commit().await.map(|()| true)

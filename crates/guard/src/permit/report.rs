@@ -97,6 +97,7 @@ impl Enforcer {
             }
             _ => None,
         });
+        let purchase = &case.rule.1;
         let (client_id, subject) = (case.caller.client_id(), case.caller.subject());
         for by in blockers {
             let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
@@ -105,6 +106,11 @@ impl Enforcer {
                     client_id: client_id.to_owned(),
                     subject: subject.to_owned(),
                     by,
+                    description: purchase.description.clone(),
+                    amount: purchase
+                        .amount
+                        .as_ref()
+                        .map(|it| (it.currency().to_owned(), it.millionths())),
                 });
             }
         }

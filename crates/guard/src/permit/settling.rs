@@ -86,8 +86,8 @@ impl Enforcer {
 
     async fn refund(&self, caller: &Caller, refund: &Refund) -> Result<(), Refusal> {
         let (standing, _) = self.standing(caller.subject(), &caller.agents()).await?;
-        // Where people have accounts of their own, two can have a charge of the same name.
-        let whose = (standing.principal.as_str(), self.settings.has_shared_account);
+        // Two people can have a charge of the same name.
+        let whose = Some(standing.principal.as_str());
         let found = settle::referenced(&self.db, &self.settings.resource, &refund.of, whose).await;
         if let Some(id) = found.map_err(Refusal::unavailable)? {
             settle::refund(&self.db, &id, refund).await.map_err(Refusal::unavailable)?;

@@ -2,14 +2,16 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use sayso_bounds::Money;
 use sayso_db::{Db, Sql};
-use sayso_protocol::allowance::{Allowance, Standing};
+use sayso_protocol::allowance::{Allowance, Standing, Tags};
 use sayso_protocol::calendar::Window;
 
 use crate::flows::resources::Resource;
 use crate::flows::server::Server;
 use crate::model::activity::Sum;
 use crate::model::allowance::StoredAllowance;
+use crate::model::approval::Approval;
 use crate::model::audit::{Entry, Noun, Verb};
 use crate::model::error::{AdminError, Result, invalid_request};
 use crate::model::party::Party;
@@ -28,6 +30,44 @@ pub async fn principal_of(sql: &mut Sql, subject: &str) -> Result<String> {
         .unwrap_or_else(|| subject.to_owned()))
 }
 
+/// The allowance that has least left for a step, of those that surely count it.
+pub struct Headroom {
+    pub allowance: String,
+    pub left: Money,
+    pub is_enough: bool,
+}
+
+pub async fn headroom(
+    server: &Server,
+    sql: &mut Sql,
+    approval: &Approval,
+) -> Result<Option<Headroom>> {
+    let Some(step) = approval.step() else { return Ok(None) };
+    let amount = step.amount.as_ref().and_then(|it| it.parse::<Money>().ok());
+    let Some((amount, resource)) = amount.zip(server.resources.find(approval.resource.as_str()))
+    else {
+        return Ok(None);
+    };
+    let mut all = allowances::of_person(sql, &approval.principal).await?;
+    for agent in step.delegators.iter().chain([&approval.client_id]) {
+        all.extend(allowances::held_by(sql, &Party::Client(agent.clone())).await?);
+    }
+    let (api, mut least) = (resource.id().canonical().to_owned(), None);
+    let tags = Tags { api, agents: Vec::new(), categories: Some(Vec::new()) };
+    for it in all.iter().filter(|it| it.ledger == resource.ledger() && it.cover.counts(None, &tags))
+    {
+        let left = (it.limit.millionths() - used(sql, it, &approval.principal).await?.1).max(0);
+        if it.limit.currency() == amount.currency() && least.is_none_or(|(less, _)| left < less) {
+            least = Some((left, it));
+        }
+    }
+    Ok(least.and_then(|(left, it)| {
+        let is_enough = left >= amount.millionths();
+        let left = Money::from_millionths(left, amount.currency()).ok()?;
+        Some(Headroom { allowance: it.words(), left, is_enough })
+    }))
+}
+
 /// `before` asks for what was billed until then, for a ledger that may have lost it.
 pub async fn standing(
     server: &Server,
@@ -39,10 +79,13 @@ pub async fn standing(
     let mut sql = server.db.read();
     let principal = principal_of(&mut sql, subject).await?;
     let mut all = allowances::of_person(&mut sql, &principal).await?;
+    let own = all.len();
     for agent in agents {
         all.extend(allowances::held_by(&mut sql, &Party::Client(agent.clone())).await?);
     }
-    let currencies = all.iter().map(|it| it.limit.currency().to_owned()).collect();
+    // An agent's allowance opens no currency that the person's leave closed.
+    let naming = all.iter().take(if own > 0 { own } else { all.len() });
+    let currencies = naming.map(|it| it.limit.currency().to_owned()).collect();
     let pauses = activity::open(&mut sql, &principal)
         .await?
         .into_iter()

@@ -32,14 +32,21 @@ pub async fn by_person(
 ) -> Result<Option<String>> {
     let mut tx = lock(&server.db, session, approval).await?;
     let present = approvals::by_id(&mut tx, &approval.id).await?.ok_or(Error::Expired)?;
-    // Another approver has narrowed it since the page was made.
-    if approved && present.terms() != approval.terms() {
+    // Since the caller's check, it has been narrowed, or passed to another approver.
+    let is_passed_on = present.assignee != approval.assignee;
+    if (approved && present.terms() != approval.terms())
+        || (is_passed_on && (approved || approval.principal != session.person.sub))
+    {
         return Ok(None);
     }
     let is_settled = decide::decide(server, &mut tx, &present, decider, approved).await?;
-    let is_uncollected = present.state == ApprovalState::Approved
-        && matches!(present.request.kind, Kind::Step(_) | Kind::Work { .. });
-    if !approved && is_uncollected {
+    let is_uncollected = match present.request.kind {
+        Kind::Step(_) | Kind::Work { .. } => true,
+        Kind::Consent(_) => present.connection_id.is_none(),
+        Kind::Budget | Kind::Guardrail(_) => false,
+    };
+    let takes_back = !approved && is_uncollected && present.state == ApprovalState::Approved;
+    if takes_back {
         take_back_approved(&mut tx, &session.party(), approval).await?;
     }
     // The answer to the first tap may never have arrived.
@@ -48,7 +55,7 @@ pub async fn by_person(
     // Only the principal's browser belongs to the client's flow.
     let next = match (
         &approval.request.kind,
-        (is_settled || is_repeat) && approval.principal == session.person.sub,
+        (is_settled || is_repeat || takes_back) && approval.principal == session.person.sub,
     ) {
         (Kind::Consent(it), true) => Some(
             consent::conclude(server, &mut tx, session, approval, it, (approved, decider.note))

@@ -110,6 +110,10 @@ impl Reviewer<'_> {
         // It takes the place of any that still waits for a manager.
         for earlier in approvals::open_between(&mut tx, &client.id, sub).await? {
             if matches!(earlier.request.kind, Kind::Budget) && earlier.resource == *id {
+                // As after a second tap.
+                if earlier.request.instances == approval.request.instances {
+                    return Ok(Ok(earlier));
+                }
                 approvals::close_one(&mut tx, &earlier.id).await?;
             }
         }

@@ -68,7 +68,7 @@ pub async fn report(
         activity::add_spending(&mut recording.tx, &principal, slot, &sum).await?;
     }
     for ((principal, level), time) in std::mem::take(&mut recording.levels) {
-        recording.level(&principal, &level, time).await?;
+        recording.level(&principal, &level.allowance, (time, false)).await?;
     }
     for block in &blocks {
         recording.block(block).await?;
@@ -136,6 +136,8 @@ impl Recording<'_> {
             amount: it.amount,
             ..new(&format!("{id}-{number}"), (DeedKind::Refund, DeedState::Kept), it.time)
         });
+        let refunds =
+            refunds.map(|it| Deed { description: format!("Refund for: {}", it.description), ..it });
         let refunds = Vec::from_iter(refunds);
         let mut deed = Deed {
             amount: charge.amount,
@@ -205,8 +207,8 @@ impl Recording<'_> {
     async fn level(
         &mut self,
         principal: &str,
-        Level { allowance, is_full }: &Level,
-        time: Timestamp,
+        allowance: &str,
+        (time, is_refusal): (Timestamp, bool),
     ) -> Result<()> {
         let Some(stored) =
             store::allowances::find(&mut self.tx, &text::plain(allowance, 100)).await?
@@ -215,12 +217,20 @@ impl Recording<'_> {
         };
         let (window, spent) = allowances::used(&mut self.tx, &stored, principal).await?;
         let start = window.start.to_string();
-        let name = |is_full: bool| {
-            ["allowance", allowance, principal, &start, if is_full { "full" } else { "nearly" }]
+        let limit = stored.limit.millionths();
+        // By what is spent now, as a purchase may have cost less than was reserved.
+        let (key, kind, title) = match (spent >= limit, is_refusal) {
+            (true, _) => ("full", "allowance.reached", "An allowance has reached its limit"),
+            (_, true) => ("short", "allowance.reached", "An allowance has refused a purchase"),
+            _ if spent >= limit - limit / 5 => {
+                ("nearly", "allowance.nearly_reached", "An allowance is 80% used")
+            }
+            _ => return Ok(()),
         };
+        let name = |key| ["allowance", allowance, principal, &start, key];
         if !window.contains(time)
-            || self.tx.was_used(&name(true)).await?
-            || !self.tx.use_once(&name(*is_full), window.end).await?
+            || self.tx.was_used(&name("full")).await?
+            || !self.tx.use_once(&name(key), window.end).await?
         {
             return Ok(());
         }
@@ -237,17 +247,15 @@ impl Recording<'_> {
             stored.words(),
             wording::moment(window.end, &zone)
         );
-        let words = match is_full {
-            true => {
-                ("allowance.reached", "An allowance has reached its limit".to_owned(), sentence)
-            }
-            false => ("allowance.nearly_reached", "An allowance is 80% used".to_owned(), sentence),
-        };
+        let words = (kind, title.to_owned(), sentence);
         self.alert(principal, allowance, words, paths::ALLOWANCES.to_owned()).await
     }
 
-    /// Once for each agent and amount spent, however often it tries.
-    async fn block(&mut self, Block { client_id, subject, by }: &Block) -> Result<()> {
+    /// One entry for each agent and period, with what it tried last.
+    async fn block(
+        &mut self,
+        Block { client_id, subject, by, description, amount }: &Block,
+    ) -> Result<()> {
         let (principal, now) = (self.principal(subject).await?, self.tx.now());
         let (id, words, spent, until, work_id) = match by {
             Blocker::Allowance(id) => {
@@ -256,8 +264,7 @@ impl Recording<'_> {
                 else {
                     return Ok(());
                 };
-                self.level(&principal, &Level { allowance: id.clone(), is_full: true }, now)
-                    .await?;
+                self.level(&principal, id, (now, true)).await?;
                 let (window, spent) = allowances::used(&mut self.tx, &stored, &principal).await?;
                 (
                     id,
@@ -298,8 +305,17 @@ impl Recording<'_> {
         );
         (deed.description, deed.spent, deed.open_until, deed.work_id) =
             (words, spent, Some(until), work_id);
+        if let Some(what) = description {
+            deed.description = format!("{}. {}", text::plain(what, 300), deed.description);
+        }
+        if let Some((currency, amount)) = amount {
+            (deed.currency, deed.amount) = (Some(text::plain(currency, 3)), *amount);
+        }
         deed.detail.blocker = Some(by.clone());
-        if activity::find(&mut self.tx, &id).await?.is_none_or(|it| it.spent != spent) {
+        if activity::find(&mut self.tx, &id)
+            .await?
+            .is_none_or(|it| (it.spent, it.amount) != (spent, deed.amount))
+        {
             store::wake(&mut self.tx, &Party::Person(principal));
             activity::put(&mut self.tx, &deed).await?;
         }

@@ -75,6 +75,9 @@ pub async fn pass(
     if is_first {
         record_evidence(server, tx, approval, decider, verb).await?;
         notify::enqueue(server, tx, approval, to).await?;
+        if matches!(approval.request.kind, Kind::Budget | Kind::Consent(_)) {
+            activity::expect_answer(server, tx, approval).await?;
+        }
     }
     Ok(is_first)
 }

@@ -266,6 +266,8 @@ pub enum Saving {
     /// With the limit's id.
     Saved(String),
     TooMany,
+    /// The one that it was to replace is gone.
+    Changed,
     /// It would end other works than those that the person was shown.
     Ends(Vec<String>),
 }
@@ -293,6 +295,9 @@ pub async fn set_own(
             remove(&mut tx, old, approver).await?;
         }
         return tx.commit().await.map(|()| Saving::Saved(same.id.clone()));
+    }
+    if old.is_none() && replaces.is_some() {
+        return Ok(Saving::Changed);
     }
     if old.is_none() && own.len() >= MAX_OWN {
         return Ok(Saving::TooMany);

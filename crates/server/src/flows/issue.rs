@@ -67,6 +67,7 @@ impl<'a> Authority<'a> {
         let key = step.key.as_deref().or(self.key);
         let mut approved = ApprovedStep::new(step.digest.clone());
         approved.id = Some(id.to_owned());
+        approved.delegators.clone_from(&step.delegators);
         Self { step: Some(approved), key, ..self }
     }
 

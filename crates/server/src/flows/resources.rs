@@ -68,9 +68,13 @@ impl Resources {
 
     /// What a person knows it as, also if it is no longer served.
     pub fn label_of(&self, id: &Identifier) -> String {
-        self.iter()
-            .find(|it| it.id() == id)
-            .map_or_else(|| wording::address(id), |it| it.known_label())
+        let Some(label) = self.iter().find(|it| it.id() == id).map(|it| it.known_label()) else {
+            return wording::address(id);
+        };
+        match self.iter().any(|it| it.id() != id && it.known_label() == label) {
+            true => format!("{label} ({})", wording::address(id)),
+            false => label,
+        }
     }
 
     /// The resource that a request names (RFC 8707), or else the one that any others are inside.

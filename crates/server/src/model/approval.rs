@@ -275,6 +275,11 @@ pub struct Step {
     pub is_uncounted: bool,
     pub digest: Option<String>,
     pub instance_id: Option<String>,
+    #[serde(default)]
+    pub delegators: Vec<String>,
+    /// Like `19.99 USD`.
+    #[serde(default)]
+    pub amount: Option<String>,
     /// The thumbprint of the key that was proved when it was asked for.
     pub key: Option<String>,
     /// The resource asked, and alone collects the token.

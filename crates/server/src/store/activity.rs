@@ -121,6 +121,7 @@ pub async fn page(
     let query = format!(
         "{} {} AND (created_at, id) < ($2, $3) AND created_at >= $4
          AND resource = COALESCE($5, resource)
+         AND (principal = $10 OR kind NOT IN ('step', 'request'))
          AND (CAST($6 AS TEXT) IS NULL OR client_id = $6 OR tags LIKE $7 ESCAPE '!')
          AND (CAST($8 AS TEXT) IS NULL OR search LIKE $8 ESCAPE '!') {}
          ORDER BY created_at DESC, id DESC LIMIT $9",
@@ -129,7 +130,7 @@ pub async fn page(
         if *is_uncertain { "AND state = 'unknown'" } else { "" },
     );
     let (whose, since) = (work_id.as_ref().unwrap_or(principal), since.unwrap_or_default());
-    let params: [&dyn ToValue; 9] = [
+    let params: [&dyn ToValue; 10] = [
         whose,
         &before.0,
         &before.1,
@@ -139,6 +140,7 @@ pub async fn page(
         &among_agents,
         &words,
         &(most as i64),
+        principal,
     ];
     Ok(sql.all(&query, &params).await?)
 }

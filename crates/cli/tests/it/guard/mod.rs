@@ -3,6 +3,7 @@
 mod endings;
 mod example;
 mod layer;
+mod money;
 
 use axum::body::Bytes;
 use axum::routing::get;

@@ -138,6 +138,7 @@ async fn a_guardrail_lowers_the_offer_and_cannot_be_typed_past() {
 async fn logging_in_again_does_not_refill_a_budget() {
     let shop = shop().await;
     assert_eq!(shop.send(&tip(20)).await.status, 201);
+    shop.page_with("/", "20.00 USD used").await;
     let page = shop.person.open(&shop.client.authorize_url(&[])).await;
     page.shows("It has a budget already, and keeps it").shows("20.00 USD used of 50.00 USD");
     shop.until_left(shop.client.connect(&shop.person, &[]).await.text("access_token"), 30).await;

@@ -53,7 +53,8 @@ async fn a_managers_approval_does_not_undo_a_disconnection() {
     let mut ids =
         connections.filter_map(|form| Some((form, form.action.path().rsplit('/').next()?)));
     let about = |id: &str| home.html.split(&format!("about-{id}")).nth(1).unwrap_or_default();
-    let (outlet, _) = ids.find(|(_, id)| about(id).contains("/outlet")).unwrap();
+    let (outlet, _) =
+        ids.find(|(_, id)| about(id).split(" since").next().unwrap().contains("/outlet")).unwrap();
     shop.person.submit(outlet, &[("change", "disconnect")]).await;
 
     boss.open(prompt(&both)).await.shows("Withdrawn");

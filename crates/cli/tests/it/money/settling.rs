@@ -116,6 +116,50 @@ async fn a_refund_goes_back_to_its_own_charge_once_it_is_confirmed_and_never_pas
 }
 
 #[tokio::test]
+async fn nothing_comes_back_unless_the_api_says_that_this_charge_was_undone() {
+    let shop = shop().await;
+    shop.allow("100 USD", "--user alice").await;
+    let (first, second) = (shop.send(&small(2000)).await.ok(), shop.send(&small(2000)).await.ok());
+    let too_long = json!({"note": "x".repeat(300_000)});
+    for answer in
+        [json!({"ok": false}), json!({"error": "shipped"}), json!({"status": "denied"}), too_long]
+    {
+        let body = json!({"charge": first.text("id"), "answer": answer});
+        shop.send_approved(&call("POST /cancellations").json(body)).await.ok();
+        assert_eq!(shop.allowance_left().await, 60.0);
+    }
+    // The API repeats its first answer, for another charge.
+    for of in [&first, &second] {
+        shop.send_approved(&refund(of, 500, json!({"id": "re_1"}))).await.ok();
+        assert_eq!(shop.allowance_left().await, 65.0);
+    }
+}
+
+#[tokio::test]
+async fn a_purchase_that_the_api_confirmed_is_never_released_by_a_lookup() {
+    let shop = shop().await;
+    let work = shop.work(&budget(100)).await;
+    let unreadable = json!({"forgets": true, "amount": "free", "id": []});
+    shop.spend(&work, &buy("/charges", 1000, json!({"order": "a", "answer": unreadable})))
+        .await
+        .ok();
+    let lost = json!({"order": "b", "answer": {"forgets": true, "http": 500}});
+    shop.spend(&work, &buy("/charges", 100, lost)).await;
+    shop.world.advance(700);
+    until_unknown(&shop, 1).await;
+    assert_eq!(left(&shop.spend(&work, &charge(100_000)).await, TOTAL), 90.0);
+}
+
+#[tokio::test]
+async fn an_estimate_of_nothing_does_not_pass_a_full_allowance() {
+    let shop = shop().await;
+    shop.allow("10 USD", "--user alice").await;
+    let work = shop.work(&budget(100)).await;
+    shop.spend(&work, &charge(1000)).await.ok();
+    assert_eq!(shop.status(&work, &answered(0, json!({"amount": 500}))).await, 403);
+}
+
+#[tokio::test]
 async fn a_refund_of_last_months_charge_gives_this_month_nothing() {
     let mut shop = shop().await;
     shop.allow("50 USD", "--user alice").await;
@@ -148,11 +192,11 @@ async fn a_lookup_settles_an_unknown_outcome_and_the_agent_cannot_steer_it() {
     }
     let rest = async || left(&shop.spend(&work, &charge(100_000)).await, TOTAL);
     until_unknown(&shop, 2).await;
-    assert_eq!(rest().await, 161.0);
+    assert_eq!(rest().await, 159.0);
     shop.page_with("/activity", "Uncertain").await;
     shop.world.advance(70);
     until_unknown(&shop, 1).await;
-    assert_eq!(rest().await, 171.0);
+    assert_eq!(rest().await, 169.0);
     shop.page_with("/activity", "Not done").await;
 }
 
@@ -191,7 +235,7 @@ ask = { above = "50 USD", scope = "pay", reason = "Pay {amount}" }"#;
     eventually(async || sayso_gateway::count_unknown(world.db()).await.unwrap() == 0).await;
     let answer = client.call("buy", json!({"cents": 1000, "order": "b"})).await;
     done(&answer);
-    assert_eq!(answer["result"]["_meta"]["sayso/remaining"]["allowance"]["value"], 16);
+    assert_eq!(answer["result"]["_meta"]["sayso/remaining"]["allowance"]["value"], 13);
 }
 
 #[tokio::test]

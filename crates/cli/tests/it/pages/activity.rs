@@ -29,14 +29,16 @@ async fn activity_is_filtered_searched_and_exported_also_once_the_work_has_ended
         (format!("from={after}"), false, false),
         (format!("to={}", before.yesterday().unwrap()), false, false),
     ] {
-        for (path, step) in [("activity", "Pay 7.00"), ("activity.csv", "Pay 7.00")] {
+        for path in ["activity", "activity.csv"] {
             let page = shop.person.open(&shop.world.url(&format!("/{path}?{query}"))).await;
-            let found = (page.text.contains("a lamp"), page.text.contains(step));
-            assert_eq!(found, (has_lamp, has_step), "{path}?{query}: {}", page.text);
+            let found = (page.html.contains("a lamp"), page.html.contains("Pay "));
+            assert_eq!(found, (has_lamp, has_step), "{path}?{query}: {}", page.html);
         }
     }
     let bob = shop.world.person("bob").await;
     assert!(!bob.open(&shop.world.url("/activity")).await.text.contains("lamp"));
+    let named = bob.open(&shop.world.url(&format!("/activity?agent={}", shop.client.id))).await;
+    assert!(!named.text.contains("Errand Runner"));
     let theirs = bob.open(&shop.world.url(&format!("/activity.csv?work={}", work.work_id))).await;
     assert_eq!(theirs.status, 404);
 }

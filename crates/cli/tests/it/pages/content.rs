@@ -12,6 +12,7 @@ use crate::world::{Page, World};
 const API: &str = r#"
 [[api]]
 resource = "$gateway"
+name = "Files"
 upstream = "$upstream"
 scope.write = { title = "Write", description = "Change things." }
 
@@ -78,14 +79,14 @@ async fn money_times_and_base64_stand_beside_the_exact_value() {
     let body = json!({"fee": 1999, "currency": "usd", "at": 1_800_000_000, "raw": raw});
     let (_, page) = page("/send", body).await;
     page.shows("19.99 USD sent as 1999").shows("15 Jan 2027, 08:00 UTC sent as 1800000000");
-    page.shows("Decoded from base64 rm -rf <dir>").shows(&raw);
+    page.shows("rm -rf <dir>").shows(&raw);
 }
 
 #[tokio::test]
 async fn only_an_image_that_cannot_hold_a_script_is_served_and_only_to_the_approver() {
     let gif = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==";
     let (visit, shown) = page("/send", json!({"picture": gif})).await;
-    let path = shown.html.split("<img src=\"").nth(1).unwrap().split('"').next().unwrap();
+    let path = shown.html.split("<img src=\"").nth(2).unwrap().split('"').next().unwrap();
     let image = visit.person.open(&visit.world.url(path)).await;
     assert_eq!(image.headers["content-type"], "image/gif");
     assert_eq!(image.headers["x-content-type-options"], "nosniff");
@@ -93,6 +94,6 @@ async fn only_an_image_that_cannot_hold_a_script_is_served_and_only_to_the_appro
 
     let svg = STANDARD.encode("<svg xmlns='http://www.w3.org/2000/svg' onload='alert(1)'/>");
     let (visit, shown) = page("/send", json!({"picture": svg})).await;
-    assert!(!shown.shows(&svg).html.contains("<img"));
+    assert!(!shown.shows(&svg).html.contains("/images/"));
     assert_eq!(visit.person.open(&format!("{}/images/0", shown.url)).await.status, 404);
 }

@@ -58,7 +58,8 @@ async fn ten_requests_take_ten_presses() {
     }
     let mut page = shop.person.open(prompt(&first)).await;
     for left in (1..10).rev() {
-        page = press(&shop, page.shows(&format!("{left} more waiting")), "approve").await;
+        assert!(page.html.contains(&format!("{left} more waiting")));
+        page = press(&shop, &page, "approve").await;
         page.shows("Approved");
     }
     press(&shop, &page, "approve").await;
@@ -113,6 +114,32 @@ async fn a_step_that_is_approved_at_its_deadline_can_still_be_collected() {
     shop.world.advance(15);
     let page = shop.person.open(pending.text("user_approval_endpoint")).await;
     page.shows("The agent can go ahead, if it comes back");
+}
+
+#[tokio::test]
+async fn a_payment_that_the_allowance_no_longer_covers_says_so_before_and_after() {
+    let shop = money::shop().await;
+    shop.allow("100 USD", "--user alice").await;
+    let page = shop.page(&buy("/steps", 8000, serde_json::json!({}))).await;
+    page.shows("Before this, 100.00 USD is left").shows("80.00 USD sent as 8000");
+    shop.send(&money::small(3000)).await.ok();
+    shop.page_with(page.url.path(), "Only 70.00 USD is left").await;
+    press(&shop, &page, "approve").await.shows("Cannot go ahead");
+
+    assert_eq!(
+        shop.send(&buy("/small", 9000, serde_json::json!({"what": "a sofa"}))).await.status,
+        403
+    );
+    shop.page_with("/activity?q=sofa", "Too little was left").await.shows("90.00 USD");
+    shop.home().await.shows("too little is left of an allowance");
+    assert!(!shop.stop_all().await.text.contains("too little"));
+}
+
+#[tokio::test]
+async fn a_purchase_without_a_category_counts_in_an_allowance_for_one() {
+    let shop = money::shop().await;
+    shop.allow("30 USD", "--user alice --category toys").await;
+    assert_eq!(shop.status(&shop.work(&budget(100)).await, &money::charge(4500)).await, 403);
 }
 
 #[tokio::test]

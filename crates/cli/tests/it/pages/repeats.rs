@@ -24,15 +24,23 @@ async fn saving_twice_at_once_makes_one_limit_and_one_allowance() {
     let (page, answers) = (shop.person.open(&shop.world.url(LIMIT)).await, limit("50"));
     let both =
         tokio::join!(send(&shop, &page, "type", &answers), send(&shop, &page, "type", &answers));
-    assert_eq!(
-        (both.0.status, both.1.status, limits(&shop).await),
-        (200, 200, 1)
-    );
+    assert_eq!((both.0.status, both.1.status, limits(&shop).await), (200, 200, 1));
 
     let page = shop.person.open(&shop.world.url("/allowances")).await;
     let answers = [("amount", "200"), ("currency", "usd"), ("period", "month")];
     tokio::join!(send(&shop, &page, "amount", &answers), send(&shop, &page, "amount", &answers));
     assert_eq!(shop.sayso("allowance list --json").await.json().as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_change_to_a_limit_that_another_tab_has_changed_is_refused() {
+    let shop = Shop::start().await;
+    send(&shop, &shop.person.open(&shop.world.url(LIMIT)).await, "type", &limit("100")).await;
+    let id = &sayso_server::admin::list_guardrails(shop.world.db()).await.unwrap()[0].id;
+    let page = shop.person.open(&shop.world.url(&format!("/limits?replaces={id}"))).await;
+    send(&shop, &page, "type", &limit("50")).await;
+    send(&shop, &page, "type", &limit("200")).await.shows("changed or removed meanwhile");
+    assert_eq!(limits(&shop).await, 1);
 }
 
 #[tokio::test]

@@ -145,12 +145,12 @@ async fn read(set: &Path, engine: Engine) {
     keys::read(&site).await;
     people::read(&site).await;
     Box::pin(approvals::read(&site)).await;
+    money::read(&site).await;
     works::read(&site).await;
     guardrails::read(&site).await;
     agents::read(&site).await;
     mcp::read(&site).await;
     accounts::read(&site).await;
-    money::read(&site).await;
     // Last, because it moves the clock.
     notifications::read(&site).await;
     site.world.stop().await;

@@ -62,6 +62,25 @@ async fn a_request_that_nobody_could_decide_is_refused() {
 }
 
 #[tokio::test]
+async fn overlapping_approvals_of_a_consent_do_not_stand_for_the_managers() {
+    let shop = shop_under(EXAMPLE).await;
+    let boss = shop.world.member("bob", "managers").await;
+    for dollars in 2000..2005 {
+        let url = shop.client.authorize_url(&[(DETAILS, &details(&budget(dollars)))]);
+        let page = shop.person.open(&url).await;
+        let form = page.form_with("decision").unwrap();
+        let taps = (0..8).map(|_| shop.person.submit(form, &[("decision", "approve")]));
+        for answer in futures_util::future::join_all(taps).await {
+            answer.shows("Waiting for the group managers");
+        }
+        // Until she has returned to the client, she can still say no.
+        boss.approve(page.url.as_str()).await;
+        let denied = shop.person.submit(form, &[("decision", "deny")]).await;
+        assert_eq!(denied.param("error").unwrap(), "access_denied");
+    }
+}
+
+#[tokio::test]
 async fn in_the_code_flow_the_person_consents_first_and_alone_gets_the_code() {
     let shop = shop_under(EXAMPLE).await;
     let boss = shop.world.member("bob", "managers").await;

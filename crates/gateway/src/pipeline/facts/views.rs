@@ -11,6 +11,7 @@ use crate::pipeline::facts::{amount, fields};
 use crate::rules::condition::scalar;
 use crate::rules::money::MinorUnits;
 use crate::rules::route::Showing;
+use crate::rules::template::Piece;
 
 /// By the address of each value.
 #[derive(Default)]
@@ -20,7 +21,16 @@ impl Views {
     /// A value that its view cannot show is left as it is.
     pub fn of(sources: &Sources<'_>, minor_units: &MinorUnits) -> Self {
         let mut views = Self::default();
-        for (selector, showing) in &sources.route.show {
+        // A bare 15000 under "Pay 150.00 USD" would look like another amount.
+        let price =
+            sources.route.amount.iter().filter(|it| it.minor_units.is_some()).find_map(|it| {
+                let [Piece::Value(selector)] = it.price.0.as_slice() else { return None };
+                Some((
+                    selector.clone(),
+                    Showing::Money { currency: it.currency.clone(), is_minor: true },
+                ))
+            });
+        for (selector, showing) in price.iter().chain(&sources.route.show) {
             let values = sources.found(selector, None);
             let olds = match showing {
                 Showing::Diff { against, .. } if !fields::is_hidden(against, sources) => {

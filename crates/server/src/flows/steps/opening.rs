@@ -130,6 +130,8 @@ fn step(
         detail: challenge.detail.clone(),
         is_uncounted: challenge.is_uncounted,
         digest: challenge.digest.clone(),
+        delegators: challenge.delegators.clone(),
+        amount: challenge.amount.clone(),
         instance_id: within.map(|lineage| lineage.own.id.clone()),
         key,
         is_held,

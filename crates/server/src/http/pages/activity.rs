@@ -205,7 +205,8 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         connections::of_person(&mut sql, &person.sub).await?.into_iter().map(|it| it.client_id),
     );
     ids.extend(clients::owned_by(&mut sql, &person.sub).await?.into_iter().map(|it| it.id));
-    ids.extend(deeds.iter().map(|it| it.client_id.clone()).chain(filter.client_id));
+    ids.extend(deeds.iter().map(|it| it.client_id.clone()));
+    ids.extend(deeds.iter().filter_map(|it| it.tags.as_ref()).flat_map(|it| it.agents.clone()));
     let (mut wording, mut agents, mut days) = (Wording::new(&server), Vec::new(), Vec::new());
     for id in std::collections::BTreeSet::from_iter(ids) {
         agents.push((wording.name(&id).await?, id));
@@ -289,7 +290,8 @@ async fn rows(
         let Line { deed, agent, delegators, place, outcome, amount, .. } =
             wording.line(deed).await?;
         let sign = if deed.kind == DeedKind::Refund && deed.amount > 0 { "-" } else { "" };
-        let counted = deed.money(if deed.state == DeedState::Released { 0 } else { deed.amount });
+        let is_void = deed.state == DeedState::Released || deed.kind == DeedKind::Block;
+        let counted = deed.money(if is_void { 0 } else { deed.amount });
         let [amount, counted] = [amount, counted]
             .map(|it| it.map(|it| format!("{sign}{}", it.value())).unwrap_or_default());
         let time =

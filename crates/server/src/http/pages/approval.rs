@@ -18,6 +18,7 @@ use super::budget::Offer;
 use super::error::PageError;
 use super::fields::Rows;
 use super::{Frame, Page, budget};
+use crate::flows::allowances::{self, Headroom};
 use crate::flows::decide::Decider;
 use crate::flows::server::Server;
 use crate::flows::{answer, login, overview};
@@ -148,7 +149,11 @@ pub async fn answer(
         .map(|it| text::one_line(&Vec::from_iter(it.split_whitespace()).join(" ")))
         .filter(|it| !it.is_empty());
     if approval.state == ApprovalState::Pending {
-        if approved && form.get("shown").is_some_and(|it| it != approval.terms()) {
+        let ended =
+            Ended::by_proposal(&server, &mut server.db.read(), approval, &session.person).await?;
+        let is_changed = form.get("shown").is_some_and(|it| it != approval.terms())
+            || form.get("ends").zip(ended).is_some_and(|(seen, now)| seen != now.digest());
+        if approved && is_changed {
             return refuse(
                 StatusCode::CONFLICT,
                 "Nothing was approved, because it has been changed. Check it again.",
@@ -305,6 +310,7 @@ pub struct ApprovalPage<'a> {
     waiting: (usize, Option<String>),
     /// Why the agent could not start.
     obstacle: Option<String>,
+    headroom: Option<Headroom>,
     /// What it asked for, if it is being given less.
     asked: Vec<String>,
     note: &'a str,
@@ -363,6 +369,7 @@ impl<'a> ApprovalPage<'a> {
                 true => answer::obstacle(server, approval).await?,
                 false => None,
             },
+            headroom: allowances::headroom(server, &mut sql, approval).await?,
             asked: asked
                 .filter_map(|it| {
                     Some(server.types.instance(it).ok()?.describe(server.now(), &zone).headline)
@@ -400,7 +407,8 @@ impl<'a> ApprovalPage<'a> {
             self.outcome.as_ref().map(|it| format!("{}{:?}{}", it.title, it.by, it.words));
         let ended = self.ended.as_ref().map(Ended::digest);
         sayso_protocol::secret::hash(format!(
-            "{outcome:?}{:?}{:?}{ended:?}{}",
+            "{outcome:?}{:?}{:?}{:?}{ended:?}{}",
+            self.headroom.as_ref().map(|it| it.is_enough),
             self.other_approver,
             self.obstacle,
             self.approval.terms()

@@ -110,7 +110,7 @@ impl Rows {
                     && take(field.name.len() + field.value.len());
             let (row, is_whole) = Row::new(field, if fits { usize::MAX } else { START_CHARS });
             rows.missing +=
-                usize::from(!is_whole && !(is_in_place && field.name.len() <= START_CHARS));
+                usize::from(!(is_whole || (is_in_place && field.name.len() <= START_CHARS)));
             let is_prose = field.view == Some(View::Message);
             if let Some(section) = rows.listed.get_mut(place(field).0) {
                 section.push(Row { number, shown, is_prose, remark, ..row });

@@ -114,8 +114,20 @@ async fn troubles(
         page: it.connect_page.unwrap_or_default(),
         action: "Link it again",
     }));
+    let owned = clients::owned_by(sql, &person.sub).await?;
+    let mut running =
+        Vec::from_iter(owned.into_iter().filter(|it| it.stopped_at.is_none()).map(|it| it.id));
+    running.extend(
+        store::connections::of_person(sql, &person.sub).await?.into_iter().map(|it| it.client_id),
+    );
     let is_recent = |it: &Deed| it.detail.blocker.is_some() && server.now() < it.time + BLOCKED_FOR;
     for deed in open.iter().filter(|it| it.is_pausing() || is_recent(it)).take(SHOWN) {
+        if deed.detail.blocker.is_some()
+            && !running.contains(&deed.client_id)
+            && deed.work_id.is_none()
+        {
+            continue;
+        }
         let Some((after, page, action)) = trouble_of(server, sql, deed).await? else { continue };
         let name = clients::recorded(sql, &deed.client_id)
             .await?
@@ -138,7 +150,8 @@ async fn trouble_of(
 ) -> Result<Option<(&'static str, String, &'static str)>> {
     if let Some(Blocker::Allowance(id)) = &deed.detail.blocker {
         let Some(allowance) = store::allowances::find(sql, id).await? else { return Ok(None) };
-        let is_short = allowances::used(sql, &allowance, &deed.principal).await?.1 >= deed.spent;
+        let used = allowances::used(sql, &allowance, &deed.principal).await?.1;
+        let is_short = allowance.limit.millionths() - used < deed.amount.max(1);
         return Ok(is_short.then(|| {
             (
                 " was refused, as too little is left of an allowance.",

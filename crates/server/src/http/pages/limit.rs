@@ -123,9 +123,14 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
     let mut page = LimitPage::new(&server, &session, &form).await?;
     page.fields.submit(&form);
     if let Some(guardrail) = page.judge(&server.types, &mut server.db.read()).await? {
-        let replaces = page.replaces.as_ref().map(|old| old.id.as_str());
         match on_conflict(|| {
-            guardrails::set_own(&server, &session, &guardrail, replaces, form.get("ends"))
+            guardrails::set_own(
+                &server,
+                &session,
+                &guardrail,
+                form.get("replaces"),
+                form.get("ends"),
+            )
         })
         .await?
         {
@@ -134,6 +139,10 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
                     &server.issuer.join(&format!("/?done=limit&limit={id}#limits")),
                 )
                 .into_response());
+            }
+            Saving::Changed => {
+                let words = "Nothing was saved, as that limit has been changed or removed meanwhile. Saving again adds this one beside any others.";
+                page.problem = Some(words.to_owned());
             }
             Saving::TooMany => {
                 page.problem = Some(format!("You have {MAX_OWN} limits already. Remove one first."))

@@ -2,8 +2,8 @@
 
 use sayso_db::Sql;
 
-use crate::flows::answer;
 use crate::flows::server::Server;
+use crate::flows::{allowances, answer};
 use crate::http::pages::approval::Visit;
 use crate::model::approval::{Approval, ApprovalState, Kind, Role};
 use crate::model::error::Result;
@@ -48,17 +48,18 @@ impl Outcome {
                 outcome("denied", "Denied", "The agent may not do this, and gets the note.")
             }
             ApprovalState::Denied => outcome("denied", "Denied", "The agent may not do this."),
-            ApprovalState::Withdrawn => outcome(
-                "lapsed",
-                "Withdrawn",
-                "This was taken back, or something that it rested on has ended, so it was not done.",
-            ),
-            ApprovalState::Expired
+            // A limit takes effect at the decision, whether or not the agent comes back.
+            ApprovalState::Expired | ApprovalState::Withdrawn
                 if matches!(approval.request.kind, Kind::Guardrail(_))
                     && approval.approver.is_some() =>
             {
                 collected(&mut sql, visit).await?
             }
+            ApprovalState::Withdrawn => outcome(
+                "lapsed",
+                "Withdrawn",
+                "This was taken back, or something that it rested on has ended, so it was not done.",
+            ),
             ApprovalState::Expired if approval.approver.is_some() => outcome(
                 "lapsed",
                 "Expired",
@@ -97,6 +98,14 @@ async fn uncollected(server: &Server, sql: &mut Sql, visit: &Visit) -> Result<Ou
     let (approval, zone) = (&visit.approval, visit.session.person.zone());
     let until = wording::soon(approval.expires_at, server.now(), &zone);
     let approved = |words: String| outcome("approved", "Approved", words);
+    if let Some(it) = allowances::headroom(server, sql, approval).await?.filter(|it| !it.is_enough)
+    {
+        let words = format!(
+            "It was approved, but only {} is left of the allowance of {}.",
+            it.left, it.allowance
+        );
+        return Ok(outcome("lapsed", "Cannot go ahead", words));
+    }
     Ok(match &approval.request.kind {
         Kind::Guardrail(_) => collected(sql, visit).await?,
         Kind::Step(step) if step.is_held => approved(format!(
