@@ -92,7 +92,8 @@ const SCENES = {
     await person.decide(first, "Approve");
   },
   async narrow(shop, person) {
-    await person.open(`${(await shop.askForWork(computers())).approvalUrl()}/narrow`);
+    await person.open((await shop.askForWork(computers())).approvalUrl());
+    await person.loading(() => person.page.getByRole("link", { name: "Give less" }).click());
   },
   async narrowed(shop, person) {
     await SCENES.narrow(shop, person);

@@ -37,7 +37,7 @@ async fn the_library_bills_lists_settles_and_refunds_under_an_allowance() {
         .layer(guard.layer(rule));
     tokio::spawn(axum::serve(socket, app).into_future());
     let shop = Shop(Visit::begin(world).await);
-    shop.allow("60 USD", "--user alice").await;
+    shop.allow("60 USD", &format!("--user alice --ledger {}", shop.world.resource)).await;
 
     shop.send_approved(&call("POST /billed")).await.ok();
     assert_eq!(shop.send_approved(&call("POST /broken")).await.status, 500);
