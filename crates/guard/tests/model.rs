@@ -305,8 +305,10 @@ impl Run {
         let (name, amount) =
             (self.random.below(3), (self.random.below(4) > 0).then(|| self.random.dollars(40)));
         let entry = &mut self.entries[at];
-        let given =
-            amount.map(usd).into_iter().fold(Refund::of("").id(name.to_string()), Refund::amount);
+        let given = amount
+            .map(usd)
+            .into_iter()
+            .fold(Refund::of("").id(format!("{} {name}", entry.id)), Refund::amount);
         let (is_counted, back) = (
             refund(&self.db, &entry.id, &given).await.unwrap(),
             amount.unwrap_or(i64::MAX).min(entry.spent()),
