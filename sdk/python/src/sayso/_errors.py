@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, get_args
 
-EndReason = Literal["completed", "withdrawn", "terminated", "expired", "revoked"]
-
 from ._text import plain
+
+EndReason = Literal["completed", "withdrawn", "terminated", "expired", "revoked"]
 
 
 class Error(Exception):
