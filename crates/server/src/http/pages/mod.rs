@@ -6,6 +6,7 @@ pub mod activity;
 pub mod agents;
 pub mod allowances;
 pub mod approval;
+mod approval_page;
 pub mod authorize;
 pub mod boundary_form;
 pub mod budget;
