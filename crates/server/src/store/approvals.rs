@@ -60,13 +60,17 @@ pub async fn by_handle(sql: &mut Sql, handle: &str, client_id: &str) -> Result<O
 /// What waits for this person or in their name, the most urgent first. A consent that they are
 /// looking at in their own browser is left out.
 pub async fn pending_for(sql: &mut Sql, sub: &str) -> Result<Vec<Approval>> {
+    // With OR, SQLite reads every approval that has not expired, whatever its state.
     let query = select!(
-        "state = 'pending' AND expires_at > $1 AND fingerprint IS NOT NULL
-         AND (principal = $2 OR assignee IN (
-             SELECT 'person:' || $2
+        "fingerprint IS NOT NULL AND id IN (
+             SELECT id FROM approvals WHERE state = 'pending' AND principal = $2 AND expires_at > $1
              UNION ALL
-             SELECT 'group:' || group_name FROM memberships WHERE sub = $2
-         ))
+             SELECT id FROM approvals WHERE state = 'pending' AND expires_at > $1 AND assignee IN (
+                 SELECT 'person:' || $2
+                 UNION ALL
+                 SELECT 'group:' || group_name FROM memberships WHERE sub = $2
+             )
+         )
          ORDER BY expires_at"
     );
     Ok(sql.all(query, &[&sql.now(), &sub]).await?)
