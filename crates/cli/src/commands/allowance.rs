@@ -167,7 +167,12 @@ impl Set {
             .as_deref()
             .or(apis.first().map(|it| it.ledger.as_str()))
             .or(usual)
-            .filter(|it| ledgers.contains(it));
+            .and_then(|given| {
+                ledgers
+                    .iter()
+                    .copied()
+                    .find(|it| it.trim_end_matches('/') == given.trim_end_matches('/'))
+            });
         let ledger = ledger.with_context(|| {
             format!("give --ledger, as one of [{}]", Vec::from_iter(ledgers).join(", "))
         })?;

@@ -82,7 +82,7 @@ async fn a_work_that_policy_is_approving_does_not_outlive_the_stop_button() {
     let (granted, (), ()) = tokio::join!(ask(&shop, &client, &work), stop, release);
     granted.ok();
     let home = shop.home().await;
-    assert!(home.form_with("stop").is_none(), "{}", home.text);
+    assert!(!home.text.contains("Work in progress"), "{}", home.text);
 }
 
 #[tokio::test]
