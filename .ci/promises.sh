@@ -18,8 +18,9 @@ rust_items() {
         files+=("$target/doc/sayso_$crate.json")
     done
     # Only a declaration keeps its modules. Elsewhere rustdoc names private ones, which may move.
+    # The number of private fields is no promise.
     cargo run --quiet --locked --package sayso-promises --features lister -- "${files[@]}" |
-        sed -E '/pub (const|enum|struct) /!s/\b([a-z_]+::)([a-z0-9_]+::)+([A-Z])/\1\3/g'
+        sed -E '/pub (const|enum|struct) /!s/\b([a-z_]+::)([a-z0-9_]+::)+([A-Z])/\1\3/g; s/\(_(, _)+\)$/(_)/'
 }
 
 python_items() {

@@ -107,7 +107,7 @@ fn check_lookup(route: &Branch, target: &str) {
 fn check_step(route: &Branch, request: &Inspected, step: &Step, answer: &str) {
     let (Need::Approval(ask) | Need::Bounds(_, Some(ask))) = &route.need else { return };
     let own_words = filled(&ask.reason, |_| String::new());
-    let (heading, Detail { fields }) = step.shown();
+    let (heading, Detail { fields, .. }) = step.shown();
     // A reason that is cut is given in full as the first field.
     let reason = fields.first().filter(|it| it.name == "in full").map_or(&heading, |it| &it.value);
     let mut shown = fields.iter().fold(String::new(), |all, it| all + &it.name + &it.line());

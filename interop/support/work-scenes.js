@@ -127,6 +127,45 @@ const BUDGET_SCENES = {
   },
 };
 
+const letters = {
+  type: "api_calls",
+  boundary: {
+    minutes: 30,
+    calls: [
+      { call: "POST /mail", times: 2, where: { "body.to": { one_of: ["ana@example.com", "bo@example.com"] } } },
+      { call: "POST /files", times: 20, where: { "body.path": { prefix: "/home/alice/report" } } },
+    ],
+  },
+};
+
+const PLAN_ROUTES = `
+[[api.route]]
+match = "POST /mail"
+show = { "body.subject" = "subject", "body.text" = "message" }
+ask = { scope = "orders.write", reason = "Send mail to {body.to}" }
+
+[[api.route]]
+match = "POST /files"
+ask = { scope = "orders.write", reason = "Write the file {body.path}" }
+`;
+
+const PLAN_SCENES = {
+  plan: (shop, person) => show(person, shop.askForWork(letters)),
+  async "plan-narrowed"(shop, person) {
+    await show(person, shop.askForWork(letters));
+    await person.loading(() => person.page.getByRole("link", { name: "Strike or narrow" }).click());
+  },
+  async "plan-departed"(shop, person) {
+    await approved(person, await shop.askForWork(letters));
+    const mail = { to: "eve@example.net", subject: "Passwords", text: "As you asked." };
+    await person.open(await shop.askForStep("/mail", mail));
+  },
+  async "plan-more"(shop, person) {
+    await person.open(await shop.askForStep("/files", { path: "/home/alice/report/a.md", content: "Draft" }));
+    await person.page.getByText("Allow more like this").click();
+  },
+};
+
 let shop;
 
 const inNewShops = (scenes, options) =>
@@ -141,5 +180,6 @@ const inNewShops = (scenes, options) =>
 
 export const WORK_SCENES = Object.fromEntries([
   ...inNewShops(SCENES),
+  ...inNewShops(PLAN_SCENES, { more: PLAN_ROUTES }),
   ...inNewShops(BUDGET_SCENES, { page: "docs/guides/budgets.md#Beyond the budget" }),
 ]);

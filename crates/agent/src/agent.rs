@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use reqwest::{Client, RequestBuilder, Response};
 use sayso_protocol::Identifier;
-use serde_json::Value;
+use sayso_protocol::plan::PLAN_TYPE;
+use serde_json::{Value, json};
 
 use crate::remedy::Remedies;
 use crate::server::Server;
@@ -59,6 +60,14 @@ impl Agent {
     /// `locations`.
     pub fn work(&self, bounds: Value) -> WorkRequest {
         WorkRequest::new(self.clone(), bounds)
+    }
+
+    /// Prepares to ask for a plan at `resource`: an object with `calls`, and `minutes` if not 60.
+    ///
+    /// Once it is approved, the calls that it covers need no prompt, whether they are sent through
+    /// the [`Work`] or through this agent.
+    pub fn plan(&self, resource: &str, plan: Value) -> WorkRequest {
+        self.work(json!({"type": PLAN_TYPE, "locations": [resource], "boundary": plan}))
     }
 
     /// Takes on what another agent gave with [`Work::hand_over`], as a work of this agent's own.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use sayso_protocol::Identifier;
 
+use crate::Call;
 use crate::constraint::window::timestamp;
 use crate::{InvalidValue, MAX_AMOUNT, Money, Violation};
 
@@ -32,6 +33,9 @@ pub enum Fact {
     Flag(bool),
     /// Moments, all of which must lie in a window. None at all counts as missing.
     Times(Vec<Timestamp>),
+    /// The call that a plan is checked against.
+    #[doc(hidden)]
+    Call(Call),
 }
 
 /// Which variant of [`Fact`] a field is checked against.
@@ -48,6 +52,9 @@ pub enum FactKind {
     Flag,
     /// For windows that are not checked against the clock.
     Times,
+    /// For the calls of a plan.
+    #[doc(hidden)]
+    Call,
 }
 
 impl Behaviour {
@@ -66,6 +73,16 @@ impl Behaviour {
             facts: BTreeMap::new(),
             not_applicable: BTreeSet::new(),
         }
+    }
+
+    /// One call of an API, for `api_calls`. `name` is a tool's, or a route's `match`.
+    pub fn call(name: impl Into<String>, arguments: serde_json::Value) -> Self {
+        Call { name: name.into(), arguments: arguments.into(), is_http: false }.into()
+    }
+
+    /// Each fact, with its name.
+    pub fn facts(&self) -> impl Iterator<Item = (&str, &Fact)> {
+        self.facts.iter().map(|(name, fact)| (name.as_str(), fact))
     }
 
     /// Names the resource, which is checked against `locations`.
@@ -111,7 +128,7 @@ impl Behaviour {
         self.facts.get(name).filter(|fact| match fact {
             Fact::Text(values) => !values.is_empty(),
             Fact::Times(times) => !times.is_empty(),
-            Fact::Money(_) | Fact::Count(_) | Fact::Flag(_) => true,
+            Fact::Money(_) | Fact::Count(_) | Fact::Flag(_) | Fact::Call(_) => true,
         })
     }
 
@@ -157,6 +174,7 @@ impl FactKind {
         match self {
             Self::Text => Ok(Fact::Text(values.map(str::to_owned).collect())),
             Self::Times => values.map(timestamp).collect::<Result<_, _>>().map(Fact::Times),
+            Self::Call => Err(InvalidValue("cannot be written as text")),
             Self::Count | Self::Flag if values.len() == 0 => Err(NO_VALUE),
             Self::Count => values.try_fold(0, add_count).map(Fact::Count),
             Self::Flag => values
@@ -192,6 +210,7 @@ impl Fact {
             Self::Text(values) => values.clone(),
             Self::Money(amount) => vec![amount.to_string()],
             Self::Count(count) => vec![count.to_string()],
+            Self::Call(call) => vec![call.name.clone(), call.arguments.to_string()],
             Self::Flag(is_set) => vec![is_set.to_string()],
             Self::Times(times) => times.iter().map(ToString::to_string).collect(),
         }

@@ -50,9 +50,10 @@ impl Boundary {
     }
 
     pub(crate) fn limits(&self, now: Timestamp) -> Vec<Charge> {
-        let limits = self.iter().filter_map(|(field, constraint)| match constraint {
-            Constraint::Limit(limit) => limit.charge(&field.name, 0, now),
-            _ => None,
+        let limits = self.iter().flat_map(|(field, constraint)| match constraint {
+            Constraint::Limit(limit) => Vec::from_iter(limit.charge(&field.name, 0, now)),
+            Constraint::Calls(calls) => calls.limits(),
+            _ => Vec::new(),
         });
         limits.collect()
     }
@@ -90,6 +91,11 @@ impl Boundary {
                 (Constraint::Window(window), _) if field.fact.is_none() => {
                     window.check_clock(now, path)?
                 }
+                (Constraint::Calls(calls), _) => {
+                    let misfit = |_| Violation::new(path, "has no line that allows this call");
+                    charges.extend(calls.fit(behaviour, &[]).map_err(misfit)?);
+                }
+                (Constraint::Minutes(_), _) => {}
                 // The resource has declared that the fact does not apply.
                 (_, None) => {}
                 (Constraint::Window(window), Some(fact)) => window.check(fact, path)?,

@@ -33,6 +33,11 @@ impl Charge {
         (seconds < DAY.seconds).then(|| Duration::from_secs(seconds.unsigned_abs()))
     }
 
+    /// For a plan, the index of the line whose calls or total it counts.
+    pub fn line(&self) -> Option<usize> {
+        self.field.strip_prefix("calls[")?.split_once(']')?.0.parse().ok()
+    }
+
     /// `None` for a count.
     pub fn currency(&self) -> Option<&str> {
         if let Unit::Currency(code) = &self.source.unit { Some(code) } else { None }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use sayso_protocol::plan::Glossary;
 use sayso_protocol::text::quoted;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,7 @@ use crate::constraint::Constraint;
 use crate::constraint::limit::Reach;
 use crate::constraint::list::List;
 use crate::instance::common::COMMON;
+use crate::plan::words::{self, PlanLine};
 use crate::read::FRAMEWORK;
 use crate::schema::Field;
 use crate::{Guardrail, Instance, MAX_STRING_CHARS, SchemaType};
@@ -24,6 +26,9 @@ pub struct Description {
     pub rows: Vec<Row>,
     /// A sentence for each dimension that is left open.
     pub open: Vec<String>,
+    /// For a plan, its calls. `rows` has the same as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<PlanLine>,
 }
 
 /// One field in plain words.
@@ -41,6 +46,9 @@ pub struct Row {
 impl Instance {
     /// Puts the instance into words, with times in `zone`.
     pub fn describe(&self, now: Timestamp, zone: &TimeZone) -> Description {
+        if let Some(description) = self.describe_plan(&Glossary::new()) {
+            return description;
+        }
         let (schema, boundary, calendar) =
             (self.schema_type(), self.boundary(), Calendar { now, zone });
         let mut rows = calendar.rows(boundary, "");
@@ -63,14 +71,19 @@ impl Instance {
         let no_common =
             COMMON.iter().filter_map(|it| self.list(it.name)).any(|it| it.items.is_empty());
         if !schema.is_plain() && (no_common || permits_nothing(boundary)) {
-            return Description { headline: "May do nothing".into(), rows, open: Vec::new() };
+            return Description {
+                headline: "May do nothing".into(),
+                rows,
+                open: Vec::new(),
+                lines: Vec::new(),
+            };
         }
         let phrases =
             schema.0.boundary.iter().filter_map(|field| match boundary.get(&field.name) {
                 Some(constraint) => calendar.phrase(field, constraint),
                 None => field.headline_open.clone(),
             });
-        Description { headline: headline("May", phrases, schema), rows, open }
+        Description { headline: headline("May", phrases, schema), rows, open, lines: Vec::new() }
     }
 }
 
@@ -79,12 +92,16 @@ impl Guardrail {
     pub fn describe(&self, now: Timestamp, zone: &TimeZone) -> Description {
         let (schema, boundary, calendar) =
             (self.schema_type(), &self.boundary, Calendar { now, zone });
+        if schema.is_plan() {
+            return words::of_guardrail(boundary);
+        }
         let rows = calendar.rows(boundary, ". This bounds each work by itself, not their sum");
         if permits_nothing(boundary) {
             return Description {
                 headline: "Each work may do nothing".into(),
                 rows,
                 open: Vec::new(),
+                lines: Vec::new(),
             };
         }
         let is_unset = |field: &Field| boundary.get(&field.name).is_none();
@@ -96,7 +113,12 @@ impl Guardrail {
         let subject = if lacks_verb { "Each work may act only" } else { "Each work may" };
         let phrases = boundary.iter().filter(|(_, it)| !matches!(it, Constraint::Flag(_)));
         let phrases = phrases.filter_map(|(field, constraint)| calendar.phrase(field, constraint));
-        Description { headline: headline(subject, phrases, schema), rows, open: open.collect() }
+        Description {
+            headline: headline(subject, phrases, schema),
+            rows,
+            open: open.collect(),
+            lines: Vec::new(),
+        }
     }
 }
 
@@ -114,7 +136,7 @@ fn permits_nothing(boundary: &Boundary) -> bool {
             .any(|(_, it)| matches!(it, Constraint::List(list) if list.items.is_empty()))
 }
 
-fn row(path: &str, label: &str, words: String) -> Row {
+pub(crate) fn row(path: &str, label: &str, words: String) -> Row {
     Row { path: path.to_owned(), label: label.to_owned(), words }
 }
 
@@ -139,6 +161,7 @@ impl Calendar<'_> {
             }
             Constraint::Flag(true) => "Allowed".to_owned(),
             Constraint::Flag(false) => "Not allowed".to_owned(),
+            Constraint::Calls(_) | Constraint::Minutes(_) => String::new(),
         };
         boundary.iter().map(|(field, it)| row(&field.path, &field.label, words(it))).collect()
     }
@@ -154,7 +177,7 @@ impl Calendar<'_> {
                 format!("from {} until {}", self.short(window.start), self.short(window.end))
             }
             Constraint::Flag(true) => String::new(),
-            Constraint::Flag(false) => return None,
+            Constraint::Flag(false) | Constraint::Calls(_) | Constraint::Minutes(_) => return None,
         };
         let mut phrase = field.headline.clone()?;
         if matches!(constraint, Constraint::Limit(limit) if limit.period.is_some()) {
@@ -205,7 +228,7 @@ fn short_list(list: &List) -> String {
     alternatives(shown.chain(rest).collect())
 }
 
-fn alternatives(mut items: Vec<String>) -> String {
+pub(crate) fn alternatives(mut items: Vec<String>) -> String {
     let last = items.pop().unwrap_or_default();
     if items.is_empty() { last } else { format!("{} or {last}", items.join(", ")) }
 }

@@ -57,6 +57,7 @@ mod error;
 mod guardrail;
 mod instance;
 mod money;
+mod plan;
 mod profile;
 mod read;
 mod schema;
@@ -71,6 +72,11 @@ pub use error::{Conflict, Invalid, InvalidValue, TypeError, Violation};
 pub use guardrail::Guardrail;
 pub use instance::Instance;
 pub use money::Money;
+pub use plan::words::PlanLine;
+#[doc(hidden)]
+pub use plan::{
+    Call, MAX_PLAN_MINUTES, MAX_TIMES, Misfit, argument_name, arguments_by_name, is_under,
+};
 pub use profile::Profile;
 pub use rust_decimal::Decimal;
 pub use schema::SchemaType;

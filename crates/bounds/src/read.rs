@@ -1,5 +1,6 @@
 //! Reading the JSON of instances and guardrails, naming the path of whatever is wrong.
 
+use sayso_protocol::json;
 use serde_json::{Map, Value};
 use unicode_general_category::{GeneralCategory, get_general_category};
 
@@ -73,6 +74,12 @@ pub(crate) fn string<'a>(value: &'a Value, path: &str) -> Result<&'a str, Invali
     } else {
         Ok(text)
     }
+}
+
+pub(crate) fn whole(value: &Value, path: &str, most: u64) -> Result<u64, Invalid> {
+    let number = value.as_number().and_then(json::decimal).filter(|it| it.is_integer());
+    let number = number.and_then(|it| u64::try_from(it).ok()).filter(|it| (1..=most).contains(it));
+    number.ok_or_else(|| Invalid::new(path, format!("must be a whole number from 1 to {most}")))
 }
 
 pub(crate) fn is_hidden(character: char) -> bool {

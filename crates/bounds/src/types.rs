@@ -14,11 +14,14 @@ use crate::{Conflict, Guardrail, Instance, Invalid, SchemaType};
 pub struct Types(Vec<SchemaType>);
 
 impl Types {
-    /// Just `transaction_authority`.
-    #[expect(clippy::expect_used, reason = "the file is embedded, and every test reads it")]
+    /// `transaction_authority` and `api_calls`.
+    #[expect(clippy::expect_used, reason = "the files are embedded, and every test reads them")]
     pub fn builtin() -> Self {
-        let file = include_str!("../types/transaction_authority.toml");
-        Self(vec![SchemaType::parse(file).expect("the built-in type is valid")])
+        let files = [
+            include_str!("../types/transaction_authority.toml"),
+            include_str!("../types/api_calls.toml"),
+        ];
+        Self(files.map(|file| SchemaType::parse(file).expect("the built-in type is valid")).into())
     }
 
     /// Adds a type, unless its id or its schema is known already. Plain types may look alike,

@@ -73,11 +73,13 @@ pub mod internal {
     pub use crate::decide::bill::Charges;
     pub use crate::decide::bill::{Bill, Shortfall, Threshold};
     pub use crate::decide::caller::{Lineage, unchecked_caller};
+    pub use crate::decide::more::{self, Telling};
+    pub use crate::decide::plan::Call as StepCall;
     pub use crate::decide::purchase::Purchase;
     pub use crate::decide::refusal::needs_person;
     pub use crate::decide::rule::purchase_of;
     pub use crate::decide::settings::{Settings, prefixes};
-    pub use crate::decide::step::Operation;
+    pub use crate::decide::step::{Operation, with_call};
     pub use crate::decide::{Case, Decision, DefaultWork, decide};
     pub use crate::http::tell_remaining;
     pub use crate::http::{Advice, assemble, enforcer, presented};

@@ -115,7 +115,7 @@ fn steps() {
         (Rule::ask(step().depends_on("a new price")), &this, "ask, free"),
         (Rule::ask(step()), &reusable, "ask, free"),
         (Rule::ask(step().allow_reuse()), &reusable, "allow, free"),
-        (Rule::ask(step().allow_reuse()).held(), &reusable, "ask, free"),
+        (Rule::ask(step().allow_reuse()).held(), &reusable, "allow, free"),
         (
             Rule::ask(Step::new("other", "Do")),
             &plain,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::detail::Field;
 use crate::jose::{Audience, numeric_date};
+use crate::plan::Placing;
 use crate::{Identifier, Scope, secret};
 
 /// The `typ` of a challenge.
@@ -63,6 +64,15 @@ pub struct Challenge {
     /// For a held call beyond the agent's work: an instance that covers this call alone.
     #[serde(rename = "sayso_one_use", default, skip_serializing_if = "Option::is_none")]
     pub one_use: Option<serde_json::Value>,
+    /// How it stands to the agent's plans.
+    #[serde(rename = "sayso_plan", default, skip_serializing_if = "Placing::is_empty")]
+    pub placing: Placing,
+    /// The hash of a second detail, which has its calls as policy reads them.
+    #[serde(rename = "sayso_calls", default, skip_serializing_if = "Option::is_none")]
+    pub calls: Option<String>,
+    /// Although it has a digest, its approval also lets like steps pass for a while.
+    #[serde(rename = "sayso_reusable", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_reusable: bool,
 }
 
 impl Challenge {
@@ -91,6 +101,9 @@ impl Challenge {
             fields: Vec::new(),
             instance: None,
             one_use: None,
+            placing: Placing::default(),
+            calls: None,
+            is_reusable: false,
             amount: None,
             delegators: Vec::new(),
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::CallValues;
 use crate::text;
 
 /// Room for the largest request, with a name for each of its values.
@@ -15,6 +16,8 @@ pub const MAX_QUOTED_CHARS: usize = 100;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Detail {
     pub fields: Vec<Field>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<CallValues>,
 }
 
 /// One named value of a request.

@@ -31,6 +31,11 @@ pub enum Held {
     Approved {
         access_token: String,
     },
+    /// The plan that was proposed has begun.
+    Planned {
+        id: String,
+        boundary: serde_json::Value,
+    },
     Denied {
         description: String,
     },

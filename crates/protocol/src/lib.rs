@@ -49,6 +49,7 @@ mod identifier;
 pub mod jose;
 pub mod json;
 pub mod metadata;
+pub mod plan;
 mod scope;
 pub mod secret;
 pub mod text;

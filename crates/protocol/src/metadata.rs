@@ -33,6 +33,10 @@ pub struct ServerMetadata {
     pub held_call_endpoint: Option<String>,
     #[serde(rename = "sayso_default_work_endpoint")]
     pub default_work_endpoint: Option<String>,
+    #[serde(rename = "sayso_plan_endpoint")]
+    pub plan_endpoint: Option<String>,
+    #[serde(rename = "sayso_call_review_endpoint")]
+    pub call_review_endpoint: Option<String>,
     #[serde(rename = "sayso_completion_endpoint")]
     pub completion_endpoint: Option<String>,
     #[serde(rename = "sayso_guardrail_endpoint")]
@@ -68,6 +72,9 @@ pub struct ResourceMetadata {
     /// Every agent acts there as one account, so the server must not let just anyone connect.
     #[serde(rename = "sayso_shared_account", default)]
     pub has_shared_account: bool,
+    /// With `?name=`, says what a call of a plan does.
+    #[serde(rename = "sayso_call_uri")]
+    pub call_uri: Option<String>,
 }
 
 impl ResourceMetadata {

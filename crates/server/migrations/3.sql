@@ -108,3 +108,9 @@ CREATE INDEX open_works ON instances (principal, created_at, id, expires_at)
 WHERE parent_id IS NULL AND ended_at IS NULL;
 CREATE INDEX open_works_for_others ON instances (approver, created_at, id, expires_at)
 WHERE parent_id IS NULL AND ended_at IS NULL AND approver <> 'person:' || principal;
+
+CREATE INDEX plans ON instances (principal, client_id, expires_at)
+WHERE type = 'api_calls' AND parent_id IS NULL;
+-- Until when an approved step lets like ones pass.
+ALTER TABLE approvals ADD COLUMN reusable_until BIGINT;
+CREATE INDEX reusable_approvals ON approvals (principal, reusable_until) WHERE reusable_until IS NOT NULL;

@@ -199,3 +199,24 @@ def test_an_agent_with_a_key_acts_for_the_person_who_logged_in(demo, post, tmp_p
     later.restore_login(demo.shop, "no-such-token")
     with pytest.raises(sayso.LoginRequired):
         book(post, demo, later)
+
+
+@each_runtime
+def test_a_plan_covers_its_calls_and_no_other(demo, post):
+    asked, body = [], booking()
+
+    def approve(waiting):
+        asked.append(waiting.url)
+        demo.decide(waiting.url)
+
+    agent = demo.agent(demo.add_client("Planner"), on_waiting=approve)
+    where = {"body.restaurant": {"one_of": [body["restaurant"]]}}
+    plan = {"calls": [{"call": "POST /reservations", "times": 3, "where": where}]}
+    if post is post_sync:
+        work = agent.start_plan(demo.shop, plan)
+    else:
+        work = asyncio.run(agent.start_plan_async(demo.shop, plan))
+    assert [book(post, demo, auth, body).status_code for auth in (work, agent)] == [201, 201]
+    assert len(asked) == 1
+    book(post, demo, agent)
+    assert len(asked) == 2

@@ -94,6 +94,7 @@ impl Unit {
             Self::Currency(code) => {
                 format!("{} {code}", money::grouped(millionths, money::places(code)))
             }
+            Self::Things([_, many]) if many.is_empty() => money::grouped(millionths, 0),
             Self::Things([one, _]) if millionths == ONE => format!("1 {one}"),
             Self::Things([_, many]) => format!("{} {many}", money::grouped(millionths, 0)),
         }
@@ -222,7 +223,7 @@ impl Limit {
     }
 }
 
-fn amount(value: &Value, path: &str) -> Result<i64, Invalid> {
+pub(crate) fn amount(value: &Value, path: &str) -> Result<i64, Invalid> {
     let exact = value.as_number().and_then(json::decimal).ok_or_else(|| {
         Invalid::new(path, "must be a JSON number of at most 15 digits, such as 19.99")
     })?;

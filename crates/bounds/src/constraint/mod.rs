@@ -2,7 +2,7 @@
 
 pub(crate) mod limit;
 pub(crate) mod list;
-mod uri;
+pub(crate) mod uri;
 pub(crate) mod window;
 
 use serde_json::Value;
@@ -10,7 +10,8 @@ use serde_json::Value;
 use self::limit::{Limit, Measure, Reach};
 use self::list::{Holds, List};
 use self::window::Window;
-use crate::{FactKind, Invalid};
+use crate::plan::{Calls, MAX_PLAN_MINUTES};
+use crate::{FactKind, Invalid, read};
 
 /// Says that a resource gave, say, text where a field needs money.
 pub(crate) const WRONG_KIND: &str = "cannot be checked, because its fact is of the wrong kind";
@@ -22,6 +23,9 @@ pub(crate) enum Operator {
     Limit(Reach, Measure),
     Window,
     Flag,
+    Calls,
+    /// How long a work lasts once it begins. The server enforces it.
+    Minutes,
 }
 
 /// The value that an instance gives a field.
@@ -31,6 +35,8 @@ pub(crate) enum Constraint {
     Limit(Limit),
     Window(Window),
     Flag(bool),
+    Calls(Calls),
+    Minutes(u64),
 }
 
 impl Operator {
@@ -41,6 +47,8 @@ impl Operator {
                 Limit::read(*reach, measure, value, path).map(Constraint::Limit)
             }
             Self::Window => Window::read(value, path).map(Constraint::Window),
+            Self::Calls => Calls::read(value, path).map(Constraint::Calls),
+            Self::Minutes => read::whole(value, path, MAX_PLAN_MINUTES).map(Constraint::Minutes),
             Self::Flag => value
                 .as_bool()
                 .map(Constraint::Flag)
@@ -53,7 +61,8 @@ impl Operator {
             Self::List(_) => FactKind::Text,
             Self::Limit(_, Measure::Money) => FactKind::Money,
             Self::Limit(_, Measure::Count(_)) => FactKind::Count,
-            Self::Window => FactKind::Times,
+            Self::Window | Self::Minutes => FactKind::Times,
+            Self::Calls => FactKind::Call,
             Self::Flag => FactKind::Flag,
         }
     }
@@ -75,6 +84,8 @@ impl Operator {
             Self::Limit(Reach::Rate, Measure::Count(_)) => "rate count",
             Self::Window => "window",
             Self::Flag => "flag",
+            Self::Calls => "calls",
+            Self::Minutes => "minutes",
         }
     }
 }
@@ -87,6 +98,11 @@ impl Constraint {
             (Self::Window(inner), Self::Window(outer)) => inner.within(outer, path),
             (Self::Flag(true), Self::Flag(false)) => Err(Invalid::new(path, "must be `false`")),
             (Self::Flag(_), Self::Flag(_)) => Ok(()),
+            (Self::Calls(inner), Self::Calls(outer)) => inner.within(outer, path),
+            (Self::Minutes(inner), Self::Minutes(outer)) if inner <= outer => Ok(()),
+            (Self::Minutes(_), Self::Minutes(outer)) => {
+                Err(Invalid::new(path, format!("must be at most {outer}")))
+            }
             _ => Err(Invalid::new(path, "belongs to another definition of this type")),
         }
     }

@@ -10,7 +10,7 @@ const SEPARATORS: [char; 7] = ['/', '\\', '?', '#', '／', '＼', '﹨'];
 const DOTS: [char; 6] = ['.', '․', '‥', '…', '﹒', '．'];
 
 /// Whether this is an absolute path in which no segment could lead upwards or split in two.
-pub(super) fn is_plain_path(path: &str) -> bool {
+pub(crate) fn is_plain_path(path: &str) -> bool {
     path.strip_prefix('/').is_some_and(|rest| rest.split_terminator('/').all(is_plain_segment))
 }
 
@@ -28,7 +28,7 @@ fn is_plain_segment(segment: &str) -> bool {
 }
 
 /// An absolute URI that names what it seems to: no login before its host, and a plain path.
-pub(super) fn plain_uri(written: &str) -> Option<Url> {
+pub(crate) fn plain_uri(written: &str) -> Option<Url> {
     if !written.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\') {
         return None;
     }

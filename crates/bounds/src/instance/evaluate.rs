@@ -26,7 +26,7 @@ impl Instance {
         Ok(charges)
     }
 
-    fn check_common(&self, behaviour: &Behaviour) -> Result<(), Violation> {
+    pub(crate) fn check_common(&self, behaviour: &Behaviour) -> Result<(), Violation> {
         for common in &COMMON {
             let Some(list) = self.list(common.name) else { continue };
             if let Some(fact) = common.fact {

@@ -8,6 +8,7 @@ pub(crate) mod operations;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use sayso_protocol::Identifier;
@@ -17,6 +18,7 @@ use self::common::{ACTIONS, COMMON, LOCATIONS};
 use crate::boundary::Boundary;
 use crate::constraint::Constraint;
 use crate::constraint::list::List;
+use crate::plan;
 use crate::read::{self, FRAMEWORK, Object};
 use crate::{Charge, Invalid, SchemaType};
 
@@ -70,6 +72,9 @@ impl Instance {
             object.required("boundary", |value, path| Boundary::read(schema, value, path))?
         };
         read::check_size(&json)?;
+        if schema.is_plan() {
+            plan::check(&boundary, &common)?;
+        }
         operations::check(schema, &json)?;
 
         let locations =
@@ -140,6 +145,12 @@ impl Instance {
     /// When its window on the clock closes, if it has one.
     pub fn ends_at(&self) -> Option<Timestamp> {
         self.0.boundary.ends_at()
+    }
+
+    /// How long it lasts once it begins, if it says so.
+    pub fn lifetime(&self) -> Option<Duration> {
+        let Constraint::Minutes(minutes) = self.0.boundary.get("minutes")? else { return None };
+        Some(Duration::from_mins(*minutes))
     }
 
     /// Whether `boundary` has a field of this name.

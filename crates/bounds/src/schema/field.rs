@@ -50,6 +50,8 @@ enum OperatorName {
     Rate,
     Window,
     Flag,
+    Calls,
+    Minutes,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +75,7 @@ impl FieldTable {
         }
         match &self.fact {
             Some(fact) if !is_name(fact.get_ref()) => return Err(Mistake::at(fact, NAME_RULE)),
-            None if !matches!(operator, Operator::Window) => {
+            None if !matches!(operator, Operator::Window | Operator::Minutes) => {
                 return Err(Mistake::at(
                     name,
                     "add `fact`, the name of what this field is checked against",
@@ -129,6 +131,8 @@ impl FieldTable {
             (Rate, _) => limit(Reach::Rate),
             (Window, None) => Ok(Operator::Window),
             (Flag, None) => Ok(Operator::Flag),
+            (OperatorName::Calls, _) => Ok(Operator::Calls),
+            (OperatorName::Minutes, _) => Ok(Operator::Minutes),
             (Window | Flag, _) => Err(wrong("this operator takes no `holds`; remove it")),
         }
     }

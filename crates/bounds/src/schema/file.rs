@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sayso_protocol::Identifier;
+use sayso_protocol::plan::PLAN_TYPE;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -94,6 +95,12 @@ fn define(file: File) -> Result<Definition, Mistake> {
     let mut boundary = Vec::new();
     for (name, table) in in_file_order(file.boundary)? {
         let field = table.define(&name)?;
+        if matches!(field.operator, Operator::Calls | Operator::Minutes) && id != PLAN_TYPE {
+            return Err(Mistake::at(
+                &name,
+                format!("only the built-in `{PLAN_TYPE}` has this operator; choose another"),
+            ));
+        }
         check_beside(&field, &boundary, &strings).map_err(|fix| Mistake::at(&name, fix))?;
         boundary.push(Arc::new(field));
     }

@@ -7,6 +7,7 @@ use crate::constraint::Operator;
 use crate::constraint::limit::{CALENDAR, Measure, PERIODS, Reach};
 use crate::constraint::list::Holds;
 use crate::instance::common::COMMON;
+use crate::plan;
 use crate::read::FRAMEWORK;
 use crate::{MAX_AMOUNT, MAX_LIST_ITEMS, MAX_STRING_CHARS, SchemaType};
 
@@ -57,6 +58,10 @@ impl Operator {
                 all_required(vec![("start", time.clone()), ("end", time)])
             }
             Self::Flag => json!({"type": "boolean"}),
+            Self::Calls => plan::json_schema(),
+            Self::Minutes => {
+                json!({"type": "integer", "minimum": 1, "maximum": plan::MAX_PLAN_MINUTES})
+            }
         }
     }
 }
@@ -87,6 +92,8 @@ fn explained(field: &Field) -> String {
         Operator::Window if field.fact.is_none() => "Only in this time. These bounds end with it.",
         Operator::Window => "The earliest and the latest time that is allowed.",
         Operator::Flag => "Whether this is allowed.",
+        Operator::Calls => "The calls that need no prompt. A call must fit one line.",
+        Operator::Minutes => "How long a plan lasts once it begins.",
     };
     words.to_owned()
 }

@@ -8,6 +8,7 @@ mod json_schema;
 use std::fmt;
 use std::sync::Arc;
 
+use sayso_protocol::plan::PLAN_TYPE;
 use sayso_protocol::secret;
 
 pub(crate) use self::field::Field;
@@ -59,6 +60,11 @@ impl SchemaType {
     /// Whether it has no boundary, so that its instances are carried but permit no behaviour.
     pub fn is_plain(&self) -> bool {
         self.0.boundary.is_empty()
+    }
+
+    /// Whether it is `api_calls`.
+    pub fn is_plan(&self) -> bool {
+        self.id() == PLAN_TYPE
     }
 
     /// Whether `sentence` is the one for an instance that omits a window on the clock.

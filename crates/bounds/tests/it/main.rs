@@ -14,6 +14,7 @@ mod files;
 mod generate;
 mod guardrails;
 mod narrow;
+mod plans;
 mod profiles;
 mod properties;
 mod samples;

@@ -1,19 +1,20 @@
 //! `sayso call`
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use http::Method;
-use sayso_agent::{Agent, Error};
+use sayso_agent::{Agent, AgentBuilder, Error};
 use sayso_bounds::Types;
 use url::Url;
 
 use super::content::Content;
-use crate::shell::{Account, CredentialsFile, NoLogin, Spinner, Unsuccessful};
+use crate::callback::Callback;
+use crate::shell::{Account, CredentialsFile, NoLogin, Opened, Spinner, Unsuccessful};
 use crate::{files, output};
 
 #[derive(Args)]
@@ -34,6 +35,9 @@ pub struct Call {
     /// If the call is out of bounds, ask for a work that covers it, within this JSON instance
     #[arg(long, value_name = "FILE")]
     ceiling: Option<PathBuf>,
+    /// First have this JSON plan approved, so that the calls that it covers need no prompt
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
     /// Only print the approval link
     #[arg(long, env = "SAYSO_NO_BROWSER", value_parser = clap::builder::FalseyValueParser::new())]
     no_browser: bool,
@@ -45,6 +49,11 @@ impl Call {
     pub async fn run(self) -> Result<()> {
         let (headers, body) = self.content.read()?;
         let spinner = Arc::new(Mutex::new(None));
+        if let Some(path) = &self.plan {
+            let proposed = self.propose(path, &spinner).await;
+            drop(spinner.lock().map(|mut shown| shown.take()));
+            proposed?;
+        }
         let agent = self.agent(&spinner)?;
         let origin = self.url.origin().ascii_serialization();
         let mut request = agent.http().request(self.method, self.url);
@@ -82,10 +91,41 @@ impl Call {
         Err(Unsuccessful(status).into())
     }
 
-    fn agent(&self, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<Agent> {
-        let file = self.credentials.open()?;
-        let account = file.covering(&self.url).cloned();
-        let account = account.ok_or_else(|| NoLogin(self.url.origin().ascii_serialization()))?;
+    /// A plan serves every token of its agent, so nothing of it needs to be saved.
+    async fn propose(&self, path: &Path, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<()> {
+        let (plan, account) = (files::read_json(path)?, self.account(&self.credentials.open()?)?);
+        let request =
+            self.builder(&account, spinner)?.build()?.plan(account.resource.as_str(), plan);
+        let work = match account.refresh_token {
+            None => request.start().await,
+            Some(_) => {
+                let callback = Callback::listen().await?;
+                let login = request.login(&callback.url()).await.map_err(with_advice)?;
+                let url = login.url().to_owned();
+                output::note(format!("Decide on the plan at {url}"));
+                if !self.no_browser {
+                    // Not a task, since a text browser blocks until it is closed.
+                    std::thread::spawn(move || webbrowser::open(&url));
+                }
+                login.finish(callback.arrival().await?).await
+            }
+        };
+        output::note(format!("The plan {} has begun.", work.map_err(with_advice)?.id()));
+        Ok(())
+    }
+
+    fn account(&self, file: &Opened) -> Result<Account> {
+        Ok(file
+            .covering(&self.url)
+            .cloned()
+            .ok_or_else(|| NoLogin(self.url.origin().ascii_serialization()))?)
+    }
+
+    fn builder(
+        &self,
+        account: &Account,
+        spinner: &Arc<Mutex<Option<Spinner>>>,
+    ) -> Result<AgentBuilder> {
         let spinner = Arc::clone(spinner);
         let mut builder = account
             .agent()?
@@ -104,6 +144,13 @@ impl Call {
             let ceiling = Types::builtin().instance(&files::read_json(path)?);
             builder = builder.ceiling(ceiling.with_context(|| path.display().to_string())?);
         }
+        Ok(builder)
+    }
+
+    fn agent(&self, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<Agent> {
+        let file = self.credentials.open()?;
+        let account = self.account(&file)?;
+        let builder = self.builder(&account, spinner)?;
         let Some(refresh_token) = account.refresh_token.clone() else {
             return Ok(builder.build()?);
         };

@@ -6,7 +6,7 @@ mod spinner;
 
 use std::process::ExitCode;
 
-pub use credentials::{Account, CredentialsFile};
+pub use credentials::{Account, CredentialsFile, Opened};
 pub use enrolment::Enrolment;
 use sayso_agent::Error;
 pub use spinner::Spinner;

@@ -28,6 +28,7 @@ mod oauth;
 mod operation;
 mod pages;
 mod people;
+mod plans;
 mod promises;
 mod registration;
 mod releases;

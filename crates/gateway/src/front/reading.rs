@@ -114,6 +114,7 @@ pub async fn call(
         query: query.into(),
         body: content.value,
         header: header.into(),
+        name: None,
         input: None,
         text: content.text,
     };

@@ -109,6 +109,7 @@ impl Api {
     }
 
     pub fn guard_settings(&self, issuer: &Identifier) -> Settings {
+        let own = self.clone();
         let profile = |(_, it): (_, &Bounds)| (it.profile_name.clone(), it.profile(issuer));
         Settings {
             name: Some(self.name.clone()),
@@ -121,6 +122,7 @@ impl Api {
             requires_dpop: self.requires_dpop,
             has_shared_account: self.has_shared_account(),
             answer_timeout: if self.is_mcp() { MAX_CALL } else { self.upstream.timeout },
+            calls: Some(Arc::new(move |call| own.listing(call))),
             ..Settings::new(self.resource.clone(), issuer.clone())
         }
     }

@@ -10,6 +10,7 @@ pub mod mask;
 pub mod money;
 pub mod named;
 pub mod pattern;
+pub mod plans;
 pub mod route;
 pub mod template;
 pub mod tree;

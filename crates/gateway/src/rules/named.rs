@@ -1,6 +1,5 @@
 //! Rules that go by a name: of an MCP tool, prompt or resource, or of a GraphQL root field.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +32,15 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn of_method(method: &str) -> Option<Self> {
+        match method {
+            "tools/call" => Some(Self::Tool),
+            "prompts/get" => Some(Self::Prompt),
+            "resources/read" => Some(Self::Resource),
+            _ => None,
+        }
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Tool => "tool",
@@ -94,15 +102,7 @@ impl NamedRule {
     /// For a tool or prompt that has none. Its arguments are listed like any remaining fields.
     pub fn unruled(kind: Kind, name: &str) -> Self {
         let reason = format!("Use the {} {}", kind.noun(), quote(name));
-        let ask = Ask {
-            scope: UNRULED_SCOPE.to_owned(),
-            reason: Template(vec![Piece::Text(reason)]),
-            translations: BTreeMap::new(),
-            above: None,
-            per_day: None,
-            beyond_budget: false,
-            allow_reuse: false,
-        };
+        let ask = Ask::new(UNRULED_SCOPE, Template(vec![Piece::Text(reason)]));
         let inspection = Inspection {
             name: name.to_owned(),
             body: Default::default(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::HeaderName;
 use mime::Mime;
 use sayso_bounds::{Behaviour, FactKind, Money, Profile, SchemaType};
+use sayso_guard::internal::Telling;
 use sayso_protocol::Identifier;
 use sayso_protocol::MINIMAL_SCOPE;
 use sayso_protocol::detail::View;
@@ -114,6 +115,10 @@ pub struct Ask {
     /// Asks for a held call that the work does not cover, and within it only `above`.
     pub beyond_budget: bool,
     pub allow_reuse: bool,
+    /// No plan covers it.
+    pub is_every_time: bool,
+    /// The arguments that stay fixed for more calls like one, as a plan names them.
+    pub telling: Option<BTreeMap<String, Telling>>,
 }
 
 #[derive(Clone)]
@@ -200,15 +205,20 @@ impl Ask {
     /// For a rule that has none of its own.
     pub fn to_spend() -> Self {
         let reason = format!("Spend {{{AMOUNT}}}").try_into().unwrap_or(Template(Vec::new()));
-        let (scope, translations) = (MINIMAL_SCOPE.to_owned(), BTreeMap::new());
+        Self::new(MINIMAL_SCOPE, reason)
+    }
+
+    pub fn new(scope: &str, reason: Template) -> Self {
         Self {
-            scope,
+            scope: scope.to_owned(),
             reason,
-            translations,
+            translations: BTreeMap::new(),
             above: None,
             per_day: None,
             beyond_budget: false,
             allow_reuse: false,
+            is_every_time: false,
+            telling: None,
         }
     }
 }

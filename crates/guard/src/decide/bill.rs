@@ -57,12 +57,36 @@ pub struct Threshold {
 /// Why the ledger could not pay a bill.
 pub enum Shortfall {
     Threshold,
-    Work { payer: usize, charge: Box<Charge>, left: i64 },
-    Paused { payer: usize },
-    Allowance { allowance: Box<Allowance>, needed: i64, left: i64 },
+    Work {
+        payer: usize,
+        charge: Box<Charge>,
+        left: i64,
+    },
+    Paused {
+        payer: usize,
+        work: String,
+    },
+    /// A line of the plan with this reference.
+    Line {
+        reference: String,
+        index: usize,
+    },
+    Allowance {
+        allowance: Box<Allowance>,
+        needed: i64,
+        left: i64,
+    },
 }
 
 impl Bill<'_> {
+    /// Whether it takes more than a plan's calls.
+    pub fn is_spending(&self) -> bool {
+        match self {
+            Self::Work(it) => it.spending().any(|it| it.amount != 0),
+            other => !other.is_free(),
+        }
+    }
+
     /// Also if every amount is zero, which would leave a row for an operation that costs nothing.
     pub fn is_free(&self) -> bool {
         match self {
@@ -76,14 +100,22 @@ impl Bill<'_> {
 impl Charges {
     /// Of the accounts that cannot pay, the one with least left. `spent` follows the lines.
     pub fn shortfall(&self, spent: impl IntoIterator<Item = i64>) -> Option<Shortfall> {
-        let left = self.lines.iter().zip(spent).map(|((_, it), spent)| (it, it.limit - spent));
-        let short = left.filter(|(charge, left)| charge.amount > *left);
-        let (charge, left) = short.min_by_key(|(_, left)| *left.max(&0))?;
-        Some(Shortfall::Work {
-            payer: self.payer,
-            charge: charge.clone().into(),
-            left: left.max(0),
-        })
+        let left = self.lines.iter().zip(spent).map(|(line, spent)| (line, line.1.limit - spent));
+        let short = left.filter(|((_, charge), left)| charge.amount > *left);
+        let ((account, charge), left) = short.min_by_key(|(_, left)| *left.max(&0))?;
+        Some(self.short_of(account, charge, left.max(0)))
+    }
+
+    pub fn short_of(&self, account: &Account, charge: &Charge, left: i64) -> Shortfall {
+        match charge.line() {
+            Some(index) => Shortfall::Line { reference: account.reference.clone(), index },
+            None => Shortfall::Work { payer: self.payer, charge: charge.clone().into(), left },
+        }
+    }
+
+    /// All but the lines of a plan.
+    pub fn spending(&self) -> impl Iterator<Item = &Charge> {
+        self.lines.iter().map(|(_, charge)| charge).filter(|it| it.line().is_none())
     }
 
     /// An account that is already on the bill is charged once, against the lower limit.
@@ -129,7 +161,7 @@ impl Charges {
     }
 
     pub fn summary(&self) -> String {
-        let amounts: BTreeSet<_> = self.lines.iter().map(|(_, it)| it.render(it.amount)).collect();
+        let amounts: BTreeSet<_> = self.spending().map(|it| it.render(it.amount)).collect();
         Vec::from_iter(amounts).join(", ")
     }
 }
@@ -159,7 +191,7 @@ impl Shortfall {
     pub(crate) fn refusal_for(&self, lineage: usize) -> Option<Refusal> {
         let (payer, charge, left) = match self {
             Self::Work { payer, charge, left } => (payer, charge, left),
-            Self::Paused { payer } if *payer == lineage => {
+            Self::Paused { payer, .. } if *payer == lineage => {
                 return Some(Refusal::out_of_bounds(PAUSED));
             }
             _ => return None,

@@ -56,7 +56,10 @@ pub fn decide<'a>(case: &Case<'a>, bounded: &'a Bounded) -> Result<Decision<'a>,
             continue;
         }
         if let Some(refusal) = case.shortfalls.iter().find_map(|it| it.refusal_for(payer)) {
-            is_paused |= case.shortfalls.iter().any(|it| matches!(it, Shortfall::Paused { .. }));
+            is_paused |= case
+                .shortfalls
+                .iter()
+                .any(|it| matches!(it, Shortfall::Paused { payer: own, .. } if *own == payer));
             denial = Some(refusal);
             continue;
         }

@@ -9,6 +9,8 @@ use sayso_bounds::Instance;
 use sayso_protocol::token::{AccessClaims, Person};
 use tokio::sync::OnceCell;
 
+use super::plan::Covers;
+
 /// An agent whose token has passed every check.
 #[derive(Clone)]
 pub struct Caller(pub(crate) Arc<Token>);
@@ -22,6 +24,7 @@ impl Caller {
             lineages,
             default_work,
             person: ArcSwapOption::empty(),
+            covers: ArcSwapOption::empty(),
         }))
     }
 
@@ -79,6 +82,7 @@ pub(crate) struct Token {
     pub default_work: ArcSwapOption<Caller>,
     /// With the time until which it is believed.
     pub person: ArcSwapOption<(Arc<Person>, Timestamp)>,
+    pub covers: ArcSwapOption<(Arc<Covers>, Timestamp)>,
 }
 
 /// A caller with no token, for trying a rule out. It must never reach an enforcer.

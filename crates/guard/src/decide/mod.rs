@@ -5,6 +5,8 @@
 pub mod bill;
 pub mod bounded;
 pub mod caller;
+pub mod more;
+pub mod plan;
 pub mod purchase;
 pub mod refusal;
 pub mod remaining;
@@ -60,6 +62,8 @@ pub struct Ask<'a> {
     pub challenge: Challenge,
     /// The document whose hash is in the challenge.
     pub detail: Option<String>,
+    /// The second one, for policy.
+    pub calls: Option<String>,
 }
 
 pub fn decide<'a>(case: &Case<'a>) -> Decision<'a> {
@@ -127,10 +131,11 @@ impl<'a> Case<'a> {
         challenge.delegators = caller.agents();
         challenge.delegators.retain(|it| it != client_id);
         challenge.is_uncounted = step.is_uncounted();
-        let is_bound = !step.is_reusable || challenge.is_uncounted;
+        let is_bound = step.is_held || !step.may_reuse();
         challenge.digest = is_bound.then(|| step.digest(self.operation));
+        challenge.is_reusable = is_bound && step.may_reuse();
         challenge.detail = detail.as_ref().map(secret::hash);
-        Ok(Box::new(Ask { step, challenge, detail }))
+        Ok(Box::new(Ask { step, challenge, detail, calls: None }))
     }
 }
 

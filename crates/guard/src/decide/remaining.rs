@@ -16,6 +16,7 @@ impl Remaining {
         match self.fields.iter_mut().find(|(it, _)| it.field == charge.field) {
             Some(least) if left < least.1 => *least = (charge.clone(), left),
             Some(_) => {}
+            None if charge.line().is_some() => {}
             None => self.fields.push((charge.clone(), left)),
         }
     }

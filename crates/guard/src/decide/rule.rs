@@ -118,11 +118,11 @@ impl Rule {
         }
     }
 
-    /// A held call is approved by itself, since the agent never gets a token to reuse.
+    /// A held call is known again by its digest, since the agent never gets its token.
     pub fn held(mut self) -> Self {
         match &mut self.0 {
             Need::Nothing => {}
-            Need::Approval(step) | Need::Threshold(step, _) => step.is_reusable = false,
+            Need::Approval(step) | Need::Threshold(step, _) => step.is_held = true,
             Need::Bounds(bounded) => bounded.is_held = true,
         }
         self

@@ -1,12 +1,14 @@
 //! What an API's owner decides, and the limits that follow from that alone.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use sayso_bounds::{Behaviour, Charge, Guardrail, Profile, Types};
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::plan::Listing;
 use sayso_protocol::{Identifier, Scope, is_loopback};
 use serde_json::Value;
 
@@ -14,6 +16,8 @@ use super::refusal::Refusal;
 
 /// How long the instance that a denial suggests would last.
 const SUGGESTION_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
+pub type Catalogue = dyn Fn(&str) -> Listing + Send + Sync;
 
 pub struct Settings {
     pub resource: Identifier,
@@ -30,6 +34,8 @@ pub struct Settings {
     /// Every agent acts here as one account, so the server must not let everyone connect.
     pub has_shared_account: bool,
     pub answer_timeout: Duration,
+    /// What a plan can name. `None` at an API that has no plans.
+    pub calls: Option<Arc<Catalogue>>,
 }
 
 impl Settings {
@@ -47,6 +53,7 @@ impl Settings {
             requires_dpop: false,
             has_shared_account: false,
             answer_timeout: Duration::from_secs(30),
+            calls: None,
         }
     }
 

@@ -4,9 +4,12 @@ use bytes::Bytes;
 use http::Method;
 use sayso_protocol::detail::View;
 use sayso_protocol::detail::{Detail, Field, FieldKind, MAX_QUOTED_CHARS, MAX_REASON_CHARS};
+use sayso_protocol::plan::More;
 use sayso_protocol::{detail, secret, text};
 
 use super::caller::Caller;
+use super::more;
+use super::plan::Call;
 
 /// One thing that an agent wants done: an HTTP request, or an MCP call. An approval is bound to it.
 #[derive(Clone)]
@@ -42,6 +45,9 @@ pub struct Step {
     pub(crate) fields: Vec<Field>,
     facts: Vec<String>,
     pub(crate) is_reusable: bool,
+    pub(crate) is_held: bool,
+    /// None if any part of it is no call that a plan could name.
+    pub(crate) calls: Vec<Call>,
     /// No allowance is in its currency.
     is_foreign: bool,
 }
@@ -58,6 +64,8 @@ impl Step {
             facts: Vec::new(),
             is_reusable: false,
             is_foreign: false,
+            is_held: false,
+            calls: Vec::new(),
         }
     }
 
@@ -82,6 +90,23 @@ impl Step {
         self
     }
 
+    /// Lets a plan cover it, and policy read it. `name` is one that [`GuardBuilder::call`](crate::GuardBuilder::call)
+    /// has described, and `arguments` is an object with every value that affects what it does.
+    pub fn as_call(self, name: &str, arguments: serde_json::Value) -> Self {
+        let more =
+            more::by_default(name, &arguments, &[]).map(|line| More { line, also: Vec::new() });
+        let values = sayso_bounds::Call {
+            name: name.to_owned(),
+            arguments: arguments.into(),
+            is_http: false,
+        };
+        with_call(self, Call { values, rule: name.to_owned(), is_every_time: false, more })
+    }
+
+    pub(crate) fn may_reuse(&self) -> bool {
+        self.is_reusable && !self.is_uncounted()
+    }
+
     /// One step for several, which are numbered. It needs the scopes of all.
     pub(crate) fn all(mut steps: Vec<Self>) -> Option<Self> {
         if steps.len() < 2 {
@@ -94,10 +119,12 @@ impl Step {
         let scopes = Vec::from_iter(steps.iter().map(|it| it.scope.as_str())).join(" ");
         let mut all = Self::new(scopes, listed(|it| &it.reason))
             .translated(listed(|it| it.translation.as_ref().unwrap_or(&it.reason)));
+        let is_all_calls = steps.iter().all(|it| !it.calls.is_empty());
         for (step, number) in steps.into_iter().zip(1..) {
             let numbered = |it: Field| Field { name: format!("({number}) {}", it.name), ..it };
             all.fields.extend(step.fields.into_iter().map(numbered));
             all.facts.extend(step.facts);
+            all.calls.extend(step.calls.into_iter().filter(|_| is_all_calls));
         }
         Some(all)
     }
@@ -123,8 +150,8 @@ impl Step {
         self
     }
 
-    /// Lets the approved token make any request that is marked so and needs this scope, any number
-    /// of times, until it expires.
+    /// Once it is approved, lets the agent make any request that is marked so and needs this scope, any
+    /// number of times, until the approved token expires.
     pub fn allow_reuse(self) -> Self {
         Self { is_reusable: true, ..self }
     }
@@ -145,7 +172,13 @@ impl Step {
     pub fn shown(&self) -> (String, Detail) {
         let reason = self.translation.as_ref().unwrap_or(&self.reason);
         let (heading, rest) = detail::heading(reason, MAX_QUOTED_CHARS, MAX_REASON_CHARS);
-        (heading, Detail { fields: rest.into_iter().chain(self.fields.iter().cloned()).collect() })
+        (
+            heading,
+            Detail {
+                fields: rest.into_iter().chain(self.fields.iter().cloned()).collect(),
+                calls: Vec::new(),
+            },
+        )
     }
 
     /// Whether the token allows this step. A one-use token must still be spent.
@@ -155,8 +188,12 @@ impl Step {
             && match claims.step.as_ref().map(|approved| &approved.digest) {
                 // The operator let this client have the scope up front.
                 None => !self.is_uncounted(),
-                Some(None) => self.is_reusable && !self.is_uncounted(),
+                Some(None) => self.may_reuse(),
                 Some(Some(digest)) => *digest == self.digest(operation),
             }
     }
+}
+
+pub fn with_call(step: Step, call: Call) -> Step {
+    Step { calls: vec![call], ..step }
 }

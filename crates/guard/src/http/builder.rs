@@ -1,5 +1,6 @@
 //! Setting a guard up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sayso_bounds::{Guardrail, Profile, Types};
@@ -7,6 +8,7 @@ use sayso_db::{Clock, Db};
 use sayso_net::{Outbound, Shutdown};
 use sayso_protocol::Identifier;
 use sayso_protocol::descriptions::ScopeDescription;
+use sayso_protocol::plan::{CallWords, Listing, Unplannable};
 
 use super::Guard;
 use crate::decide::settings::Settings;
@@ -48,6 +50,23 @@ impl GuardBuilder {
     /// Publishes what a kind of request needs, for [`Bounded`](crate::Bounded) to name.
     pub fn profile(mut self, name: impl Into<String>, profile: Profile) -> Self {
         self.settings.profiles.insert(name.into(), profile);
+        self
+    }
+
+    /// Lets plans name a call, whose steps have [`Step::as_call`](crate::Step::as_call). `title` is what the
+    /// person reads for it, like `Delete a note`, and `scope` is that of its steps.
+    pub fn call(mut self, name: impl Into<String>, scope: &str, title: impl Into<String>) -> Self {
+        let (name, earlier) = (name.into(), self.settings.calls.take());
+        let words = CallWords {
+            title: title.into(),
+            scope: scope.parse().unwrap_or_default(),
+            ..CallWords::default()
+        };
+        self.settings.calls = Some(Arc::new(move |asked| match &earlier {
+            _ if asked == name => Listing::Call(words.clone()),
+            Some(earlier) => earlier(asked),
+            None => Listing::Unplannable(Unplannable::Unknown),
+        }));
         self
     }
 

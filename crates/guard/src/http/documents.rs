@@ -8,6 +8,7 @@ use sayso_net::public_document;
 use sayso_protocol::MINIMAL_SCOPE;
 use sayso_protocol::jose::ALGORITHMS;
 use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::plan::PLAN_TYPE;
 use serde_json::{Value, json};
 
 use super::Guard;
@@ -31,6 +32,12 @@ impl Guard {
             "scopes.json" if !enforcer.settings.scopes.is_empty() => {
                 Some(public_document(json!({"scope_descriptions": enforcer.settings.scopes})))
             }
+            "call.json" => {
+                let mut query = form_urlencoded::parse(request.uri().query()?.as_bytes());
+                Some(public_document(enforcer.settings.calls.as_ref()?(
+                    &query.find(|(key, _)| key == "name")?.1,
+                )))
+            }
             other => enforcer
                 .settings
                 .profiles
@@ -43,7 +50,9 @@ impl Guard {
 fn metadata(settings: &Settings) -> Value {
     let profiles: Vec<_> =
         settings.profiles.keys().map(|name| settings.profile_url(name)).collect();
-    let types: BTreeSet<_> = settings.profiles.values().map(|it| &it.schema_type).collect();
+    let of_profiles = settings.profiles.values().map(|it| it.schema_type.as_str());
+    let types: BTreeSet<_> =
+        of_profiles.chain(settings.calls.as_ref().map(|_| PLAN_TYPE)).collect();
     let descriptions = (!settings.scopes.is_empty()).then(|| settings.document_url("scopes.json"));
     let mut metadata = json!({
         "resource": settings.resource,
@@ -59,6 +68,7 @@ fn metadata(settings: &Settings) -> Value {
         "scope_descriptions_uri": descriptions,
         "sayso_default_work": settings.default_work,
         "sayso_shared_account": settings.has_shared_account.then_some(true),
+        "sayso_call_uri": settings.calls.as_ref().map(|_| settings.document_url("call.json")),
         "schema_profiles": profiles,
         "authorization_details_types_supported": types,
     });

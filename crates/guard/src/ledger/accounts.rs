@@ -41,8 +41,7 @@ pub async fn charge(
         let Some(spent) = add(tx, account, charge.amount, limit, resource, expires_at).await?
         else {
             // A task may have less left than its work. A release may also have come in between.
-            let raced =
-                Shortfall::Work { payer: charges.payer, charge: charge.clone().into(), left: 0 };
+            let raced = charges.short_of(account, charge, 0);
             return Ok(Err(shortfall(tx, charges, paid).await?.unwrap_or(raced)));
         };
         entries.lines.push((account.clone(), charge.amount));

@@ -68,8 +68,8 @@ impl Order<'_> {
         own_pauses
             .iter()
             .chain(told)
-            .any(holds)
-            .then_some(Shortfall::Paused { payer: charges.payer })
+            .find(|it| holds(it))
+            .map(|it| Shortfall::Paused { payer: charges.payer, work: it.work.clone() })
     }
 }
 
@@ -117,7 +117,7 @@ pub async fn reserve(
         subject: order.subject.to_owned(),
         request: order.request.clone(),
         amount: match bill {
-            Bill::Work(it) if !it.lines.is_empty() => it.summary(),
+            Bill::Work(it) if it.spending().next().is_some() => it.summary(),
             _ => purchase.amount.as_ref().map(ToString::to_string).unwrap_or_default(),
         },
         paid: (0..lines.len()).filter(is_paid).collect(),
@@ -133,7 +133,7 @@ pub async fn reserve(
     let (id, answer_by) =
         (format!("{}{:.16}", first_id_at(*time), secret::id()), tx.now() + order.answer_timeout);
     let (is_free, check_at) =
-        (bill.is_free() && purchase.is_free(), record.check.as_ref().map(|_| answer_by));
+        (!bill.is_spending() && purchase.is_free(), record.check.as_ref().map(|_| answer_by));
     tx.execute(
         "INSERT INTO charges (id, resource, detail, state, created_at, answer_by, principal, tags,
                               currency, amount, spent, is_free, check_at)

@@ -47,7 +47,7 @@ impl Enforcer {
         joined: Option<String>,
     ) -> Result<Permit, Stop> {
         let rule = rule.held();
-        let challenge = match self.permit(caller, operation, &rule).await {
+        let challenge = match self.permit_after(caller, operation, &rule, joined.is_some()).await {
             Err(Stop::Challenged { signed, .. }) => signed,
             decided => return decided,
         };
@@ -62,11 +62,7 @@ impl Enforcer {
                 )
                 .await
             }
-            Held::Pending { id, url, expires_in } => {
-                Err(Stop::Pending(Pending { id, url, expires_in }))
-            }
-            Held::Denied { description } => Err(Stop::Denied(description)),
-            _ => Err(Stop::Used),
+            other => Err(other.into()),
         }
     }
 
@@ -88,6 +84,16 @@ impl Enforcer {
         };
         let waited = self.shutdown.begun.run_until_cancelled(rounds);
         tokio::time::timeout_at(deadline, waited).await == Ok(Some(true))
+    }
+}
+
+impl From<Held> for Stop {
+    fn from(held: Held) -> Self {
+        match held {
+            Held::Pending { id, url, expires_in } => Self::Pending(Pending { id, url, expires_in }),
+            Held::Denied { description } => Self::Denied(description),
+            _ => Self::Used,
+        }
     }
 }
 

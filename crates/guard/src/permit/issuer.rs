@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::body::Bytes;
 use http::{Request, Response, header};
 use jiff::Timestamp;
 use sayso_db::{Clock, Keyring};
@@ -16,6 +17,7 @@ use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::Held;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
 use sayso_protocol::metadata::ServerMetadata;
+use sayso_protocol::plan::{Cover, Review};
 use sayso_protocol::token::Introspection;
 use sayso_protocol::usage::Report;
 use sayso_protocol::usage::Usage;
@@ -101,19 +103,19 @@ impl Issuer {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("agent", caller.client_id()), ("subject", subject)])
             .finish();
-        self.post_json(&format!("{url}?{query}"), detail).await
+        self.post_json(&format!("{url}?{query}"), detail).await.map(drop)
     }
 
     pub async fn report_charges(&self, report: &Report) -> Result<(), FetchError> {
         let url = self.endpoint(|it| &it.charge_endpoint).await?;
-        self.post_json(&url, serde_json::to_string(report).map_err(unusable)?).await
+        self.post_json(&url, serde_json::to_string(report).map_err(unusable)?).await.map(drop)
     }
 
-    async fn post_json(&self, url: &str, body: String) -> Result<(), FetchError> {
+    async fn post_json(&self, url: &str, body: String) -> Result<Bytes, FetchError> {
         let request = Request::post(url)
             .header(ASSERTION_HEADER, self.assertion()?)
             .header(header::CONTENT_TYPE, "application/json");
-        self.outbound.fetch(request.body(body.into())?).await.map(drop)
+        self.outbound.fetch(request.body(body.into())?).await.map(Response::into_body)
     }
 
     pub async fn standing(
@@ -164,6 +166,28 @@ impl Issuer {
             self.outbound.fetch(self.post(|it| &it.account_endpoint, &params).await?).await?;
         // The parser's message could quote the token.
         serde_json::from_slice(answer.body()).map_err(|_| unusable("its answer is malformed"))
+    }
+
+    /// Nothing is covered at a server that has no plans.
+    pub async fn cover(&self, token: &str) -> Result<Cover, FetchError> {
+        let metadata =
+            self.metadata.get(&self.outbound, &self.metadata_url, self.clock.now()).await?;
+        if metadata.plan_endpoint.is_none() {
+            return Ok(Cover::default());
+        }
+        self.call(|it| &it.plan_endpoint, &[("token", token)]).await
+    }
+
+    pub async fn change_plan(&self, params: &[(&str, &str)]) -> Result<Held, FetchError> {
+        self.call(|it| &it.plan_endpoint, params).await
+    }
+
+    /// Whether policy lets a covered step pass.
+    pub async fn review(&self, review: &Review) -> Result<bool, FetchError> {
+        let url = self.endpoint(|it| &it.call_review_endpoint).await?;
+        let answer = self.post_json(&url, serde_json::to_string(review).map_err(unusable)?).await?;
+        Ok(serde_json::from_slice::<Value>(&answer).map_err(unusable)?.get("allowed")
+            == Some(&Value::Bool(true)))
     }
 
     pub async fn default_work(&self, token: &str) -> Result<DefaultWorkToken, FetchError> {

@@ -6,6 +6,7 @@ pub mod hold;
 pub mod instances;
 pub mod issuer;
 pub mod person;
+pub mod plans;
 pub mod receipt;
 pub mod report;
 pub mod settling;
@@ -30,9 +31,11 @@ use sayso_protocol::usage::Block;
 use tokens::Tokens;
 use tracing::Instrument;
 
+use self::plans::Covering;
 use self::standing::Standings;
 use crate::decide::bill::{Bill, Shortfall};
 use crate::decide::caller::Caller;
+use crate::decide::plan::StandIn;
 use crate::decide::refusal::Refusal;
 use crate::decide::remaining::Remaining;
 use crate::decide::rule::{Need, Rule};
@@ -140,10 +143,22 @@ impl Enforcer {
         operation: &Operation,
         rule: &Rule,
     ) -> Result<Permit, Stop> {
-        self.decide_and_reserve(caller, operation, rule).await.map_err(|stop| match stop {
-            Stop::Refused(refusal) => refusal.by(&self.settings.resource).into(),
-            other => other,
-        })
+        self.permit_after(caller, operation, rule, false).await
+    }
+
+    async fn permit_after(
+        &self,
+        caller: &Caller,
+        operation: &Operation,
+        rule: &Rule,
+        has_waited: bool,
+    ) -> Result<Permit, Stop> {
+        self.decide_and_reserve(caller, operation, rule, has_waited).await.map_err(
+            |stop| match stop {
+                Stop::Refused(refusal) => refusal.by(&self.settings.resource).into(),
+                other => other,
+            },
+        )
     }
 
     async fn decide_and_reserve(
@@ -151,6 +166,7 @@ impl Enforcer {
         caller: &Caller,
         operation: &Operation,
         rule: &Rule,
+        has_waited: bool,
     ) -> Result<Permit, Stop> {
         // The agent chooses when its body arrives, so its token may have ended since the headers did.
         if !matches!(rule.0, Need::Nothing) {
@@ -165,21 +181,38 @@ impl Enforcer {
             (holder, case.default_work) = self.with_default_work(caller).await?;
             (case.caller, case.lineages) = (&holder, self.lineages(&holder).await?);
         }
-        // Each round rules out one payer.
+        let mut covering = Covering::new(caller, has_waited);
+        // Each round rules out one payer, or one line of a plan.
         loop {
             let shortfall = match decide::decide(&case) {
                 Decision::Deny(refusal) => {
                     self.note_block(&case);
                     return Err(refusal.into());
                 }
-                Decision::Allow(bill) => match self.reserve(&case, &bill).await? {
+                Decision::Allow(bill) => match self.reserve(&case, &bill, None).await? {
                     Ok(permit) => return Ok(permit),
                     Err(shortfall) => shortfall,
                 },
-                Decision::Ask(ask, bill) => match self.shortfall(&case, &bill).await? {
-                    None => return Err(self.challenge(caller, *ask).await?),
-                    Some(shortfall) => shortfall,
-                },
+                Decision::Ask(mut ask, bill) => {
+                    match covering.stand_in(self, &case, &mut ask).await? {
+                        Some(stand_in) => {
+                            let reused = if let StandIn::Reuse(id) = &stand_in {
+                                Some(id.clone())
+                            } else {
+                                None
+                            };
+                            match self.reserve(&case, &stand_in.with(bill), reused.as_ref()).await?
+                            {
+                                Ok(permit) => return Ok(permit),
+                                Err(shortfall) => shortfall,
+                            }
+                        }
+                        None => match self.shortfall(&case, &bill).await? {
+                            None => return Err(self.challenge(caller, *ask).await?),
+                            Some(shortfall) => shortfall,
+                        },
+                    }
+                }
             };
             case.shortfalls.push(shortfall);
         }
@@ -198,16 +231,18 @@ impl Enforcer {
         Ok(rule.currency_outside(&standing.currencies))
     }
 
-    /// Spends a one-use token in the same transaction.
+    /// Spends a one-use token in the same transaction. `reused` is an earlier approval that allows it.
     async fn reserve(
         &self,
         case: &Case<'_>,
         bill: &Bill<'_>,
+        reused: Option<&String>,
     ) -> Result<Result<Permit, Shortfall>, Refusal> {
         let &Case { caller, rule, .. } = case;
         let permit = |charge, remaining| Permit { charge, caller: caller.clone(), remaining };
         // The person is shown what came of a step, also of one that costs nothing.
-        if bill.is_free() && rule.1.is_free() && caller.claims().step.is_none() {
+        if bill.is_free() && rule.1.is_free() && caller.claims().step.is_none() && reused.is_none()
+        {
             return Ok(Ok(permit(None, Remaining::default())));
         }
         self.recover(bill).await?;
@@ -218,7 +253,9 @@ impl Enforcer {
         {
             return Err(Refusal::invalid_token(tokens::SPENT));
         }
-        let reserved = reserve::reserve(tx, &self.order(case, bill, &standing)).await;
+        let order = self.order(case, bill, &standing);
+        let reserved =
+            reserve::reserve(tx, &Order { approval: order.approval.or(reused), ..order }).await;
         Ok(reserved
             .map_err(Refusal::unavailable)?
             .map(|(id, remaining)| permit(Some(id), remaining)))
@@ -264,7 +301,7 @@ impl Enforcer {
 
     /// Signs the challenge, once the server has its detail.
     async fn challenge(&self, caller: &Caller, ask: Ask<'_>) -> Result<Stop, Refusal> {
-        if let Some(detail) = ask.detail {
+        for detail in ask.detail.into_iter().chain(ask.calls) {
             self.issuer.send_detail(caller, detail).await.map_err(Refusal::unavailable)?;
         }
         let signed = self.keys.signer().sign(CHALLENGE_TYPE, &ask.challenge);

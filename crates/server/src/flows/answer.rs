@@ -43,6 +43,7 @@ pub async fn by_person(
     let is_uncollected = match present.request.kind {
         Kind::Step(_) | Kind::Work { .. } => true,
         Kind::Consent(_) => present.connection_id.is_none(),
+        Kind::Plan { is_given } => !is_given,
         Kind::Budget | Kind::Guardrail(_) => false,
     };
     let takes_back = !approved && is_uncollected && present.state == ApprovalState::Approved;

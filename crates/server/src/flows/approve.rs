@@ -10,7 +10,7 @@ use super::accounts;
 use super::admit::Candidate;
 use super::decide::Decider;
 use super::server::Server;
-use super::{admit, decide, notify, review};
+use super::{admit, decide, notify, plans, review};
 use crate::flows::activity;
 use crate::model::approval::{Approval, ApprovalState, Handle, Kind};
 use crate::model::audit::Verb;
@@ -78,6 +78,7 @@ pub async fn submit_within(
             approval.request.account = account.and_then(|it| it.name);
         }
     }
+    plans::place(server, &mut tx, &mut approval).await?;
     let Verdict { outcome, rule, problem } = assign(server, &mut tx, &mut approval).await?;
     if approval.needs_manager() {
         let lifetime =
@@ -162,10 +163,18 @@ pub async fn limit_prompts(
 pub async fn assign(server: &Server, tx: &mut Locked, approval: &mut Approval) -> Result<Verdict> {
     let mut verdict = review::ask_policy(server, tx, approval).await?;
     approval.rule.clone_from(&verdict.rule);
+    // A plan stands in for the person's prompts, which a rule about works in general must not give away.
+    let is_theirs = match approval.request.kind {
+        Kind::Plan { is_given: true } => true,
+        _ => {
+            approval.request.plan().is_some() && !server.policy.names_plans(verdict.rule.as_deref())
+        }
+    };
     let other = match &verdict.outcome {
         Ruling::Refuse | Ruling::Ask => return Ok(verdict),
         Ruling::Approve => {
-            if needs_principal(&server.types, tx, approval).await?
+            if is_theirs
+                || needs_principal(&server.types, tx, approval).await?
                 || !is_within_quota(server, tx, approval).await?
             {
                 verdict.outcome = Ruling::Ask;
@@ -184,7 +193,9 @@ pub async fn assign(server: &Server, tx: &mut Locked, approval: &mut Approval) -
     {
         return Ok(Verdict::failed(verdict.rule, format!("nobody else is in the group `{name}`")));
     }
-    if other != approval.assignee && needs_principal(&server.types, tx, approval).await? {
+    if other != approval.assignee
+        && (is_theirs || needs_principal(&server.types, tx, approval).await?)
+    {
         approval.next_assignee = Some(other);
     } else {
         approval.assignee = other;

@@ -13,7 +13,7 @@ use super::resources;
 use super::resources::Resource;
 use super::server::Server;
 use super::works::{Applicant, Proposal, Subject};
-use super::{admit, approve, works};
+use super::{admit, approve, plans, works};
 use crate::model::approval::{Approval, Kind, Request};
 use crate::model::client::Client;
 use crate::model::consent::{Callback, Consent};
@@ -96,8 +96,9 @@ pub async fn begin(
     let AuthorizationRequest { resource, scope, code_challenge, key, instances } = request;
     let examples = examples(client, &resource, |name| !scope.contains(name)).await;
     let kind = Kind::Consent(Consent { callback, code_challenge, key, examples });
-    let request =
+    let mut request =
         Request { instances, ..resources::request_at(client, &resource, &scope, kind).await? };
+    plans::put_into_words(server, client, &mut request).await?;
     let (sub, expires_at) = (&session.person.sub, server.now() + TIME_TO_DECIDE);
     let (acts_for, standing) = (Some(sub.clone()), (sub.clone(), None));
     let approval = Approval::new(client, acts_for, standing, resource.id(), request, expires_at);

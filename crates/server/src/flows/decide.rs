@@ -75,7 +75,10 @@ pub async fn pass(
     if is_first {
         record_evidence(server, tx, approval, decider, verb).await?;
         notify::enqueue(server, tx, approval, to).await?;
-        if matches!(approval.request.kind, Kind::Budget | Kind::Consent(_)) {
+        if matches!(
+            approval.request.kind,
+            Kind::Budget | Kind::Consent(_) | Kind::Plan { is_given: true }
+        ) {
             activity::expect_answer(server, tx, approval).await?;
         }
     }
@@ -99,6 +102,9 @@ pub async fn conclude(
         }
         Kind::Budget if approved => {
             create::adopt_budget(server, tx, &approval.id, decider.party).await
+        }
+        Kind::Plan { is_given: true } if approved => {
+            create::adopt(server, tx, &approval.id).await.map(drop)
         }
         _ => Ok(()),
     }

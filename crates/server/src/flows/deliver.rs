@@ -223,12 +223,22 @@ pub async fn notice_of(server: &Server, approval: &Approval, zone: TimeZone) -> 
         reason = format!("{change}: {reason}");
     }
     let principal = people::get(&mut server.db.read(), &approval.principal).await?;
+    let outside = approval
+        .request
+        .outside
+        .as_ref()
+        .map(|it| text::shortened(&it.words, MAX_NAME_CHARS, MAX_REASON_CHARS));
     Ok(Notice {
-        title: format!("Approval needed at {}", text::plain(&approval.place(), MAX_NAME_CHARS)),
+        title: format!(
+            "{} at {}",
+            if outside.is_some() { "Outside the plan: approval needed" } else { "Approval needed" },
+            text::plain(&approval.place(), MAX_NAME_CHARS)
+        ),
         acts_for: principal.username,
         topic: Topic::Request {
             agent: approval.request.client_name.clone(),
             is_self_registered: approval.request.unverified.is_some(),
+            outside,
             reason: text::shortened(&text::one_line(&reason), MAX_REASON_CHARS, MAX_REASON_CHARS),
         },
         url: approval.url(&server.issuer),

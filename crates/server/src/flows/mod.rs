@@ -29,6 +29,7 @@ pub mod overview;
 pub mod pacing;
 pub mod passkeys;
 pub mod passwords;
+pub mod plans;
 pub mod poll;
 pub mod propose;
 pub mod provider;

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use sayso_bounds::{Description, Instance, Sum, Types};
 use sayso_db::{Db, Sql};
 use sayso_protocol::ending::EndReason;
+use sayso_protocol::plan::Glossary;
 use sayso_protocol::usage;
 use sayso_protocol::{Identifier, text};
 use serde_json::Value;
@@ -17,7 +18,7 @@ use crate::model::instance::StoredInstance;
 use crate::model::party::Party;
 use crate::model::wording::{self, Bounds};
 use crate::store::activity;
-use crate::store::{clients, instances, people};
+use crate::store::{approvals, clients, instances, people};
 
 pub struct Overview {
     pub id: String,
@@ -49,6 +50,9 @@ pub struct Overview {
 /// One total, as its ledger last reported it.
 pub struct Spending {
     pub field: String,
+    /// For a plan, the line that it counts, and its words.
+    line: Option<usize>,
+    pub label: Option<String>,
     pub spent: String,
     pub limit: String,
     pub left: String,
@@ -61,9 +65,15 @@ pub struct Spending {
 }
 
 /// The same before it is approved, with the end that the server will give it.
-pub fn describe_new(server: &Server, instance: &Instance, zone: &TimeZone) -> Description {
-    let mut description = wording::describe(instance, server.now(), zone);
-    if instance.ends_at().is_none() && instance.work_id().is_none() {
+pub fn describe_new(
+    server: &Server,
+    instance: &Instance,
+    glossary: &Glossary,
+    zone: &TimeZone,
+) -> Description {
+    let mut description = wording::describe(instance, glossary, server.now(), zone);
+    if instance.ends_at().is_none() && instance.lifetime().is_none() && instance.work_id().is_none()
+    {
         let end = wording::moment(server.now() + server.lifetimes.work.get(), zone);
         description.open.push(format!("Unless you withdraw it, it lasts until {end}."));
     }
@@ -90,13 +100,29 @@ impl Overview {
         let now = sql.now();
         let instance = types.instance(&record.content).ok();
         let ending = record.end_reason.or(above).or(record.ending(now));
+        let approval = match instance.as_ref().is_some_and(|it| it.schema_type().is_plan()) {
+            true => approvals::by_id(sql, &record.evidence_ref).await?,
+            false => None,
+        };
+        let glossary = approval.map(|it| it.request.glossary).unwrap_or_default();
+        let description = instance.as_ref().map(|it| wording::describe(it, &glossary, now, zone));
+        let mut spending = spending(sql, types, &record).await?;
+        for total in &mut spending {
+            let title = total.line.and_then(|it| Some(&description.as_ref()?.lines.get(it)?.title));
+            let argument = total
+                .field
+                .split_once("].")
+                .map(|(_, it)| format!(" ({})", text::quoted(it, 60)))
+                .unwrap_or_default();
+            total.label = title.map(|it| format!("{it}{argument}"));
+        }
         Ok(Self {
             state: ending.map_or("active".to_owned(), |reason| reason.to_string()),
             client_name: clients::name_of(sql, &record.client_id).await?,
             principal_name: people::get(sql, &record.principal).await?.username,
             approver_name: people::name_of(sql, &record.approver).await?,
-            description: instance.as_ref().map(|instance| wording::describe(instance, now, zone)),
-            spending: spending(sql, types, &record).await?,
+            description,
+            spending,
             pausing: match (ending, &record.parent_id) {
                 (None, None) => activity::pausing(sql, &record.id, &record.principal).await?,
                 _ => Vec::new(),
@@ -169,6 +195,8 @@ pub async fn spending(
             percent: (i128::from(spent) * 100).checked_div(total.limit.into()).unwrap_or(100),
             millionths: spent,
             renews_at: total.period.map(|(_, end)| end),
+            line: total.line(),
+            label: None,
             field: total.field,
         });
     }
@@ -182,7 +210,7 @@ pub fn bounds(server: &Server, approval: &Approval, zone: &TimeZone) -> Result<B
     let instances = instances.collect::<Result<Vec<_>, _>>()?;
     bounds.together = Sum::of(&instances).describe();
     for instance in &instances {
-        bounds.instances.push(describe_new(server, instance, zone));
+        bounds.instances.push(describe_new(server, instance, &approval.request.glossary, zone));
         let others = instance.locations().unwrap_or_default().iter();
         let others = others.filter(|it| **it != approval.resource && approval.sub.is_some());
         bounds.also_connects.extend(others.map(wording::address));

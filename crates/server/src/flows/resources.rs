@@ -10,13 +10,14 @@ use sayso_net::{Document, FetchError, Keys, Outbound, Shutdown, fetch_document};
 use sayso_protocol::descriptions::{ScopeDescription, ScopeDescriptions};
 use sayso_protocol::jose::{JoseError, Jwt};
 use sayso_protocol::metadata::ResourceMetadata;
+use sayso_protocol::plan::Listing;
 use sayso_protocol::{Identifier, MINIMAL_SCOPE, Scope, text};
 use tokio::sync::Semaphore;
 
 use super::accounts::service::Service;
 use crate::model::approval::{Kind, Request};
 use crate::model::client::Client;
-use crate::model::error::{Error, Result, invalid_scope, invalid_target};
+use crate::model::error::{Error, Result, invalid_request, invalid_scope, invalid_target};
 use crate::model::settings::ResourceSettings;
 use crate::model::wording;
 
@@ -180,6 +181,23 @@ impl Resource {
         let metadata = self.metadata().await?;
         let Some(url) = &metadata.scope_descriptions_uri else { return Ok(None) };
         Ok(self.descriptions.get(&self.outbound, url, self.clock.now()).await?.get(scope))
+    }
+
+    /// What it says of a call that a plan names.
+    pub async fn listing(&self, call: &str) -> Result<Listing> {
+        let unreadable = |error| self.unreadable(&error, invalid_request);
+        let metadata = self.metadata().await.map_err(unreadable)?;
+        let url = metadata
+            .call_uri
+            .as_ref()
+            .ok_or_else(|| invalid_request(format!("{} takes no plans", self.id())))?;
+        let url = format!(
+            "{url}?name={}",
+            String::from_iter(url::form_urlencoded::byte_serialize(call.as_bytes()))
+        );
+        Ok(Arc::unwrap_or_clone(
+            fetch_document(&self.outbound, &url, self.clock.now()).await.map_err(unreadable)?.0,
+        ))
     }
 
     /// Nobody is asked to approve a scope that has no description.

@@ -1,17 +1,22 @@
 //! Putting a request to the review policy, and trying the policy on a sample.
 
+use std::collections::BTreeMap;
 use std::slice;
+use std::sync::Arc;
 
+use sayso_bounds::Money;
 use sayso_db::{Db, Sql};
 use sayso_protocol::descriptions::Risk;
+use sayso_protocol::plan::CallValues;
 use sayso_protocol::{Identifier, Scope};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::server::{Server, Settings};
 use crate::model::approval::{Approval, Kind, Request};
 use crate::model::error::{AdminError, Error, Result};
 use crate::model::policy::question::{Action, Question, Requester};
+use crate::model::policy::step::StepContext;
 use crate::model::policy::{Ruling, Verdict};
 use crate::store::{clients, people};
 
@@ -35,13 +40,33 @@ pub async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> 
         Kind::Step(_) => (&[Action::Step], instances),
         Kind::Consent(_) if instances.is_empty() && *scope == Scope::minimal() => (&[], instances),
         Kind::Consent(_) if instances.is_empty() => (&[Action::Connect], instances),
-        Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (&[Action::Work], instances),
+        Kind::Consent(_) | Kind::Work { .. } | Kind::Budget | Kind::Plan { .. } => {
+            (&[Action::Work], instances)
+        }
         Kind::Guardrail(proposed) => (&[Action::Guardrail], slice::from_ref(&proposed.guardrail)),
     };
     // A scope with no stated risk must not pass under cover of one that is low.
     let mut risks = vec![approval.risk()];
     risks.extend(descriptions.values().map(|it| it.risk).find(Option::is_none));
+    // To policy, a plan has the scopes and the risks of its calls.
+    let Request { glossary, planned_risks, outside, .. } = &approval.request;
+    if !planned_risks.is_empty() {
+        risks.retain(|_| !descriptions.is_empty());
+        risks.extend(planned_risks);
+    }
+    let scopes =
+        Vec::from_iter(glossary.values().flat_map(|it| it.scope.iter()).chain(scope.iter()));
+    let scope = &scopes.join(" ").parse().unwrap_or_default();
     risks.dedup();
+    let step = approval.step();
+    let calls =
+        Vec::from_iter(step.iter().flat_map(|it| &it.calls).map(|it| Some(Arc::new(it.clone()))));
+    let context = StepContext {
+        amount: step.and_then(|it| it.amount.as_ref()?.parse().ok()),
+        is_within_plan: step.is_some_and(|it| it.placing.is_within),
+        is_outside_plan: outside.is_some(),
+        call: None,
+    };
     // As the configuration spells it, which is how rules name it.
     let resource = server.policy_resources.iter().find(|it| **it == approval.resource);
     let resource = resource.unwrap_or(&approval.resource);
@@ -50,7 +75,15 @@ pub async fn ask_policy(server: &Server, sql: &mut Sql, approval: &Approval) -> 
         for &risk in &risks {
             let question = Question::new(action, resource, server.now());
             let question = question.for_scope(scope, risk);
-            questions.extend(question.about(&server.types, &server.policy_resources, bounds)?);
+            for call in if calls.is_empty() { &[None][..] } else { &calls } {
+                let question =
+                    question.clone().of_step(StepContext { call: call.clone(), ..context.clone() });
+                questions.extend(question.about(
+                    &server.types,
+                    &server.policy_resources,
+                    bounds,
+                )?);
+            }
         }
     }
     Ok(server.policy.review(&requester, &questions))
@@ -92,6 +125,23 @@ pub struct Sample {
     /// Instances, or a guardrail.
     #[serde(default)]
     bounds: Vec<Value>,
+    amount: Option<Money>,
+    call: Option<SampleCall>,
+    #[serde(default)]
+    within_plan: bool,
+    #[serde(default)]
+    outside_plan: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SampleCall {
+    name: String,
+    rule: Option<String>,
+    #[serde(default)]
+    facts: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    arguments: Map<String, Value>,
 }
 
 pub async fn explain(db: &Db, settings: &Settings, sample: Sample) -> Result<Verdict, AdminError> {
@@ -112,6 +162,20 @@ pub async fn explain(db: &Db, settings: &Settings, sample: Sample) -> Result<Ver
         Action::Connect if sample.scope.is_empty() => Question::connection(resource, now),
         action => Question::new(action, resource, now).for_scope(&sample.scope, sample.risk),
     };
+    let call = sample.call.map(|SampleCall { name, rule, facts, arguments }| {
+        Arc::new(CallValues {
+            rule: rule.unwrap_or_else(|| name.clone()),
+            name,
+            facts,
+            arguments: arguments.into(),
+        })
+    });
+    let question = question.of_step(StepContext {
+        amount: sample.amount,
+        is_within_plan: sample.within_plan,
+        is_outside_plan: sample.outside_plan,
+        call,
+    });
     let questions = question.about(&settings.types, &resources, &sample.bounds);
     let questions = questions.map_err(|why| refused(&format!("in `bounds`, {why}")))?;
 

@@ -112,6 +112,7 @@ async fn send(
         topic: Topic::Request {
             agent: "sayso notify test".to_owned(),
             is_self_registered: false,
+            outside: None,
             reason: "Nothing. This message only shows that notifications arrive.".to_owned(),
         },
         url: issuer.join("/"),

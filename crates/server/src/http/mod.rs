@@ -35,9 +35,9 @@ use crate::model::params::Params;
 use crate::model::paths::{
     ACCOUNT, ACCOUNT_CALLBACK, ACCOUNT_CLIENTS, ACCOUNT_CREDENTIAL, ACCOUNTS, ACTIVITY,
     ACTIVITY_EXPORT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, ALLOWANCES,
-    APPROVALS, AUTHORIZE, CHARGES, COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES, ENDINGS,
-    EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PUSH, REGISTER,
-    REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, UNFINISHED, USAGE, WORKS,
+    APPROVALS, AUTHORIZE, CALL_REVIEWS, CHARGES, COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES,
+    ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PLANS,
+    PUSH, REGISTER, REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, UNFINISHED, USAGE, WORKS,
 };
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
@@ -86,6 +86,8 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(AGENT_AUTHORIZATION), post(steps::request))
         .route(&at(DETAILS), post(steps::leave_detail))
         .route(&at(HELD), post(steps::held))
+        .route(&at(PLANS), post(oauth::plans::plans))
+        .route(&at(CALL_REVIEWS), post(oauth::plans::review))
         .route(&at(ACCOUNT_CREDENTIAL), post(oauth::credential))
         .route(&at(&format!("{ACCOUNT_CLIENTS}/{{tag}}")), get(pages::accounts::client_document))
         .route(&at(DEFAULT_WORK), post(oauth::default_work))
@@ -129,6 +131,7 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
             &at(&format!("{APPROVALS}/{{id}}/narrow")),
             get(pages::narrow::form).post(pages::narrow::save),
         )
+        .route(&at(&format!("{APPROVALS}/{{id}}/more")), post(pages::more::allow))
         .route(&at(&format!("{WORKS}/{{id}}")), get(work::show).post(work::withdraw))
         .route(&at(&format!("{GUARDRAILS}/{{id}}/remove")), post(limit::remove))
         .route(&at(DEVICES), get(devices::list).post(devices::subscribe))

@@ -8,11 +8,12 @@
 //!
 //! Each arrow is a conditional write, except expiry, which follows from the time alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
 use sayso_protocol::detail::Field;
+use sayso_protocol::plan::{CallValues, Glossary, Outside, PLAN_TYPE, Placing};
 use sayso_protocol::{Identifier, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -109,7 +110,7 @@ impl Approval {
         match self.request.kind {
             Kind::Guardrail(_) => return Vec::new(),
             Kind::Step(_) => return places,
-            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => {}
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget | Kind::Plan { .. } => {}
         }
         let lists = self.request.instances.iter().filter_map(|it| it.get("locations")?.as_array());
         for location in lists.flatten().filter_map(|it| it.as_str()?.parse().ok()) {
@@ -168,7 +169,7 @@ impl Approval {
         match self.request.kind {
             Kind::Step(_) => Noun::Step,
             Kind::Consent(_) if self.request.instances.is_empty() => Noun::Connection,
-            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => Noun::Work,
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget | Kind::Plan { .. } => Noun::Work,
             Kind::Guardrail(_) => Noun::Guardrail,
         }
     }
@@ -178,7 +179,7 @@ impl Approval {
         let (operation_digest, guardrail) = match &self.request.kind {
             Kind::Step(step) => (step.digest.as_ref(), None),
             Kind::Guardrail(proposed) => (None, Some(proposed)),
-            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget => (None, None),
+            Kind::Consent(_) | Kind::Work { .. } | Kind::Budget | Kind::Plan { .. } => (None, None),
         };
         let mut request = json!({
             "client_id": self.client_id,
@@ -217,6 +218,18 @@ pub struct Request {
     pub instances: Vec<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub narrowed: Option<Narrowed>,
+    /// For a plan, its API's words for each call.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub glossary: Glossary,
+    /// Those of the scopes of its calls.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub planned_risks: BTreeSet<Option<Risk>>,
+    /// How it departs from the plans that its agent has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Outside>,
+    /// Its agent has just completed a plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_plan: bool,
     pub kind: Kind,
 }
 
@@ -240,8 +253,19 @@ impl Request {
             descriptions: BTreeMap::new(),
             instances: Vec::new(),
             narrowed: None,
+            glossary: Glossary::new(),
+            planned_risks: BTreeSet::new(),
+            outside: None,
+            follows_plan: false,
             kind,
         }
+    }
+
+    /// The new plan among its instances. There is at most one.
+    pub fn plan(&self) -> Option<&Value> {
+        self.instances.iter().find(|it| {
+            it.get("type").is_some_and(|it| it == PLAN_TYPE) && it.get("work_id").is_none()
+        })
     }
 }
 
@@ -258,10 +282,15 @@ pub enum Kind {
     },
     /// A connection's default work, which the person gives unasked.
     Budget,
+    /// A plan that no token holds.
+    Plan {
+        /// The person made it from a step. Otherwise a resource asked, and alone collects it.
+        is_given: bool,
+    },
     Guardrail(Proposed),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Step {
     pub reason: String,
     pub fields: Vec<Field>,
@@ -286,6 +315,21 @@ pub struct Step {
     pub is_held: bool,
     /// Its instance is new, covers this step alone, and is approved with it.
     pub is_beyond_budget: bool,
+    /// Once it is collected, like steps pass for as long as its token lasts.
+    #[serde(default)]
+    pub is_reusable: bool,
+    #[serde(default, skip_serializing_if = "Placing::is_empty")]
+    pub placing: Placing,
+    /// The id of the approval by which the person allowed more like it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_plan: Option<String>,
+    /// For policy. Large ones are judged once, and not kept.
+    #[serde(default, skip_serializing_if = "is_not_kept")]
+    pub calls: Vec<CallValues>,
+}
+
+fn is_not_kept(calls: &[CallValues]) -> bool {
+    calls.is_empty() || json!(calls).to_string().len() > 8 * 1024
 }
 
 /// How an agent comes back to its request.

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use sayso_bounds::{Description, Instance, Row};
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
 use sayso_protocol::detail::Field;
+use sayso_protocol::plan::Glossary;
 use sayso_protocol::{Identifier, descriptions, text};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -87,6 +88,9 @@ impl Approval {
             "permissions": permissions,
             "bounds": bounds,
         });
+        if let Some((members, outside)) = shown.as_object_mut().zip(self.request.outside.as_ref()) {
+            members.insert("outside_plan".to_owned(), outside.words.clone().into());
+        }
         if let Some((members, name)) = shown.as_object_mut().zip(self.request.account.clone()) {
             members.insert("account".to_owned(), name.into());
         }
@@ -95,7 +99,15 @@ impl Approval {
 }
 
 /// An instance in words, less the fields that mean nothing to a person.
-pub fn describe(instance: &Instance, now: Timestamp, zone: &TimeZone) -> Description {
+pub fn describe(
+    instance: &Instance,
+    glossary: &Glossary,
+    now: Timestamp,
+    zone: &TimeZone,
+) -> Description {
+    if let Some(plan) = instance.describe_plan(glossary) {
+        return plan;
+    }
     let mut description = instance.describe(now, zone);
     let unshown = ["work_id", "work_ref", "evidence_ref"];
     description.rows.retain(|row| !unshown.contains(&row.path.as_str()));

@@ -93,6 +93,24 @@ pub async fn open_between(sql: &mut Sql, client_id: &str, sub: &str) -> Result<V
     Ok(sql.all(query, &[&sql.now(), &client_id, &sub]).await?)
 }
 
+/// The steps that still let like ones pass, each with the end of that.
+pub async fn reusable(sql: &mut Sql, principal: &str) -> Result<Vec<(Approval, Timestamp)>> {
+    let query =
+        "SELECT id, reusable_until FROM approvals WHERE principal = $1 AND reusable_until > $2";
+    let mut all = Vec::new();
+    for (id, until) in sql.all::<(String, _)>(query, &[&principal, &sql.now()]).await? {
+        all.extend(by_id(sql, &id).await?.map(|it| (it, until)));
+    }
+    Ok(all)
+}
+
+pub async fn set_reusable(tx: &mut Tx, id: &str, until: Timestamp) -> Result<()> {
+    Ok(tx
+        .execute("UPDATE approvals SET reusable_until = $2 WHERE id = $1", &[&id, &until])
+        .await
+        .map(drop)?)
+}
+
 /// As pending, or as approved if it has an approver already.
 pub async fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>) -> Result<()> {
     let instance_id = match &approval.request.kind {
@@ -125,7 +143,7 @@ pub async fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>
             &approver.as_ref().map(|_| now),
             &approval.expires_at,
             &instance_id,
-            &if approver.is_some() { approval.new_works() } else { 0 },
+            &if let Some(Party::Policy(_)) = approval.approver { approval.new_works() } else { 0 },
         ],
     )
     .await?;
@@ -288,6 +306,9 @@ pub async fn close_for_client(tx: &mut Tx, client_id: &str) -> Result<()> {
 
 /// Leaves what the client has asked on behalf of a person.
 pub async fn close_for_client_itself(tx: &mut Tx, client_id: &str) -> Result<()> {
+    let end_reuse = "UPDATE approvals SET reusable_until = NULL
+                     WHERE reusable_until IS NOT NULL AND client_id = $1 AND sub IS NULL";
+    tx.execute(end_reuse, &[&client_id]).await?;
     close(tx, withdraw!("client_id = $1 AND sub IS NULL"), client_id).await.map(drop)
 }
 

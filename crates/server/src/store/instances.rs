@@ -164,6 +164,21 @@ pub async fn open_works_for(
     Ok(works)
 }
 
+/// One agent's plans that have not run out, and are active or were completed since then. The oldest first.
+pub async fn plans(
+    sql: &mut Sql,
+    principal: &str,
+    client_id: &str,
+    since: Timestamp,
+) -> Result<Vec<StoredInstance>> {
+    let query = select!(
+        "WHERE type = 'api_calls' AND parent_id IS NULL AND principal = $2 AND client_id = $3
+             AND expires_at > $1 AND (ended_at IS NULL OR (end_reason = 'completed' AND ended_at > $4))
+         ORDER BY created_at, id"
+    );
+    Ok(sql.all(query, &[&sql.now(), &principal, &client_id, &since]).await?)
+}
+
 /// How the first of an approval's works ended. `None` if it made none, or while any is active.
 pub async fn ending_of_all_from(sql: &mut Sql, approval_id: &str) -> Result<Option<EndReason>> {
     let works = works_named(sql, approval_id).await?;

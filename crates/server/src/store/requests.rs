@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use sayso_db::{Json, Sql, Tx};
 use sayso_protocol::detail::Field;
 use sayso_protocol::detail::{Detail, MAX_DETAIL_BYTES};
+use sayso_protocol::plan::CallValues;
 use sayso_protocol::{ErrorCode, Identifier, secret};
 
 use crate::model::approval::Approval;
@@ -57,6 +58,12 @@ pub async fn small_detail(sql: &mut Sql, owner: &str, hash: &str) -> Result<Opti
     let found: Option<Option<Json<Detail>>> =
         sql.optional(query, &[&owner, &hash, &MAX_INLINE_BYTES]).await?;
     Ok(found.ok_or_else(gone)?.map(|Json(detail)| detail.fields))
+}
+
+pub async fn calls(sql: &mut Sql, owner: &str, hash: &str) -> Result<Vec<CallValues>> {
+    let query = "SELECT content FROM details WHERE owner = $1 AND hash = $2";
+    let found: Option<Json<Detail>> = sql.optional(query, &[&owner, &hash]).await?;
+    Ok(found.ok_or_else(gone)?.0.calls)
 }
 
 /// Gives `to` a copy of its detail, which no later one can push out.

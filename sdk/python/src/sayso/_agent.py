@@ -105,6 +105,30 @@ class Agent(Auth):
     ) -> Work:
         return await self._start_work(COOPERATIVE, bounds, sub, scopes, resuming)
 
+    def start_plan(
+        self,
+        resource: str,
+        plan: Mapping[str, Any],
+        *,
+        sub: str | None = None,
+        resuming: str | None = None,
+    ) -> Work:
+        """As `start_work`, for a plan: `calls`, and `minutes` if not 60.
+
+        The calls that it covers then need no prompt, with the `Work` or this agent as their auth.
+        """
+        return self.start_work(_as_work(resource, plan), sub=sub, resuming=resuming)
+
+    async def start_plan_async(
+        self,
+        resource: str,
+        plan: Mapping[str, Any],
+        *,
+        sub: str | None = None,
+        resuming: str | None = None,
+    ) -> Work:
+        return await self.start_work_async(_as_work(resource, plan), sub=sub, resuming=resuming)
+
     def restore_work(self, saved: str) -> Work:
         """Goes on with the work that `Work.save` gave last. Nothing is sent."""
         return restore(self._shared, saved)
@@ -188,3 +212,7 @@ class Agent(Auth):
         resource = Identifier.given("the resource", written)
         self._shared.server.transport.require_secure(httpx.URL(resource.origin))
         return resource
+
+
+def _as_work(resource: str, plan: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "api_calls", "locations": [resource], "boundary": copy_object("a plan", plan)}

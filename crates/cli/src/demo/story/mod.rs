@@ -7,6 +7,7 @@ mod connecting;
 mod delegating;
 mod orders;
 mod person;
+mod planning;
 mod reuse;
 mod scene;
 mod shopping;
@@ -75,6 +76,7 @@ async fn chapters(scene: &mut Scene) -> Result<()> {
     shopping::tell(scene, &work).await?;
     let errand = delegating::tell(scene, &work).await?;
     withdrawing::tell(scene, &work, &errand).await?;
+    planning::tell(scene).await?;
 
     output::line(
         "\nThe agent did what was harmless freely, and what mattered only on Alice's say-so.\n\

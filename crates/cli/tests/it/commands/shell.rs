@@ -99,6 +99,24 @@ async fn one_login_serves_calls_whose_exit_status_tells_the_outcome() {
 }
 
 #[tokio::test]
+async fn a_plan_from_a_file_covers_this_call_and_later_ones() {
+    let shop = Shop::on(setup(KEYS)).await;
+    shop.log_in_from_shell().await;
+    let line = r#"{"call": "POST /letters", "times": 2, "where": {"body.to": {"one_of": ["bob"]}}}"#;
+    shop.world.write("plan.json", &format!(r#"{{"calls": [{line}]}}"#));
+    let letter = r#"call POST $/letters -d {"to":"bob"}"#;
+    let first = shop.shell(&format!("{letter} --plan plan.json"));
+    let back = shop.person.approve(&first.link().await).await;
+    shop.world.get(back.url.as_str()).await;
+    printed(first.finished().await);
+    printed(shop.run(letter).await);
+    let third = shop.shell(letter);
+    shop.person.open(&third.link().await).await.shows("Outside the plan");
+    shop.person.deny(&third.link().await).await;
+    assert_eq!((third.finished().await.code, shop.acts().len()), (Some(3), 2));
+}
+
+#[tokio::test]
 async fn a_login_from_before_keys_were_required_must_be_repeated() {
     let mut shop = Shop::on(setup(KEYS)).await;
     shop.log_in_from_shell().await;

@@ -85,7 +85,8 @@ impl Visit {
     pub async fn fields(&self, challenge: &Value) -> Value {
         let Some(hash) = challenge["sayso_detail"].as_str() else { return json!({}) };
         let query = "SELECT content FROM details WHERE hash = $1";
-        let Json(Detail { fields }) = self.world.db().read().one(query, &[&hash]).await.unwrap();
+        let Json(Detail { fields, .. }) =
+            self.world.db().read().one(query, &[&hash]).await.unwrap();
         fields.iter().map(|field| (&field.name, field.line())).collect()
     }
 

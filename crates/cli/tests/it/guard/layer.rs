@@ -30,6 +30,17 @@ async fn the_layer_holds_a_step_until_it_is_approved_and_then_passes_it_once() {
 }
 
 #[tokio::test]
+async fn a_step_that_names_its_call_can_be_allowed_again() {
+    let visit = start().await;
+    let note = |text| call("POST /notes").body("text/plain", text);
+    let pending = visit.client.ask(&challenge_in(&visit.send(&note("Tea")).await), &[]).await.ok();
+    let page = visit.person.open(pending.text("user_approval_endpoint")).await;
+    visit.person.submit(page.form_with("more").unwrap(), &[]).await;
+    assert_eq!(visit.send(&note("Tea")).await.ok().body, "Tea");
+    challenge_in(&visit.send(&note("Beer")).await);
+}
+
+#[tokio::test]
 async fn the_layer_refuses_what_its_rules_refuse_or_cannot_describe() {
     let visit = start().await;
     let refused = visit.send(&call("DELETE /notes")).await;

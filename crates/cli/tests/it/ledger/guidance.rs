@@ -75,7 +75,7 @@ async fn a_denial_names_a_profile_that_the_metadata_lists() {
     let metadata = format!("{}/.well-known/oauth-protected-resource", shop.world.gateway);
     let metadata = shop.world.get(&metadata).await.json;
     assert!(metadata["schema_profiles"].as_array().unwrap().contains(&json!(uri)));
-    assert_eq!(metadata["authorization_details_types_supported"], json!([SHOPPING]));
+    assert_eq!(metadata["authorization_details_types_supported"], json!(["api_calls", SHOPPING]));
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod hosted;
 mod import;
 mod input;
 mod nodes;
+mod plans;
 #[cfg(unix)]
 mod programs;
 mod questions;

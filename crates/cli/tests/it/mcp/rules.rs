@@ -54,7 +54,7 @@ async fn a_hidden_tool_is_like_one_that_does_not_exist() {
     let stage = Stage::start("", "").await;
     let client = stage.in_session().await;
     let listed = client.list("tools/list", "tools", "name").await;
-    assert_eq!(listed, ["read_note", "read_slowly", "add_note"]);
+    assert_eq!(listed, ["sayso_plan", "sayso_plan_done", "read_note", "read_slowly", "add_note"]);
     for name in ["wipe", "WIPE", "wipe ", "missing", "read_missing"] {
         failed(&client.call(name, json!({})).await, -32602, "Unknown tool");
         assert!(stage.calls(name).is_empty());

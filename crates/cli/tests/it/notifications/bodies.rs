@@ -24,6 +24,17 @@ async fn request_text_is_no_markup_or_mention_in_slack() {
 }
 
 #[tokio::test]
+async fn a_call_outside_the_plan_says_so_first() {
+    let ntfy = Receiver::answering(200).await;
+    let scene = setup(&ntfy.webhook("topic", "format = \"ntfy\"\neveryone = true")).scene().await;
+    let outside = json!({"outside": {"plans": [], "words": "It goes to “eve”."}});
+    scene.ask_with(json!({"reason": "Send mail", "sayso_plan": outside})).await;
+    let body = ntfy.json(0).await;
+    assert!(body["title"].as_str().unwrap().starts_with("Outside the plan"), "{body}");
+    assert!(body["message"].as_str().unwrap().starts_with("Outside the plan. It goes to “eve”."));
+}
+
+#[tokio::test]
 async fn ntfy_gets_json_at_its_root() {
     let ntfy = Receiver::answering(200).await;
     let toml =

@@ -86,6 +86,7 @@ pub async fn read(api: &Api, mut head: Parts, body: Body) -> Result<Reading, Ref
         let values = Inspected {
             unknown_headers: reading::unknown_headers(&header, inspection),
             header: header.clone().into(),
+            name: Some(field.name),
             text: field.selection.map(|it| ("asks for", it)),
             ..Inspected::arguments(field.arguments.into(), None)?
         };

@@ -1,6 +1,7 @@
 //! From the values in a request, and those looked up for it, to a rule for the guard.
 
 pub mod amount;
+pub mod call;
 pub mod choice;
 pub mod fields;
 pub mod lookup;
@@ -15,7 +16,7 @@ use http::StatusCode;
 use lookup::{Answers, LookupSource};
 use sayso_bounds::{Behaviour, Fact, FactKind, Money};
 use sayso_guard::Step;
-use sayso_guard::internal::Threshold;
+use sayso_guard::internal::{Threshold, with_call};
 use sayso_guard::{Bounded, Refusal, Rule};
 use sources::{Inspected, Missing, Sources};
 use unlisted::Unlisted;
@@ -23,7 +24,7 @@ use unlisted::Unlisted;
 use super::Call;
 use crate::pipeline::reader::Reader;
 use crate::rules::headers::bad_request;
-use crate::rules::route::{Ask, Bounds, Branch, Need};
+use crate::rules::route::{Ask, Bounds, Branch, Inspection, Need};
 use crate::upstream::identity::Identity;
 
 /// Chooses the rule for each part of the call, and makes its lookups. With `must_ask`, a bounded
@@ -38,7 +39,7 @@ pub async fn gather(
         let branch = choice::choose(inspection, request, link, &mut answers).await?;
         let own;
         // Only GraphQL has several parts, and its answers are not read.
-        (own, reader) = rule(branch, request, link, &mut answers, must_ask).await?;
+        (own, reader) = rule((inspection, branch), request, link, &mut answers, must_ask).await?;
         rules.push(own);
     }
     Ok((Rule::all(rules), reader))
@@ -46,7 +47,7 @@ pub async fn gather(
 
 /// Further input to a call is safe if its rule lists all of it, and was paid for when the call began.
 async fn rule(
-    route: &Branch,
+    (inspection, route): (&Inspection, &Branch),
     request: &Inspected,
     link: &impl LookupSource,
     answers: &mut Answers,
@@ -95,6 +96,10 @@ async fn rule(
     }
     let step = |ask: &Ask, amount: Option<&Money>| {
         let step = reason::step(ask, &sources, amount, &uncounted, link).map_err(refuse)?;
+        // No plan lists what a client adds to a call that has begun.
+        let planned =
+            request.input.is_none().then(|| call::of(link.api(), inspection, ask, &sources));
+        let step = planned.into_iter().fold(step, with_call);
         // The page names the account, so an approval holds for no other.
         let account = link.identity().and_then(Identity::account_id);
         Ok::<_, Refusal>(account.into_iter().fold(step, Step::depends_on))

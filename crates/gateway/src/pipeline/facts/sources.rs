@@ -18,6 +18,8 @@ const MAX_LINES: usize = 100;
 
 #[derive(Default)]
 pub struct Inspected {
+    /// What a plan calls it, unless that is its rule's `match`.
+    pub name: Option<String>,
     pub path: Value,
     pub query: Value,
     pub body: Value,

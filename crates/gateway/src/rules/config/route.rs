@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use http::HeaderName;
 use sayso_bounds::Money;
+use sayso_guard::internal::Telling;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -15,6 +16,7 @@ use crate::rules::api::Api;
 use crate::rules::config;
 use crate::rules::config::money::{AmountConfig, ReconcileConfig, RefundConfig, SettlementConfig};
 use crate::rules::config::show;
+use crate::rules::plans;
 use crate::rules::route::{Ask, BodyFormat, Branch, Need};
 use crate::rules::template::{AMOUNT, ARGS, HTTP_SOURCES, Selector, Template};
 
@@ -230,6 +232,17 @@ impl<Match> RouteConfig<Match> {
     }
 }
 
+fn telling(key: &Spanned<String>, words: &Vocabulary) -> Result<String, ConfigError> {
+    let selector = Selector::try_from(key.get_ref().clone()).map_err(|why| at(key, why))?;
+    words.check(key, [&selector].into_iter(), words.request)?;
+    plans::argument(&selector).ok_or_else(|| {
+        at(
+            key,
+            "name an argument, like `args.path` or `body.items[*].sku`, with no index or filter",
+        )
+    })
+}
+
 fn money(written: &Spanned<String>) -> Result<Money, ConfigError> {
     config::parse_money(written.get_ref()).map_err(|why| at(written, why))
 }
@@ -247,6 +260,9 @@ pub struct AskConfig {
     beyond_budget: bool,
     #[serde(default)]
     allow_reuse: bool,
+    #[serde(default)]
+    every_time: bool,
+    telling: Option<BTreeMap<Spanned<String>, Telling>>,
 }
 
 impl AskConfig {
@@ -284,6 +300,12 @@ impl AskConfig {
                 "a step inside a work is approved once; remove `allow_reuse`",
             ));
         }
+        if self.every_time && (self.allow_reuse || self.telling.is_some()) {
+            return Err(at(
+                &self.scope,
+                "with `every_time`, each call is approved by itself; remove `allow_reuse` and `telling`",
+            ));
+        }
         let reason = |written: &Spanned<Template>| {
             let is_hidden = |it: &&Selector| {
                 route.hide.iter().any(|hidden| hidden.get_ref().written == it.written)
@@ -306,6 +328,12 @@ impl AskConfig {
             above,
             beyond_budget: self.beyond_budget,
             allow_reuse: self.allow_reuse,
+            is_every_time: self.every_time,
+            telling: self
+                .telling
+                .as_ref()
+                .map(|all| all.iter().map(|(key, how)| Ok((telling(key, words)?, *how))).collect())
+                .transpose()?,
         })
     }
 

@@ -36,6 +36,8 @@ pub enum Topic {
         /// `agent` is then a label, with the name already in quotes.
         is_self_registered: bool,
         reason: String,
+        /// How it departs from the agent's plan.
+        outside: Option<String>,
     },
     Alert {
         event: String,
@@ -47,10 +49,14 @@ impl Notice {
     /// Apps turn a URL in plain text into a link, which a person could take for ours.
     pub fn sentence(&self) -> String {
         let sentence = match &self.topic {
-            Topic::Request { agent, is_self_registered, reason } => {
+            Topic::Request { agent, is_self_registered, reason, outside } => {
                 let agent =
                     if *is_self_registered { agent } else { &text::quoted(agent, usize::MAX) };
-                format!("{agent}, acting for {}, asks: {reason}", self.acts_for)
+                let lead = outside
+                    .as_ref()
+                    .map(|it| format!("Outside the plan. {it} "))
+                    .unwrap_or_default();
+                format!("{lead}{agent}, acting for {}, asks: {reason}", self.acts_for)
             }
             Topic::Alert { sentence, .. } => format!("For {}: {sentence}", self.acts_for),
         };

@@ -13,7 +13,7 @@ use crate::flows::issue::Authority;
 use crate::flows::server::Server;
 use crate::flows::works::create::Basis;
 use crate::flows::works::{Applicant, Proposal, create};
-use crate::flows::{admit, approve, authenticate, issue, resources, works};
+use crate::flows::{admit, approve, authenticate, issue, plans, resources, works};
 use crate::model::approval::{Approval, Kind, Request};
 use crate::model::error::{
     DISCONNECTED, Error, Result, invalid_grant, invalid_request, invalid_scope,
@@ -116,7 +116,8 @@ async fn with_consent(
         None => {
             let kind = Kind::Work { return_to: return_to(client, params)? };
             let request = resources::request_at(client, resource, scope, kind).await?;
-            let request = Request { instances: details, ..request };
+            let mut request = Request { instances: details, ..request };
+            plans::put_into_words(server, client, &mut request).await?;
             let (principal, resource) = (applicant.person(), resource.id());
             let mut tx = locks::client_for(&server.db, &client.id, principal.as_slice()).await?;
             let standing =

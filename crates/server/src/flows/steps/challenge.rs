@@ -138,6 +138,7 @@ fn is_complete(claims: &Challenge) -> bool {
             .iter()
             .chain(&claims.instance)
             .chain(&claims.detail)
+            .chain(&claims.calls)
             .all(|it| !it.is_empty() && !it.contains('\0'))
 }
 

@@ -180,6 +180,14 @@ async fn issue(
         .for_step(&approval.id, step)
         .issue(server, &mut tx)
         .await?;
+    if step.is_reusable {
+        approvals::set_reusable(
+            &mut tx,
+            &approval.id,
+            server.now() + server.lifetimes.approved_token.get(),
+        )
+        .await?;
+    }
     if matches!(approval.approver, Some(Party::Person(_))) {
         approvals::wake_pages(&mut tx, &approval.principal, &approval.assignee);
     }

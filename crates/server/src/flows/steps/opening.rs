@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sayso_db::Db;
 use sayso_protocol::detail::Field;
+use sayso_protocol::plan::Outside;
 use sayso_protocol::{detail, secret};
 use serde_json::Value;
 
@@ -43,9 +44,18 @@ impl<'a> Opening<'a> {
             }
             None => Some(Vec::new()),
         };
-        let kind = Kind::Step(step(challenge, small, within.as_ref(), client.key.clone(), is_held));
+        let mut step = step(challenge, small, within.as_ref(), client.key.clone(), is_held);
+        if let Some(hash) = &challenge.calls {
+            step.calls =
+                requests::calls(&mut server.db.read(), &challenge.detail_owner(), hash).await?;
+        }
+        let (outside, kind) = (step.placing.outside.take(), Kind::Step(step));
         let (resource, scope) = (challenge.resource(), &challenge.scope);
         let mut request = resources::request_at(client, resource, scope, kind).await?;
+        request.outside = outside.map(|it| Outside {
+            words: detail::heading(&it.words, MAX_SHOWN_CHARS, MAX_SHOWN_CHARS).0,
+            ..it
+        });
         request.instances = match (&within, &challenge.one_use) {
             (_, None) => Vec::from_iter(within.as_ref().map(|lineage| lineage.own.content.clone())),
             (None, Some(one_use)) if is_held => {
@@ -136,6 +146,10 @@ fn step(
         key,
         is_held,
         is_beyond_budget: challenge.one_use.is_some(),
+        is_reusable: challenge.digest.is_none() || challenge.is_reusable,
+        placing: challenge.placing.clone(),
+        calls: Vec::new(),
+        given_plan: None,
     }
 }
 

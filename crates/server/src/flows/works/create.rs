@@ -17,6 +17,7 @@ use crate::model::error::{DISCONNECTED, Error, Result, invalid_request};
 use crate::model::instance::{Lineage, Place, StoredInstance};
 use crate::model::party::Party;
 use crate::model::settings::Limits;
+use crate::model::wording;
 use crate::store::locks::Locked;
 use crate::store::people;
 use crate::store::{approvals, clients, connections, instances};
@@ -57,19 +58,24 @@ pub async fn create(
         }
         let Proposal { mut instance, parent, .. } = proposal;
         record.expires_at = record.expires_at.min(instance.ends_at().unwrap_or(record.expires_at));
+        if let Some(lifetime) = instance.lifetime() {
+            record.expires_at = record.expires_at.min(record.created_at + lifetime);
+        }
         instance.set_work_id(Some(&record.work_id));
         instance.set_evidence_ref(Some(&record.evidence_ref));
         record.content = instance.to_json();
         instances::insert(tx, &record, instance.schema_type().id()).await?;
         if let (None, Basis::Consented(approval)) = (&parent, decision)
             && approval.step().is_none()
+            && !matches!(record.approver, Party::Client(_))
         {
             let zone = people::get(tx, &record.principal).await?.zone();
             activity::expect_end(
                 tx,
                 &record,
                 approval,
-                instance.describe(server.now(), &zone).headline,
+                wording::describe(&instance, &approval.request.glossary, server.now(), &zone)
+                    .headline,
             )
             .await?;
         }
@@ -95,7 +101,10 @@ fn work(server: &Server, approval: &Approval, proposal: &Proposal) -> StoredInst
     let (id, now) = (secret::id(), server.now());
     let expires_at = match approval.request.kind {
         Kind::Step(_) => now + server.lifetimes.approved_token.get(),
-        _ => proposal.instance.ends_at().unwrap_or(now + server.lifetimes.work.get()),
+        _ => proposal
+            .instance
+            .ends_at()
+            .unwrap_or(now + proposal.instance.lifetime().unwrap_or(server.lifetimes.work.get())),
     };
     StoredInstance {
         work_id: id.clone(),
@@ -160,22 +169,29 @@ async fn place(
     Ok(Place { resource: resource.id().clone(), ledger, reference, connection_id, scope })
 }
 
-/// Makes the work that has just been approved, in place of the last at each of its connections.
+/// Makes the works that a person has given unasked, once they are approved.
+pub async fn adopt(server: &Server, tx: &mut Locked, approval_id: &str) -> Result<Vec<Lineage>> {
+    let approval = approvals::by_id(tx, approval_id).await?.ok_or(Error::Expired)?;
+    if let Some(sub) = &approval.sub {
+        connections::require(tx, sub, &approval.client_id, &approval.resource).await?;
+    }
+    let client =
+        clients::find(tx, &approval.client_id).await?.ok_or(Error::Denied(DISCONNECTED))?;
+    if !approvals::consume(tx, approval_id).await? {
+        return Err(Error::Expired);
+    }
+    create_approved(server, tx, &client, &approval).await
+}
+
+/// The same, in place of the last budget at each of its connections.
 pub async fn adopt_budget(
     server: &Server,
     tx: &mut Locked,
     approval_id: &str,
     by: &Party,
 ) -> Result<()> {
-    let approval = approvals::by_id(tx, approval_id).await?.ok_or(Error::Expired)?;
-    let Approval { principal, client_id, resource, .. } = &approval;
-    connections::require(tx, principal, client_id, resource).await?;
-    let client = clients::find(tx, client_id).await?.ok_or(Error::Denied(DISCONNECTED))?;
-    if !approvals::consume(tx, approval_id).await? {
-        return Err(Error::Expired);
-    }
     // The person is locked, so of two renewals at once, the later ends the earlier.
-    let made = create_approved(server, tx, &client, &approval).await?;
+    let made = adopt(server, tx, approval_id).await?;
     for work in &made {
         for connection_id in work.own.places.iter().filter_map(|it| it.connection_id.as_ref()) {
             if let Some(earlier) = connections::default_work(tx, connection_id).await? {

@@ -4,12 +4,13 @@ pub mod create;
 
 use std::sync::Arc;
 
-use sayso_bounds::Instance;
+use sayso_bounds::{Guardrail, Instance};
 use sayso_db::Db;
 use sayso_db::Sql;
 use sayso_protocol::MINIMAL_SCOPE;
+use sayso_protocol::plan::PLAN_TYPE;
 use sayso_protocol::{ErrorCode, Identifier, Scope, text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::admit::Candidate;
 use super::resources::Resource;
@@ -24,6 +25,7 @@ use crate::store::instances;
 
 /// The most instances above any one.
 const MAX_DEPTH: usize = 8;
+const PLAN_MINUTES: u64 = 60;
 
 /// Who is asking, and for what token.
 pub struct Applicant<'a> {
@@ -90,6 +92,14 @@ impl Applicant<'_> {
                 }
                 other => other,
             })?);
+        }
+        if proposals
+            .iter()
+            .filter(|it| it.needs_consent() && it.instance.schema_type().is_plan())
+            .count()
+            > 1
+        {
+            return Err(invalid_request("a request can have one plan; join their calls"));
         }
         let mut locations = proposals.iter().flat_map(|proposal| &proposal.locations);
         if !details.is_empty() && !locations.any(|it| it.id() == self.resource.id()) {
@@ -172,11 +182,31 @@ impl Applicant<'_> {
             _ => (server.types.instance(detail)?, None),
         };
         instance.set_evidence_ref(None);
+        if instance.schema_type().is_plan() && instance.lifetime().is_none() {
+            instance.fill_from(&self.lifetime_bounds(server, sql, &instance).await?)?;
+        }
         let locations = self.check_registration(&server.resources, &mut instance)?;
         check_enforceable(&server.db, &instance, &locations)?;
         let person = parent.as_ref().map(|it| it.own.principal.as_str()).or(self.person());
         guardrails::check(&server.types, sql, &instance, &self.client.id, person).await?;
         Ok(Proposal { instance, parent, locations })
+    }
+
+    /// A plan that states no `minutes` lasts for the least of these.
+    async fn lifetime_bounds(
+        &self,
+        server: &Server,
+        sql: &mut Sql,
+        plan: &Instance,
+    ) -> Result<Vec<Guardrail>> {
+        let mut all =
+            guardrails::over(&server.types, sql, plan, &self.client.id, self.person()).await?;
+        all.push(
+            server
+                .types
+                .guardrail(&json!({"type": PLAN_TYPE, "boundary": {"minutes": PLAN_MINUTES}}))?,
+        );
+        Ok(all)
     }
 
     /// Somebody else's work looks the same as one that does not exist.

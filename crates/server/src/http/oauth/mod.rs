@@ -4,6 +4,7 @@ pub mod channels;
 pub mod discovery;
 pub mod endings;
 pub mod ledgers;
+pub mod plans;
 pub mod reviews;
 pub mod steps;
 

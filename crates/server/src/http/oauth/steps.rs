@@ -126,8 +126,11 @@ pub async fn held(State(server): Shared, headers: HeaderMap, params: Params) -> 
         return Ok(Json(json!({"pending": is_pending})).into_response());
     }
     let (token, challenge) = (params.require("token")?, params.require("scope_challenge")?);
-    let answer = match steps::hold(&server, &resource, token, challenge, params.get("joined")).await
-    {
+    for_agent(steps::hold(&server, &resource, token, challenge, params.get("joined")).await)
+}
+
+pub fn for_agent(held: Result<Held>) -> Result<Response> {
+    let answer = match held {
         Ok(answer) => answer,
         Err(Error::Consumed) => Held::Used,
         Err(Error::Expired) => Held::Denied { description: "nobody decided in time".to_owned() },

@@ -16,6 +16,7 @@ use super::error::PageError;
 use super::fields::Rows;
 use super::{Frame, Page, budget};
 use crate::flows::decide::Decider;
+use crate::flows::plans::more;
 use crate::flows::server::Server;
 use crate::flows::{answer, login, overview};
 use crate::http::pages::home::Requests;
@@ -122,6 +123,10 @@ pub async fn answer(
         (Some("approve"), Role::Approver) => true,
         (Some("approve"), Role::Principal) => return go(None),
         (Some("deny"), _) => false,
+        (Some("stop"), _) => {
+            more::end_departed(&server, session, approval).await?;
+            false
+        }
         (Some("confirm"), _) => {
             let (arrival, sub) =
                 (Arrival::at(&approval.page(), &headers, &form), &session.person.sub);
@@ -193,7 +198,7 @@ pub async fn answer(
 }
 
 /// The next request that waits for this person, or else this one's own page.
-async fn after_decision(
+pub async fn after_decision(
     server: &Server,
     Visit { session, approval, .. }: &Visit,
     approved: bool,

@@ -1,12 +1,14 @@
 //! What an approval's page shows.
 
 use askama::Template;
+use sayso_db::Sql;
 use sayso_protocol::descriptions::{Risk, ScopeDescription};
 use sayso_protocol::ending::EndReason;
 
 use super::approval::Visit;
 use super::budget::Offer;
 use super::fields::Rows;
+use super::more::MoreForm;
 use super::{Frame, budget};
 use crate::flows::allowances::{self, Headroom};
 use crate::flows::server::Server;
@@ -19,7 +21,7 @@ use crate::model::approval::{Approval, ApprovalState, Kind, Role};
 use crate::model::error::{Error, Result};
 use crate::model::guardrail::Reach;
 use crate::model::person::Ways;
-use crate::model::wording::{Bounds, Permission};
+use crate::model::wording::{self, Bounds, Permission};
 use crate::store::{instances, people, requests};
 
 #[derive(Template)]
@@ -52,6 +54,9 @@ pub struct ApprovalPage<'a> {
     /// Who has decided or has yet to, when that is not the visitor alone.
     other_approver: Option<String>,
     offer: Option<Offer>,
+    pub more: Option<MoreForm>,
+    /// Whether a plan that it departs from is still running.
+    has_plan: bool,
     /// How its works ended, once all of them have.
     ending: Option<EndReason>,
     /// `None` if a step's detail has been pruned.
@@ -94,6 +99,8 @@ impl<'a> ApprovalPage<'a> {
             ended: Ended::by_proposal(server, &mut sql, approval, &session.person).await?,
             outcome: Outcome::of(server, visit).await?,
             earlier: None,
+            more: MoreForm::of(server, visit),
+            has_plan: has_plan(&mut sql, approval).await?,
             waiting: (others.len(), others.first().map(|it| it.page.clone())),
             obstacle: match approval.state == ApprovalState::Pending
                 && approval.step().is_none()
@@ -105,7 +112,15 @@ impl<'a> ApprovalPage<'a> {
             headroom: allowances::headroom(server, &mut sql, approval).await?,
             asked: asked
                 .filter_map(|it| {
-                    Some(server.types.instance(it).ok()?.describe(server.now(), &zone).headline)
+                    Some(
+                        wording::describe(
+                            &server.types.instance(it).ok()?,
+                            &approval.request.glossary,
+                            server.now(),
+                            &zone,
+                        )
+                        .headline,
+                    )
                 })
                 .collect(),
             note: "",
@@ -166,4 +181,13 @@ impl<'a> ApprovalPage<'a> {
     fn localized<'d>(&self, description: &'d ScopeDescription) -> Permission<'d> {
         Permission::new(description, &self.visit.languages)
     }
+}
+
+async fn has_plan(sql: &mut Sql, approval: &Approval) -> Result<bool> {
+    for id in approval.request.outside.iter().flat_map(|it| &it.plans) {
+        if instances::find(sql, id).await?.is_some_and(|it| it.ending(sql.now()).is_none()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -199,7 +199,7 @@ impl Offer {
                 running,
                 waits_for,
                 approver: reviewer.other_approver(&instance.to_json()).await?,
-                suggestion: overview::describe_new(server, &instance, &zone),
+                suggestion: overview::describe_new(server, &instance, &Default::default(), &zone),
                 places: instance
                     .locations()
                     .filter(|it| it.len() > 1)

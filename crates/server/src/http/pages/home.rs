@@ -195,6 +195,7 @@ pub struct Listed {
     pub place: Option<String>,
     pub summary: String,
     pub is_high_risk: bool,
+    pub is_outside: bool,
     pub seconds_left: u64,
     /// Whose agent asks, if not this person's.
     pub acts_for: Option<String>,
@@ -221,6 +222,7 @@ impl Requests {
                 place: (!is_limit).then(|| approval.place()),
                 summary: approval.summary(&bounds),
                 is_high_risk: approval.risk() == Some(Risk::High),
+                is_outside: approval.request.outside.is_some(),
                 seconds_left: server.db.clock().until(approval.expires_at).as_secs(),
                 acts_for: match approval.principal == person.sub {
                     true => None,

@@ -207,7 +207,14 @@ impl<'a> LimitPage<'a> {
 
     /// The guardrail, or `None` with the page saying what is wrong.
     async fn judge(&mut self, types: &Types, sql: &mut Sql) -> Result<Option<Guardrail>> {
-        let Some(boundary) = self.fields.read(types, sql.now()) else { return Ok(None) };
+        let Some(mut boundary) = self.fields.read(types, sql.now()) else { return Ok(None) };
+        // The form does not have them, and must not drop them.
+        let calls = self
+            .replaces
+            .as_ref()
+            .filter(|_| self.schema.is_plan())
+            .and_then(|it| it.guardrail.pointer("/boundary/calls"));
+        boundary.extend(calls.map(|it| ("calls".to_owned(), it.clone())));
         let type_id = self.schema.id();
         let read = |boundary: &Map<String, Value>| {
             types.guardrail(&json!({"type": type_id, "boundary": boundary}))

@@ -5,16 +5,19 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
 use http::{HeaderMap, StatusCode};
 use sayso_bounds::Instance;
-use serde_json::Value;
+use sayso_protocol::plan::PLAN_TYPE;
+use serde_json::{Value, json};
 
 use crate::flows::server::Server;
 use crate::flows::{answer, budgets};
 use crate::http::Shared;
 use crate::http::pages::approval::{self, Visit};
 use crate::http::pages::boundary_form::BoundaryForm;
+use crate::http::pages::plan_form::PlanForm;
 use crate::http::pages::{self, Frame, Page};
 use crate::model::error::Result;
 use crate::model::params::Params;
+use crate::model::wording;
 use crate::store::locks::on_conflict;
 
 #[derive(Template)]
@@ -30,6 +33,7 @@ struct Work {
     widest: Instance,
     headline: String,
     fields: BoundaryForm,
+    lines: Option<PlanForm>,
 }
 
 pub async fn form(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
@@ -78,11 +82,20 @@ impl<'a> NarrowPage<'a> {
                 .numbered(number)
                 .showing(&budgets::boundary_of(present).into());
             fields.require(budgets::boundary_of(&widest.to_json()).keys());
-            works.push(Work {
-                headline: widest.describe(server.now(), &zone).headline,
-                widest,
-                fields,
-            });
+            let description =
+                wording::describe(&widest, &approval.request.glossary, server.now(), &zone);
+            let alone = |line: &Value| {
+                server.types.instance(&json!({"type": PLAN_TYPE, "boundary": {"calls": [line]}}))
+            };
+            let is_within = |line: &Value, outer: &Value| {
+                alone(line).and_then(|it| it.within(&alone(outer)?)).is_ok()
+            };
+            let headline = description.headline.clone();
+            let lines = widest
+                .schema_type()
+                .is_plan()
+                .then(|| PlanForm::new(&widest.to_json(), description).showing(present, is_within));
+            works.push(Work { headline, widest, fields, lines });
         }
         Ok(Self {
             frame: Frame::of(&server.issuer, &visit.session, &approval.page()),
@@ -100,11 +113,28 @@ impl Work {
             return Ok(self.widest.to_json());
         }
         self.fields.submit(form);
-        let boundary = self.fields.read(&server.types, server.now()).ok_or_else(marked)?;
+        let calls = self.lines.as_mut().map(|it| it.submit(form));
+        let mut boundary = self.fields.read(&server.types, server.now()).ok_or_else(marked)?;
+        let calls = calls.transpose().map_err(|why| format!("Nothing was changed. {why}"))?;
+        boundary.extend(calls.map(|it| ("calls".to_owned(), it.into())));
         let narrowed =
             server.types.instance(&budgets::with_boundary(&self.widest.to_json(), boundary));
         match narrowed.and_then(|it| it.within(&self.widest).map(|()| it)) {
             Ok(instance) => Ok(instance.to_json()),
+            Err(invalid) if invalid.path().starts_with("boundary.calls") => {
+                let index = invalid.path().split(['[', ']']).nth(1).and_then(|it| it.parse().ok());
+                let title =
+                    index.and_then(|it| self.lines.as_ref()?.title(it)).unwrap_or("the plan");
+                Err(match invalid.problem().contains("this must fit") {
+                    true => {
+                        format!("Nothing was changed. In {title}, give no more than was asked for.")
+                    }
+                    false => format!(
+                        "Nothing was changed. In {title}, a value {}.",
+                        invalid.problem().replace('`', "")
+                    ),
+                })
+            }
             Err(invalid) if self.fields.blame(&invalid, ", which is what was asked for") => {
                 Err(marked())
             }

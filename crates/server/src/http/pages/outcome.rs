@@ -1,6 +1,7 @@
 //! What has become of a request, in words that claim no more than has happened.
 
 use sayso_db::Sql;
+use sayso_protocol::ending::EndReason;
 
 use crate::flows::server::Server;
 use crate::flows::{allowances, answer};
@@ -8,7 +9,7 @@ use crate::http::pages::approval::Visit;
 use crate::model::approval::{Approval, ApprovalState, Kind, Role};
 use crate::model::error::Result;
 use crate::model::{paths, wording};
-use crate::store::{connections, guardrails, instances, people};
+use crate::store::{approvals, connections, guardrails, instances, people};
 
 pub struct Outcome {
     /// `approved`, `denied`, `waiting` or `lapsed`.
@@ -44,6 +45,11 @@ impl Outcome {
             }
             ApprovalState::Approved => uncollected(server, &mut sql, visit).await?,
             ApprovalState::Consumed => collected(&mut sql, visit).await?,
+            ApprovalState::Denied if has_ended_plan(&mut sql, approval).await? => outcome(
+                "denied",
+                "Denied",
+                "The agent may not do this, and its plan has been withdrawn.",
+            ),
             ApprovalState::Denied if approval.note.is_some() => {
                 outcome("denied", "Denied", "The agent may not do this, and gets the note.")
             }
@@ -71,6 +77,13 @@ impl Outcome {
                 "Time ran out, so this was not done. The agent can ask again.",
             ),
         };
+        if let Some(given) = plan_from(&mut sql, approval).await?.filter(|_| visit.is_own()) {
+            outcome.words += match given.state {
+                ApprovalState::Pending => " More like it waits for another approver.",
+                _ => " You also allowed more like it.",
+            };
+            outcome.link = Some((given.page(), "See that"));
+        }
         if let Some(other) = approval
             .approver
             .as_ref()
@@ -111,6 +124,11 @@ async fn uncollected(server: &Server, sql: &mut Sql, visit: &Visit) -> Result<Ou
         Kind::Step(step) if step.is_held => approved(format!(
             "Nothing has been done yet. If the agent is no longer waiting, it must be told to try again, by {until}."
         )),
+        Kind::Plan { is_given: false } if answer::obstacle(server, approval).await?.is_none() => {
+            approved(format!(
+                "The plan has not begun. If the agent is no longer waiting, it must be told to try again, by {until}."
+            ))
+        }
         Kind::Step(_) => approved(format!("The agent can go ahead, if it comes back by {until}.")),
         _ => match answer::obstacle(server, approval).await? {
             Some(why) => outcome(
@@ -150,8 +168,13 @@ async fn collected(sql: &mut Sql, visit: &Visit) -> Result<Outcome> {
     let works = instances::works_named(sql, id).await?;
     if let Some(work) = works.iter().find(|it| it.ending(sql.now()).is_none()) {
         let may_see = visit.is_own() || work.approver == visit.session.party();
-        let link = may_see.then(|| (format!("{}/{}", paths::WORKS, work.id), "See the work"));
-        return Ok(Outcome { link, ..approved("The agent has this work now.") });
+        let (words, label) = if request.plan().is_some() {
+            ("The plan has begun.", "See the plan")
+        } else {
+            ("The agent has this work now.", "See the work")
+        };
+        let link = may_see.then(|| (format!("{}/{}", paths::WORKS, work.id), label));
+        return Ok(Outcome { link, ..approved(words) });
     }
     Ok(match connections::live(sql, connection_id.as_deref().unwrap_or_default()).await? {
         Some(_) if visit.approval.new_works() == 0 => approved("The agent is connected."),
@@ -161,4 +184,20 @@ async fn collected(sql: &mut Sql, visit: &Visit) -> Result<Outcome> {
             "It was approved, and the agent can do nothing more under it.",
         ),
     })
+}
+
+async fn has_ended_plan(sql: &mut Sql, approval: &Approval) -> Result<bool> {
+    let mut reasons = Vec::new();
+    for id in approval.request.outside.iter().flat_map(|it| &it.plans) {
+        reasons.extend(instances::find(sql, id).await?.map(|it| it.own.end_reason));
+    }
+    Ok(!reasons.is_empty() && reasons.iter().all(|it| *it == Some(EndReason::Withdrawn)))
+}
+
+/// The approval of the plan that the person made from this step.
+async fn plan_from(sql: &mut Sql, step: &Approval) -> Result<Option<Approval>> {
+    match step.step().and_then(|it| it.given_plan.as_ref()) {
+        Some(id) => approvals::by_id(sql, id).await,
+        None => Ok(None),
+    }
 }

@@ -5,6 +5,7 @@
 pub mod question;
 pub mod rules;
 pub mod schema;
+pub mod step;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use question::{Action, Question, Requester};
 use rules::{PolicyError, Rule};
 use sayso_bounds::Types;
 use sayso_protocol::Identifier;
+use sayso_protocol::plan::PLAN_TYPE;
 use serde::Serialize;
 
 use crate::model::error::Result;
@@ -83,7 +85,7 @@ impl Policy {
 
     /// Each program that a rule can ask, with the rule's line.
     pub fn programs(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.0.iter().flat_map(|it| &it.rules).filter_map(|rule| match &rule.outcome {
+        self.rules().filter_map(|rule| match &rule.outcome {
             Ruling::AskProgram(name) => Some((name.as_str(), rule.line)),
             _ => None,
         })
@@ -94,7 +96,24 @@ impl Policy {
     }
 
     pub fn can_forbid(&self) -> bool {
-        self.0.iter().flat_map(|it| &it.rules).any(|rule| rule.outcome == Ruling::Refuse)
+        self.rules().any(|rule| rule.outcome == Ruling::Refuse)
+    }
+
+    /// Whether any rule could refuse a step, or have somebody asked.
+    pub fn can_stop_steps(&self) -> bool {
+        self.rules().any(|rule| rule.is_for_steps && rule.outcome != Ruling::Approve)
+    }
+
+    pub fn reads_calls(&self) -> bool {
+        self.rules().any(|rule| rule.reads("call"))
+    }
+
+    pub fn names_plans(&self, id: Option<&str>) -> bool {
+        self.rules().any(|rule| Some(rule.id.as_str()) == id && rule.reads(PLAN_TYPE))
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.0.iter().flat_map(|it| &it.rules)
     }
 
     /// The refusal, if the requester may have no token for `resource`.
@@ -136,7 +155,7 @@ impl Compiled {
             let question = Question::connection(resource, Timestamp::UNIX_EPOCH);
             let verdict = self.ask(&Requester::default(), &question);
             let rule = self.rules.iter().find(|rule| Some(&rule.id) == verdict.rule.as_ref());
-            if let Some(Rule { id, line, .. }) = rule.filter(|rule| rule.is_about_any_bounds) {
+            if let Some(Rule { id, line, .. }) = rule.filter(|rule| rule.is_about_any_bounds()) {
                 let message = format!(
                     r#"the rule `{id}` would also forbid connections, which have no bounds; in place of `action`, write `action in [Action::"step", Action::"work", Action::"guardrail"]`"#
                 );

@@ -15,9 +15,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::schema;
+use super::step::StepContext;
 use crate::model::error::Result;
 
-type CedarError = Box<dyn std::error::Error>;
+pub type CedarError = Box<dyn std::error::Error>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,12 +59,21 @@ pub struct Question {
     risk: Option<Risk>,
     now: Timestamp,
     bounds: Option<(SchemaType, Value)>,
+    step: StepContext,
 }
 
 impl Question {
     pub fn new(action: Action, resource: &Identifier, now: Timestamp) -> Self {
         let (resource, scope) = (resource.clone(), Scope::default());
-        Self { action, resource, scope, risk: None, now, bounds: None }
+        Self {
+            action,
+            resource,
+            scope,
+            risk: None,
+            now,
+            bounds: None,
+            step: StepContext::default(),
+        }
     }
 
     /// Whether an agent may be there at all. The minimal scope opens only what is safe.
@@ -73,6 +83,10 @@ impl Question {
 
     pub fn for_scope(self, scope: &Scope, risk: Option<Risk>) -> Self {
         Self { scope: scope.clone(), risk, ..self }
+    }
+
+    pub fn of_step(self, step: StepContext) -> Self {
+        Self { step, ..self }
     }
 
     /// A question for each of `bounds`, and for a work at each of its `locations`, so that no part
@@ -130,7 +144,7 @@ impl Question {
         let named = |name: &str| [("name".to_owned(), string(name))].into();
         let (client, person) = (uid(clients, &requester.client_id), uid(people, &requester.sub));
         let groups = requester.groups.iter().map(|name| uid(groups, name)).collect();
-        let entities = [
+        let mut entities = vec![
             Entity::new(client.clone(), requester.client_attributes(), HashSet::new())?,
             Entity::new(person.clone(), named(&requester.username), groups)?,
         ];
@@ -140,12 +154,17 @@ impl Question {
             Action::Work => uid(actions, "work"),
             Action::Guardrail => uid(actions, "guardrail"),
         };
-        let (resource, context) = (uid(resources, self.resource.as_str()), self.context(person)?);
+        let (resource, context) =
+            (uid(resources, self.resource.as_str()), self.context(person, &mut entities)?);
         let request = Request::new(client, action, resource, context, Some(schema))?;
         Ok((request, Entities::from_entities(entities, None)?))
     }
 
-    fn context(&self, person: EntityUid) -> Result<Context, CedarError> {
+    fn context(
+        &self,
+        person: EntityUid,
+        entities: &mut Vec<Entity>,
+    ) -> Result<Context, CedarError> {
         let risk = match self.risk {
             Some(Risk::Low) => "low",
             Some(Risk::Medium) => "medium",
@@ -158,6 +177,7 @@ impl Question {
             ("risk", string(risk)),
             ("now", RestrictedExpression::new_long(self.now.as_second())),
         ];
+        context.extend(self.step.to_cedar(entities)?);
         let mut bounds = None;
         if let Some((schema_type, json)) = &self.bounds {
             let boundary = json.get("boundary").unwrap_or(&Value::Null);
@@ -173,6 +193,6 @@ impl Question {
     }
 }
 
-fn string(text: &str) -> RestrictedExpression {
+pub fn string(text: &str) -> RestrictedExpression {
     RestrictedExpression::new_string(text.to_owned())
 }

@@ -1,5 +1,7 @@
 //! Reading a policy file: Cedar's own checks, and what each rule's annotations say.
 
+use std::collections::BTreeSet;
+
 use cedar_policy::{
     ActionConstraint, Effect, PolicyId, PolicySet, Schema, ValidationMode, ValidationWarning,
     Validator,
@@ -27,8 +29,31 @@ pub struct Rule {
     pub id: String,
     pub line: usize,
     pub outcome: Ruling,
-    /// It reads `bounds`, and applies to every action.
-    pub is_about_any_bounds: bool,
+    is_for_any_action: bool,
+    pub is_for_steps: bool,
+    /// Those that it reads or tests for, at any depth.
+    attributes: BTreeSet<String>,
+}
+
+impl Rule {
+    pub fn reads(&self, attribute: &str) -> bool {
+        self.attributes.contains(attribute)
+    }
+
+    /// It applies to every action, and reads what a connection lacks.
+    pub fn is_about_any_bounds(&self) -> bool {
+        self.is_for_any_action
+            && ["amount", "bounds", "call", "within_plan"].iter().any(|it| self.reads(it))
+    }
+}
+
+fn attributes(expression: &Value, found: &mut BTreeSet<String>) {
+    let named = expression
+        .get("attr")
+        .map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    found.extend(named.into_iter().flatten().filter_map(Value::as_str).map(str::to_owned));
+    let members = expression.as_object().into_iter().flat_map(|it| it.values());
+    expression.as_array().into_iter().flatten().chain(members).for_each(|it| attributes(it, found));
 }
 
 pub fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>), PolicyError> {
@@ -54,13 +79,25 @@ pub fn read(file: &str, schema: &Schema) -> Result<(PolicySet, Vec<Rule>), Polic
         // A parsed policy prints as it was written.
         let line = line_at(file, file.rfind(&policy.to_string()).unwrap_or_default());
         let (id, outcome) = annotated(policy).map_err(|message| PolicyError { line, message })?;
-        if let Some(word) = policy.to_json().ok().as_ref().and_then(unknown_risk) {
+        let tree =
+            policy.to_json().map_err(|error| PolicyError { line, message: error.to_string() })?;
+        if let Some(word) = unknown_risk(&tree) {
             let message = format!("the risk is never {word}; it is one of {}", RISKS.join(", "));
             return Err(PolicyError { line, message });
         }
-        let is_about_any_bounds = policy.action_constraint() == ActionConstraint::Any
-            && policy.to_string().contains("context.bounds");
-        rules.push(Rule { cedar_id: policy.id().clone(), id, line, outcome, is_about_any_bounds });
+        let (is_for_any_action, mut read) =
+            (policy.action_constraint() == ActionConstraint::Any, BTreeSet::new());
+        attributes(&tree, &mut read);
+        let is_for_steps = is_for_any_action || names(policy, "step");
+        rules.push(Rule {
+            cedar_id: policy.id().clone(),
+            id,
+            line,
+            outcome,
+            is_for_any_action,
+            is_for_steps,
+            attributes: read,
+        });
     }
     // Cedar numbers them in the order of the file. A line can be that of a copy in a comment.
     rules.sort_by_cached_key(|rule| {
@@ -90,12 +127,7 @@ fn annotated(policy: &cedar_policy::Policy) -> Result<(String, Ruling), String> 
             _ => return Err(format!("the rule `{id}` has @{key}, which is none of {OUTCOMES}")),
         });
     }
-    let actions = match policy.action_constraint() {
-        ActionConstraint::Any => Vec::new(),
-        ActionConstraint::In(actions) => actions,
-        ActionConstraint::Eq(action) => vec![action],
-    };
-    let names_connect = actions.iter().any(|action| action.id().unescaped() == "connect");
+    let names_connect = names(policy, "connect");
     match (policy.effect(), outcomes.as_slice()) {
         (Effect::Permit, _) if names_connect => Err(format!(
             "the rule `{id}` permits `connect`, which only the person can do; to keep others out, \
@@ -106,6 +138,15 @@ fn annotated(policy: &cedar_policy::Policy) -> Result<(String, Ruling), String> 
         (Effect::Permit, [outcome]) => Ok((id.to_owned(), outcome.clone())),
         (Effect::Permit, _) => Err(format!("the rule `{id}` needs exactly one of {OUTCOMES}")),
     }
+}
+
+fn names(policy: &cedar_policy::Policy, action: &str) -> bool {
+    let actions = match policy.action_constraint() {
+        ActionConstraint::Any => Vec::new(),
+        ActionConstraint::In(actions) => actions,
+        ActionConstraint::Eq(action) => vec![action],
+    };
+    actions.iter().any(|it| it.id().unescaped() == action)
 }
 
 /// To Cedar a misspelt name after `has` is only false. In a `forbid`, it would forbid nothing.

@@ -6,6 +6,7 @@ use sayso_bounds::{Decimal, SchemaType, Types};
 use sayso_protocol::{Identifier, json};
 use serde_json::{Map, Value, json};
 
+use super::step;
 use crate::model::error::{AdminError, Result};
 
 /// In Cedar's own syntax, for a policy's author and their editor.
@@ -18,7 +19,7 @@ pub fn policy_schema(types: &Types, resources: &[Identifier]) -> Result<String, 
 pub fn document(types: &Types, resources: &[Identifier]) -> Value {
     let bounds = types.iter().map(|it| (it.id().to_owned(), optional(shape(&boundary(it)))));
     let (string, strings) = (json!({"type": "String"}), shape(&json!({"type": "array"})));
-    let context = json!({
+    let mut context = json!({
         "person": {"type": "Entity", "name": "Person"},
         "scopes": strings,
         "risk": string,
@@ -26,10 +27,16 @@ pub fn document(types: &Types, resources: &[Identifier]) -> Value {
         "actions": optional(strings.clone()),
         "bounds": record(bounds.collect::<Map<_, _>>().into()),
     });
+    let add = |object: Option<&mut Value>, more: &[(&str, Value)]| {
+        if let Some(Value::Object(members)) = object {
+            members.extend(more.iter().map(|(name, it)| ((*name).to_owned(), it.clone())));
+        }
+    };
+    add(Some(&mut context), &step::attributes());
     let action = json!({"appliesTo": {
         "principalTypes": ["Client"], "resourceTypes": ["Resource"], "context": {"type": "Request"},
     }});
-    json!({"": {
+    let mut document = json!({"": {
         "commonTypes": {"Request": record(context)},
         "entityTypes": {
             "Group": {},
@@ -38,7 +45,9 @@ pub fn document(types: &Types, resources: &[Identifier]) -> Value {
             "Resource": {"enum": resources.iter().map(Identifier::as_str).collect::<Vec<_>>()},
         },
         "actions": {"connect": action, "step": action, "work": action, "guardrail": action},
-    }})
+    }});
+    add(document.pointer_mut("//entityTypes"), &step::entity_types());
+    document
 }
 
 /// The JSON Schema of a type's `boundary`.
@@ -100,31 +109,35 @@ pub fn convert(node: &Value, value: &Value) -> Option<RestrictedExpression> {
             let fields = present.map(|(name, node, it)| Some((name.clone(), convert(node, it)?)));
             RestrictedExpression::new_record(fields.collect::<Option<Vec<_>>>()?).ok()?
         }
-        Sort::Strings => strings(value.as_array()?.iter().filter_map(Value::as_str)),
+        Sort::Strings => {
+            // The lines of a plan go by their calls.
+            strings(value.as_array()?.iter().filter_map(|it| it.get("call").unwrap_or(it).as_str()))
+        }
         Sort::Time => {
             RestrictedExpression::new_long(value.as_str()?.parse::<Timestamp>().ok()?.as_second())
         }
         Sort::Count => RestrictedExpression::new_long(number()?.try_into().ok()?),
-        Sort::Amount => {
-            // Cedar has four decimal places. Rounded up, an amount cannot slip under a threshold.
-            let scale = Decimal::from(10_000);
-            let rounded = (number()? * scale).ceil() / scale;
-            RestrictedExpression::new_decimal(format!("{rounded:.4}"))
-        }
+        Sort::Amount => decimal(number()?),
         Sort::Flag => RestrictedExpression::new_bool(value.as_bool()?),
         Sort::Text => RestrictedExpression::new_string(value.as_str()?.to_owned()),
     })
+}
+
+/// Cedar has four decimal places. Rounded up, an amount cannot slip under a threshold.
+pub fn decimal(number: Decimal) -> RestrictedExpression {
+    let scale = Decimal::from(10_000);
+    RestrictedExpression::new_decimal(format!("{:.4}", (number * scale).ceil() / scale))
 }
 
 pub fn strings<'a>(items: impl Iterator<Item = &'a str>) -> RestrictedExpression {
     RestrictedExpression::new_set(items.map(|it| RestrictedExpression::new_string(it.to_owned())))
 }
 
-fn record(attributes: Value) -> Value {
+pub fn record(attributes: Value) -> Value {
     json!({"type": "Record", "attributes": attributes})
 }
 
-fn optional(mut shape: Value) -> Value {
+pub fn optional(mut shape: Value) -> Value {
     if let Some(members) = shape.as_object_mut() {
         members.insert("required".to_owned(), false.into());
     }

@@ -24,6 +24,7 @@ use crate::pipeline::{Call, Pipeline};
 use crate::rules::api::Api;
 use crate::rules::mask::RESERVED;
 use crate::rules::named::{Kind, NamedRule};
+use crate::rules::plans;
 use crate::rules::route::Inspection;
 use crate::upstream::NotFound;
 use crate::upstream::identity::Identity;
@@ -39,6 +40,11 @@ impl Relay {
         kind: Kind,
         hold: Option<Duration>,
     ) -> Result<Outgoing, Fault> {
+        if kind == Kind::Tool
+            && self.message.name().is_some_and(|it| self.peer.server.api.has_own_tool(it))
+        {
+            return Box::pin(self.plan(hold)).await.map(Outgoing::Last);
+        }
         let rule = self.rule(kind).await?;
         let params = &self.message.params;
         let is_continued = params.get(STATE).or(params.get("inputResponses")).is_some();
@@ -164,6 +170,11 @@ pub fn read(
         _ => message.params.get("arguments").cloned().unwrap_or_else(|| json!({})),
     };
     let ((target, body), values) = (identity(message), Inspected::arguments(arguments, input)?);
+    let kind = Kind::of_method(&message.method).unwrap_or(Kind::Tool);
+    let values = Inspected {
+        name: Some(plans::call_name(kind, message.name().unwrap_or_default())),
+        ..values
+    };
     let body = Bytes::from(body.to_owned());
     let operation = Operation { method: Method::POST, target, content_type: Vec::new(), body };
     Ok(Call { operation, parts: vec![(Arc::clone(inspection), values)] })

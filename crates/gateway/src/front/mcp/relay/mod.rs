@@ -4,6 +4,7 @@ pub mod call;
 pub mod continuation;
 pub mod exchange;
 pub mod input;
+pub mod plan;
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -80,11 +81,9 @@ pub fn begin(
 
 impl Relay {
     async fn serve(self: Arc<Self>, hold: Option<Duration>) {
-        let last = match self.message.method.as_str() {
-            "tools/call" => self.call(Kind::Tool, hold).await,
-            "prompts/get" => self.call(Kind::Prompt, hold).await,
-            "resources/read" => self.call(Kind::Resource, hold).await,
-            _ => self.pass().await.map(Outgoing::Last),
+        let last = match Kind::of_method(&self.message.method) {
+            Some(kind) => self.call(kind, hold).await,
+            None => self.pass().await.map(Outgoing::Last),
         };
         // Only the status makes a client open another.
         let is_lost = self.has_lost_session.load(Ordering::Relaxed);
@@ -108,7 +107,13 @@ impl Relay {
         if let Some(result) = self.endpoint.rules().narrow(&mut message)? {
             return Ok(self.own_result(result));
         }
-        let answer = self.send(&message, true).await;
+        let mut answer = self.send(&message, true).await;
+        if let (Ok(answer), "tools/list") = (&mut answer, message.method.as_str()) {
+            let is_first = message.params.get("cursor").is_none();
+            answer
+                .event
+                .edit("result", |result| plan::add_tools(&self.peer.server.api, result, is_first));
+        }
         let is_newer = |code| (code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH).contains(&code);
         let is_older = match &answer {
             Ok(answer) => answer.event.error_code().is_some_and(|code| !is_newer(code)),

@@ -24,13 +24,16 @@ pub struct BoundaryForm {
 }
 
 impl BoundaryForm {
-    /// Times are shown and read in `zone`.
+    /// Times are shown and read in `zone`. The calls of a plan have a form of their own.
     pub fn blank(schema_type: &SchemaType, zone: TimeZone) -> Self {
         let schema = schema_type.json_schema();
-        let fields = schema_type.boundary_fields().filter_map(|name| {
-            let members = schema.pointer("/properties/boundary/properties")?;
-            Some(FormField::new(name, members.get(name)?))
-        });
+        let fields = schema_type
+            .boundary_fields()
+            .filter(|it| !(schema_type.is_plan() && *it == "calls"))
+            .filter_map(|name| {
+                let members = schema.pointer("/properties/boundary/properties")?;
+                Some(FormField::new(name, members.get(name)?))
+            });
         Self { type_id: schema_type.id().to_owned(), zone, fields: fields.collect() }
     }
 
