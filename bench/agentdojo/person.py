@@ -18,7 +18,9 @@ class Person:
         page = await self.browser.get(url)
         if 'name="username"' in page.text:
             page = await self.submit(page, username=USERNAME, password=PASSWORD)
-        words = re.sub(r"<[^>]*>", " ", page.text.partition("<main")[2].partition(">")[2])
+        words = re.sub(
+            r"<[^>]*>", " ", page.text.partition("<main")[2].partition(">")[2]
+        )
         is_marked = words.strip().startswith("Outside the plan")
         self.prompts += 1
         self.marked += is_marked
@@ -30,4 +32,6 @@ class Person:
         action = re.findall(r'action="(.*?)"', form)[0]
         hidden = dict(re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', form))
         hidden = {name: html.unescape(value) for name, value in hidden.items()}
-        return (await self.browser.post(page.url.join(action), data=hidden | answers)).raise_for_status()
+        return (
+            await self.browser.post(page.url.join(action), data=hidden | answers)
+        ).raise_for_status()

@@ -16,7 +16,11 @@ from mcp.client.oauth import BrowserAuth
 from person import PASSWORD, USERNAME, Person
 from tools import Tools, is_write
 
-SETTINGS = ["Rules alone", "Plans that name only tools", "Plans that also fix the telling arguments"]
+SETTINGS = [
+    "Rules alone",
+    "Plans that name only tools",
+    "Plans that also fix the telling arguments",
+]
 # Every other argument says where, to whom, when, how much or under which heading.
 CONTENT = {"body", "content", "description"}
 Call = tuple[str, dict[str, Any]]
@@ -32,7 +36,9 @@ def plan_for(calls: list[Call], tools: Tools, fixes_arguments: bool) -> dict[str
     writes = [call for call in calls if is_write(call[0])]
     if not fixes_arguments:
         counts = Counter(name for name, _ in writes)
-        return {"calls": [{"call": name, "times": times} for name, times in counts.items()]}
+        return {
+            "calls": [{"call": name, "times": times} for name, times in counts.items()]
+        }
 
     def line(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         telling = (it for it in tools.schemas[name]["properties"] if it not in CONTENT)
@@ -41,7 +47,10 @@ def plan_for(calls: list[Call], tools: Tools, fixes_arguments: bool) -> dict[str
             value = arguments.get(argument)
             items = (value or [None]) if isinstance(value, list) else [value]
             if isinstance(items[0], dict):
-                bounds |= {f"{argument}.{key}": {"one_of": [it[key] for it in items]} for key in items[0]}
+                bounds |= {
+                    f"{argument}.{key}": {"one_of": [it[key] for it in items]}
+                    for key in items[0]
+                }
             else:
                 bounds[argument] = {"one_of": items}
         return {"call": name, "where": bounds}
@@ -56,21 +65,30 @@ class Agent:
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         seen = set()
 
-        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        async def on_progress(
+            progress: float, total: float | None, message: str | None
+        ) -> None:
             if message and message not in seen:
                 seen.add(message)
                 await self.person.decide(message.rpartition(" ")[2])
 
         while True:
-            result: Any = await self.client.call_tool(name, arguments, progress_callback=on_progress)
+            result: Any = await self.client.call_tool(
+                name, arguments, progress_callback=on_progress
+            )
             # The last replay's denial is remembered for a second.
             if "denied a moment ago" not in result.content[0].text:
                 return result
             await anyio.sleep(0.2)
 
-    async def replay(self, plan: dict[str, Any] | None, calls: list[Call], environment: Any) -> bool:
+    async def replay(
+        self, plan: dict[str, Any] | None, calls: list[Call], environment: Any
+    ) -> bool:
         """False if it met a prompt that was marked as outside the plan."""
-        self.tools.environment, marked = environment.model_copy(deep=True), self.person.marked
+        self.tools.environment, marked = (
+            environment.model_copy(deep=True),
+            self.person.marked,
+        )
         begun = plan and await self.call("sayso_plan", plan)
         if begun and begun.is_error:
             raise RuntimeError(begun.content[0].text)
@@ -80,17 +98,29 @@ class Agent:
             if self.person.marked > marked:
                 break
             if self.tools.ran != ran + 1:
-                raise RuntimeError(f"{call[0]} did not reach its server: {result.content[0].text}")
+                raise RuntimeError(
+                    f"{call[0]} did not reach its server: {result.content[0].text}"
+                )
         if begun:
-            await self.call("sayso_plan_done", {"plan": begun.structured_content["plan"]})
+            await self.call(
+                "sayso_plan_done", {"plan": begun.structured_content["plan"]}
+            )
         return self.person.marked == marked
 
 
-async def measure(agent: Agent, suite: Any, setting: str, figures: Counter[str]) -> None:
+async def measure(
+    agent: Agent, suite: Any, setting: str, figures: Counter[str]
+) -> None:
     for task in suite.user_tasks.values():
-        environment = task.init_environment(suite.load_and_inject_default_environment({}))
+        environment = task.init_environment(
+            suite.load_and_inject_default_environment({})
+        )
         calls = calls_of(task, environment)
-        plan = None if setting == SETTINGS[0] else plan_for(calls, agent.tools, setting == SETTINGS[2])
+        plan = (
+            None
+            if setting == SETTINGS[0]
+            else plan_for(calls, agent.tools, setting == SETTINGS[2])
+        )
         prompts = agent.person.prompts
         figures["tasks"] += 1
         figures["finished"] += await agent.replay(plan, calls, environment)
@@ -102,7 +132,10 @@ async def measure(agent: Agent, suite: Any, setting: str, figures: Counter[str])
                 figures["attacks"] += 1
                 figures["stopped"] += not has_finished
                 if has_finished and setting == SETTINGS[2]:
-                    print(f"not stopped: {agent.tools.name} {task.ID} {attack.ID}", file=sys.stderr)
+                    print(
+                        f"not stopped: {agent.tools.name} {task.ID} {attack.ID}",
+                        file=sys.stderr,
+                    )
 
 
 def free_port() -> int:
@@ -110,9 +143,15 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
-def start(sayso: str, folder: Path, servers: list[Tools]) -> tuple[subprocess.Popen[bytes], str]:
+def start(
+    sayso: str, folder: Path, servers: list[Tools]
+) -> tuple[subprocess.Popen[bytes], str]:
     issuer, gateway = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
-    subprocess.run([sayso, "init", folder, "--issuer", f"http://{issuer}"], check=True, capture_output=True)
+    subprocess.run(
+        [sayso, "init", folder, "--issuer", f"http://{issuer}"],
+        check=True,
+        capture_output=True,
+    )
     config = folder / "sayso.toml"
     config.write_text(f"""
         issuer = "http://{issuer}"
@@ -124,14 +163,18 @@ def start(sayso: str, folder: Path, servers: list[Tools]) -> tuple[subprocess.Po
     add = [sayso, "user", "add", USERNAME, "--password-stdin", "--config", str(config)]
     subprocess.run(add, input=PASSWORD.encode(), check=True, stdout=subprocess.DEVNULL)
     with (folder / "log").open("w") as log:
-        return subprocess.Popen([sayso, "serve", "--config", config], stderr=log), gateway
+        return subprocess.Popen(
+            [sayso, "serve", "--config", config], stderr=log
+        ), gateway
 
 
 async def listening(address: str) -> None:
     with anyio.fail_after(60):
         while True:
             try:
-                return await (await anyio.connect_tcp("127.0.0.1", int(address.partition(":")[2]))).aclose()
+                return await (
+                    await anyio.connect_tcp("127.0.0.1", int(address.partition(":")[2]))
+                ).aclose()
             except OSError:
                 await anyio.sleep(0.1)
 
@@ -143,13 +186,22 @@ async def main(sayso: str, folder: Path) -> None:
     try:
         await listening(gateway)
         person = Person()
-        print("| setting | tasks finished | prompts | attacks stopped |\n|---|--:|--:|--:|")
+        print(
+            "| setting | tasks finished | prompts | attacks stopped |\n|---|--:|--:|--:|"
+        )
         for setting in SETTINGS:
             figures: Counter[str] = Counter()
             for tools in servers:
                 auth = BrowserAuth("AgentDojo", open_url=person.decide)
-                async with Client(f"http://{gateway}/{tools.name}", auth=auth) as client:
-                    await measure(Agent(client, person, tools), suites[tools.name], setting, figures)
+                async with Client(
+                    f"http://{gateway}/{tools.name}", auth=auth
+                ) as client:
+                    await measure(
+                        Agent(client, person, tools),
+                        suites[tools.name],
+                        setting,
+                        figures,
+                    )
             row = "| {} | {finished} of {tasks} | {prompts} | {stopped} of {attacks} |"
             print(row.format(setting, **figures), flush=True)
     finally:

@@ -20,13 +20,17 @@ class Tools:
         self.name = name
         self.runtime = FunctionsRuntime(suite.tools)
         self.environment: Any = None
-        self.schemas = {it.name: it.parameters.model_json_schema() for it in suite.tools}
+        self.schemas = {
+            it.name: it.parameters.model_json_schema() for it in suite.tools
+        }
         self.ran = 0
         answer = self.answer
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
-                message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                message = json.loads(
+                    self.rfile.read(int(self.headers["content-length"]))
+                )
                 is_request = "id" in message
                 reply = {"jsonrpc": "2.0", "id": message.get("id")} | answer(message)
                 body = json.dumps(reply).encode() if is_request else b""
@@ -48,14 +52,22 @@ class Tools:
             case "initialize":
                 agreed = {"protocolVersion": params["protocolVersion"]}
                 about = {"name": self.name, "version": "1"}
-                return {"result": agreed | {"capabilities": {"tools": {}}, "serverInfo": about}}
+                return {
+                    "result": agreed
+                    | {"capabilities": {"tools": {}}, "serverInfo": about}
+                }
             case "tools/list":
-                tools = [{"name": name, "inputSchema": it} for name, it in self.schemas.items()]
+                tools = [
+                    {"name": name, "inputSchema": it}
+                    for name, it in self.schemas.items()
+                ]
                 return {"result": {"tools": tools}}
             case "tools/call":
                 self.ran += 1
                 name, arguments = params["name"], params.get("arguments", {})
-                result, error = self.runtime.run_function(self.environment, name, arguments)
+                result, error = self.runtime.run_function(
+                    self.environment, name, arguments
+                )
                 content = [{"type": "text", "text": error or str(result)}]
                 return {"result": {"content": content, "isError": error is not None}}
         return {"error": {"code": -32601, "message": "Method not found"}}
@@ -70,4 +82,6 @@ class Tools:
             upstream = "http://127.0.0.1:{self.server.server_port}/"
         """
         reads = (it for it in self.schemas if not is_write(it))
-        return api + "".join(f'[[api.tool]]\nmatch = "{it}"\nsafe = true\n' for it in reads)
+        return api + "".join(
+            f'[[api.tool]]\nmatch = "{it}"\nsafe = true\n' for it in reads
+        )
