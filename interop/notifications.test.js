@@ -13,7 +13,7 @@ import { Webhook } from "standardwebhooks";
 import { agent } from "./support/agent.js";
 import { Person, stopAll } from "./support/browser.js";
 import { Program, SAYSO, freePorts, temporaryDirectory } from "./support/programs.js";
-import { startMailServer, startReceiver } from "./support/receivers.js";
+import { startMailServer, startReceiver, subscribeOnLoopback } from "./support/receivers.js";
 
 const SECRET = `whsec_${randomBytes(32).toString("base64")}`;
 const RESTAURANT = "Café <b>\r\nBcc: eve@example.com";
@@ -61,24 +61,6 @@ async function startNotifyingDemo() {
     secret = { file = "hook.key" }`;
   writeFileSync(demo.config, settings);
   await serve();
-}
-
-/** Runs in the page. A real subscription would need the browser vendor's push service. */
-function subscribeOnLoopback({ url, keys }) {
-  const { PushManager, localStorage } = globalThis;
-  const bytes = (text) => Uint8Array.fromBase64(text, { alphabet: "base64url" }).buffer;
-  const current = () =>
-    localStorage.key64 && {
-      endpoint: `${url}/push/${localStorage.made}`,
-      options: { applicationServerKey: bytes(localStorage.key64) },
-      getKey: (name) => bytes(keys[name]),
-      unsubscribe: async () => localStorage.removeItem("key64"),
-    };
-  PushManager.prototype.getSubscription = async () => current();
-  PushManager.prototype.subscribe = async ({ applicationServerKey }) => {
-    Object.assign(localStorage, { key64: applicationServerKey, made: Number(localStorage.made ?? 0) + 1 });
-    return current();
-  };
 }
 
 function decrypted({ body }) {

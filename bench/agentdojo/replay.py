@@ -45,7 +45,7 @@ def plan_for(calls: list[Call], tools: Tools, fixes_arguments: bool) -> dict[str
         bounds: dict[str, Any] = {}
         for argument in telling:
             value = arguments.get(argument)
-            items = (value or [None]) if isinstance(value, list) else [value]
+            items: list[Any] = (value or [None]) if isinstance(value, list) else [value]
             if isinstance(items[0], dict):
                 bounds |= {
                     f"{argument}.{key}": {"one_of": [it[key] for it in items]}

@@ -19,7 +19,8 @@ function launch() {
   if (!executablePath) {
     throw new Error("put chromium on PATH, or set CHROMIUM to the browser's path");
   }
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  // A service worker heeds only this option for the tests' own certificates.
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--ignore-certificate-errors"] });
 }
 
 /** Closes the browser, and stops every program that was started. */

@@ -43,3 +43,21 @@ export async function startMailServer(maxBytes = 100_000) {
     (existsSync(inbox) ? readdirSync(inbox) : []).map((it) => readFileSync(join(inbox, it), "utf8"));
   return { port, certificate, messages };
 }
+
+/** Runs in the page. A real subscription would need the browser vendor's push service. */
+export function subscribeOnLoopback({ url, keys }) {
+  const { PushManager, localStorage } = globalThis;
+  const bytes = (text) => Uint8Array.fromBase64(text, { alphabet: "base64url" }).buffer;
+  const current = () =>
+    localStorage.key64 && {
+      endpoint: `${url}/push/${localStorage.made}`,
+      options: { applicationServerKey: bytes(localStorage.key64) },
+      getKey: (name) => bytes(keys[name]),
+      unsubscribe: async () => localStorage.removeItem("key64"),
+    };
+  PushManager.prototype.getSubscription = async () => current();
+  PushManager.prototype.subscribe = async ({ applicationServerKey }) => {
+    Object.assign(localStorage, { key64: applicationServerKey, made: Number(localStorage.made ?? 0) + 1 });
+    return current();
+  };
+}

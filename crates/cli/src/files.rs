@@ -32,6 +32,27 @@ pub fn replace(path: &Path, contents: &str) -> Result<()> {
     written.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// For another program's file: keeps its mode, and any link that leads to it.
+pub fn rewrite(path: &Path, contents: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let draft = draft(&real, contents)?;
+        if let Ok(old) = real.metadata() {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(draft.persist(real).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// It need not be there.
+pub fn remove(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
 /// A temporary file has mode 0600.
 fn draft(path: &Path, contents: &str) -> io::Result<NamedTempFile> {
     let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;

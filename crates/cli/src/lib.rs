@@ -8,6 +8,7 @@ mod commands;
 mod config;
 mod demo;
 mod files;
+mod laptop;
 mod logging;
 mod operation;
 mod output;

@@ -14,19 +14,22 @@ pub use front::hosts::Aliases;
 pub use front::import::draft::{ImportSettings, Imported};
 pub use front::import::{graphql::import_graphql, openapi::import_openapi};
 pub use front::import::{starter_rules, string as toml_string};
+pub use front::mcp::group::review::survey;
 pub use front::{Gateway, SCHEMA as MCP_SCHEMA, end_mcp_handles};
 pub use rules::api::{Api, protocol_prefixes};
 pub use rules::config::account::{AccountConfig, AccountKind, destination};
 pub use rules::config::api::ApiConfig;
+pub use rules::config::members::MAX_SERVER_NAME_CHARS;
 pub use rules::config::reach::Private;
 pub use rules::config::upstream::UpstreamUrl;
-pub use rules::config::{ConfigError, ScopeConfig, Secret, check_name};
-pub use rules::confinement::{Access, Confinement, Support};
+pub use rules::config::{ConfigError, SEALING_KEY, ScopeConfig, Secret, check_name, seal};
+pub use rules::confinement::{Access, Confinement, Support, real_path};
 pub use sayso_guard::internal::{
     Parts, SCHEMA, count_unknown, find_charge, list_charges, refund, settle,
 };
 pub use sayso_guard::{Billing, ChargeFilter, ChargeRecord, Outcome, Refund};
 pub use upstream::identity::Visitor;
+pub use upstream::wire::headers::{SESSION_HEADER, VERSION_HEADER, of_line as mcp_headers};
 
 /// For the targets in `fuzz/`.
 #[cfg(feature = "fuzzing")]

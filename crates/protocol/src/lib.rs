@@ -54,6 +54,7 @@ mod scope;
 pub mod secret;
 pub mod text;
 pub mod token;
+pub mod tools;
 pub mod usage;
 
 pub use error::{ErrorCode, ErrorResponse};

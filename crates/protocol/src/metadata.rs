@@ -37,6 +37,8 @@ pub struct ServerMetadata {
     pub plan_endpoint: Option<String>,
     #[serde(rename = "sayso_call_review_endpoint")]
     pub call_review_endpoint: Option<String>,
+    #[serde(rename = "sayso_tool_endpoint")]
+    pub tool_endpoint: Option<String>,
     #[serde(rename = "sayso_completion_endpoint")]
     pub completion_endpoint: Option<String>,
     #[serde(rename = "sayso_guardrail_endpoint")]

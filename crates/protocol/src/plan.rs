@@ -21,6 +21,9 @@ pub struct CallWords {
     pub scope: Scope,
     /// It can cost money.
     pub is_costing: bool,
+    /// Its arguments are below `path`, `query`, `body` and `header`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_http: bool,
     /// Those that it is known to take.
     pub arguments: Vec<String>,
 }
@@ -119,6 +122,9 @@ pub struct Placing {
     pub outside: Option<Outside>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more: Option<More>,
+    /// In a group of MCP servers, the one that gets the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,10 @@ worker.addEventListener("push", (event) => {
 });
 
 worker.addEventListener("notificationclick", (event) => {
-  const [url, home] = [String(event.notification.data), worker.registration.scope];
+  const home = worker.registration.scope;
+  // The link names the public address, and this browser may know Sayso by the issuer's.
+  const { pathname, search } = new URL(String(event.notification.data), home);
+  const url = new URL(home).origin + pathname + search;
   event.notification.close();
   event.waitUntil(worker.clients.openWindow(url.startsWith(home) ? url : home));
 });

@@ -114,3 +114,21 @@ WHERE type = 'api_calls' AND parent_id IS NULL;
 -- Until when an approved step lets like ones pass.
 ALTER TABLE approvals ADD COLUMN reusable_until BIGINT;
 CREATE INDEX reusable_approvals ON approvals (principal, reusable_until) WHERE reusable_until IS NOT NULL;
+
+-- Each tool that a server of a group has offered a person.
+CREATE TABLE tools (
+    sub TEXT NOT NULL REFERENCES people,
+    resource TEXT NOT NULL,
+    server TEXT NOT NULL,
+    name TEXT NOT NULL,
+    -- The definition that was reviewed, or else seen first, and its hash.
+    known TEXT NOT NULL,
+    known_hash TEXT NOT NULL,
+    -- The present one, or NULL while the server does not list the tool.
+    latest TEXT,
+    latest_hash TEXT,
+    -- Of the configuration and of the person: `safe`, `ask` or `hidden`, as JSON.
+    rule TEXT,
+    choice TEXT,
+    PRIMARY KEY (sub, resource, server, name)
+);

@@ -11,7 +11,7 @@ mod store;
 pub use self::flows::admit::recheck::Recheck;
 pub use self::flows::logins::LoginSettings;
 pub use self::flows::server::{Keys, Settings, open_keys};
-pub use self::http::handler;
+pub use self::http::{handler, public_handler};
 pub use self::model::company::{CompanyAllow, CompanyAllowList, CompanySettings};
 pub use self::model::policy::{Policy, rules::PolicyError};
 pub use self::model::registration::SelfRegistration;
@@ -37,6 +37,8 @@ pub mod admin {
     };
     pub use crate::flows::overview::{Overview, Spending, find_works, list_works};
     pub use crate::flows::review::{Sample, explain};
+    pub use crate::flows::status::{Waiting, list_waiting};
+    pub use crate::flows::tools::{note_tools, unreviewed_tools};
     pub use crate::flows::users::{
         Invitation, Inviter, Listed, add_invited, add_person, disable_person, enable_person,
         invite_person, list_users, rename_person, reset_person, set_password, set_profile,

@@ -51,6 +51,11 @@ impl Path {
         (!names.is_empty() && names.iter().all(is_showable)).then_some(Self(names))
     }
 
+    /// Whether it names a part of an HTTP request.
+    pub(crate) fn is_of_request(&self) -> bool {
+        self.0.first().is_some_and(|it| ["path", "query", "body", "header"].contains(&it.as_str()))
+    }
+
     pub(crate) fn is_inside(&self, outer: &Self) -> bool {
         self.0.starts_with(&outer.0)
     }

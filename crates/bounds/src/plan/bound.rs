@@ -90,9 +90,9 @@ fn one_of(value: &Value, path: &str) -> Result<Vec<Scalar>, Invalid> {
 
 fn prefix(value: &Value, path: &str) -> Result<String, Invalid> {
     let written = read::string(value, path)?;
-    if written.contains(['?', '#']) || folder(written).is_none() {
+    if written.contains(['?', '#']) || written.ends_with('*') || folder(written).is_none() {
         let problem = "must be a folder or a URL, such as `/home/ana/notes` or \
-                       `https://files.example/notes`, with no dot segments, query or encoded slashes";
+                       `https://files.example/notes`, with no dot segment, encoded slash, `?`, `#` or final `*`";
         return Err(Invalid::new(path, problem));
     }
     Ok(written.to_owned())
@@ -107,6 +107,8 @@ pub fn is_under(value: &str, prefix: &str) -> bool {
 fn folder(written: &str) -> Option<String> {
     let closed =
         |kind: &str, path: &str| format!("{kind} {}/", path.strip_suffix('/').unwrap_or(path));
+    // A server that ends a file's name at one of these does as one that ends it at `;`.
+    let is_plain_file = |path: &str| is_plain_path(&path.replace(['?', '#'], ";"));
     match written.split_once("://") {
         Some(("file", path)) => is_plain_path(path).then(|| closed("file", path)),
         Some(_) => {
@@ -114,9 +116,9 @@ fn folder(written: &str) -> Option<String> {
             Some(closed("url", &url[..url::Position::AfterPath]))
         }
         None if written.starts_with('/') => {
-            is_plain_path(written).then(|| closed("absolute", written))
+            is_plain_file(written).then(|| closed("absolute", written))
         }
-        None => (!written.is_empty() && is_plain_path(&format!("/{written}")))
+        None => (!written.is_empty() && is_plain_file(&format!("/{written}")))
             .then(|| closed("relative", written)),
     }
 }

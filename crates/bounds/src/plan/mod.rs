@@ -8,6 +8,7 @@ pub(crate) mod words;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use sayso_protocol::plan::Glossary;
 use sayso_protocol::plan::PLAN_TYPE;
 use serde_json::{Value, json};
 
@@ -73,7 +74,8 @@ enum Fault<'a> {
     /// With `None`, the value cannot be told.
     Argument(&'a Path, &'a Bound, Option<Scalar>),
     Extra(Path),
-    Cost(&'a Money, Money),
+    /// With `None`, the call has no amount.
+    Cost(&'a Money, Option<Money>),
     UsedUp(&'a Line),
 }
 
@@ -91,10 +93,29 @@ impl Instance {
         calls.ok_or_else(words::unlisted)?.fit(behaviour, used_up)
     }
 
-    /// For a plan, the call of each line, with the arguments that it bounds.
+    /// For a plan, the first bound that its API could not apply, and that a page would therefore show in vain.
+    #[doc(hidden)]
+    pub fn idle_bound(&self, glossary: &Glossary) -> Option<String> {
+        self.calls()?.0.iter().enumerate().find_map(|(index, line)| {
+let (words, call) = (glossary.get(&line.call)?, excerpt(&line.call));
+let mut paths = line.bounds.keys().chain(line.open.iter().flatten());
+match paths.find(|it| words.is_http && !it.is_of_request()) {
+Some(path) => Some(format!("`calls[{index}]`: say where `{0}` is, as in `body.{0}`, `path.{0}` or `query.{0}`", path.written())),
+None => (line.cost.is_some() && !words.is_costing).then(|| format!("`calls[{index}].cost`: the rule for `{call}` counts no money; bound the argument that has the amount, with `at_most` or `total`")),
+}})
+    }
+
+    /// For a plan, the call of each line, with the arguments that it names.
     pub fn planned_calls(&self) -> Vec<(&str, Vec<String>)> {
         let lines = self.calls().into_iter().flat_map(|it| &it.0);
-        lines.map(|it| (it.call.as_str(), it.bounds.keys().map(Path::written).collect())).collect()
+        lines
+            .map(|it| {
+                (
+                    it.call.as_str(),
+                    it.bounds.keys().chain(it.open.iter().flatten()).map(Path::written).collect(),
+                )
+            })
+            .collect()
     }
 
     fn calls(&self) -> Option<&Calls> {
@@ -200,10 +221,8 @@ impl Line {
                 }
             });
         }
-        let excess = self.cost.as_ref().zip(cost).filter(|(most, cost)| cost.exceeds(most));
-        faults.extend(
-            extra.into_iter().chain(excess.map(|(most, it)| Fault::Cost(most, it.clone()))),
-        );
+        let excess = self.cost.as_ref().filter(|most| cost.is_none_or(|it| it.exceeds(most)));
+        faults.extend(extra.into_iter().chain(excess.map(|most| Fault::Cost(most, cost.cloned()))));
         faults
     }
 
@@ -268,7 +287,7 @@ pub(crate) fn json_schema() -> Value {
     let bound = json!({"type": "object", "additionalProperties": false, "properties": {
         "one_of": {"type": "array", "items": scalar, "description": "The only values allowed. With null, the argument can be left out."},
         "prefix": {"type": "string", "description": "A folder or URL that the value is inside."},
-        "at_most": {"type": "number", "description": "The most in one call."},
+        "at_most": {"type": "number", "description": "The most that each value may be. Use total to bound a sum."},
         "total": {"type": "number", "description": "The most over all calls of this line."},
     }});
     let line = json!({"type": "object", "additionalProperties": false, "required": ["call"], "properties": {

@@ -34,6 +34,9 @@ pub struct PlanLine {
     pub open: Option<String>,
     /// The arguments among that.
     pub open_arguments: Vec<String>,
+    /// It can cost money, and the line sets no most.
+    #[serde(default)]
+    pub is_cost_open: bool,
 }
 
 impl Instance {
@@ -46,7 +49,16 @@ impl Instance {
             .map(|it| format!(", for {}", duration(it.as_secs() / 60)))
             .unwrap_or_default();
         let brief = |(line, words): (&Line, &PlanLine)| {
-            let first = line.bounds.iter().find(|(_, it)| !it.admits(&Scalar::Absent));
+            // Where and to whom say more than a number or a switch.
+            let is_text = |it: &Bound| {
+                it.one_of.iter().flatten().all(|it| matches!(it, Scalar::Text(_)))
+                    && it.one_of.is_some()
+            };
+            let first = line
+                .bounds
+                .iter()
+                .filter(|(_, it)| !it.admits(&Scalar::Absent))
+                .min_by_key(|(_, it)| (it.prefix.is_none(), !is_text(it)));
             let first = first.map(|(path, it)| format!(" ({}: {})", name(path), it.words(SHORT)));
             format!("{}{}", words.title, first.unwrap_or_default())
         };
@@ -65,6 +77,18 @@ impl Instance {
             description.open.push(LINKS.to_owned());
         }
         Some(description)
+    }
+}
+
+impl Description {
+    /// How many lines of a plan bound nothing.
+    pub fn unbounded_lines(&self) -> usize {
+        self.lines.iter().filter(|it| it.bounds.is_empty()).count()
+    }
+
+    /// Whether a line of a plan can cost any amount.
+    pub fn has_open_cost(&self) -> bool {
+        self.lines.iter().any(|it| it.is_cost_open)
     }
 }
 
@@ -132,7 +156,8 @@ impl Line {
         let named =
             |it: &Path| if is_whole(it) { name(it) } else { format!("the rest of {}", name(it)) };
         let mut listed = Vec::from_iter(open.iter().map(named));
-        if words.is_some_and(|it| it.is_costing) && self.cost.is_none() {
+        let is_cost_open = words.is_some_and(|it| it.is_costing) && self.cost.is_none();
+        if is_cost_open {
             listed.insert(0, "how much money it costs".to_owned());
         }
         if self.open.is_none() {
@@ -143,6 +168,7 @@ impl Line {
             call: (!title.contains(&call)).then(|| self.call.clone()),
             title,
             times: times(self.times),
+            is_cost_open,
             bounds: self.bounds.iter().map(bound).chain(cost).collect(),
             open: (!listed.is_empty()).then(|| listed.join(", ")),
             open_arguments: open.iter().filter(|it| is_whole(it)).map(Path::written).collect(),
@@ -167,7 +193,7 @@ impl Bound {
         let all = [
             listed,
             self.prefix.as_ref().map(|it| format!("only inside {}", quoted(it, chars))),
-            self.at_most.map(|it| format!("at most {} each time", money::grouped(it, 0))),
+            self.at_most.map(|it| format!("no value above {}", money::grouped(it, 0))),
             self.total.map(|it| format!("at most {} in all", money::grouped(it, 0))),
         ];
         Vec::from_iter(all.into_iter().flatten()).join(", and ")
@@ -181,11 +207,14 @@ pub(super) fn unlisted() -> Misfit {
 pub(super) fn misfit(faults: &[Fault<'_>]) -> Misfit {
     let sentence = |fault: &Fault<'_>| match fault {
         Fault::Argument(path, bound, given) => {
+            let seems_inside = matches!((given, &bound.prefix), (Some(Scalar::Text(it)), Some(prefix)) if it.starts_with(&format!("{}/", prefix.trim_end_matches('/'))) && !super::bound::is_under(it, prefix));
+            let why =
+                if seems_inside { ", whose dots or encoding could lead elsewhere" } else { "" };
             let given = given
                 .as_ref()
                 .map_or("a value that cannot be checked".to_owned(), |it| value(it, 2 * SHORT.1));
             format!(
-                "For {}, the plan allows {}. This call has {given}.",
+                "For {}, the plan allows {}. This call has {given}{why}.",
                 name(path),
                 bound.words(SHORT)
             )
@@ -194,7 +223,10 @@ pub(super) fn misfit(faults: &[Fault<'_>]) -> Misfit {
             "This call also has {}, which the plan does not.",
             quoted(&path.written(), SHORT.1)
         ),
-        Fault::Cost(most, cost) => {
+        Fault::Cost(most, None) => {
+            format!("The plan allows at most {most} each. What this call costs is not known.")
+        }
+        Fault::Cost(most, Some(cost)) => {
             format!("The plan allows at most {most} each. This call costs {cost}.")
         }
         Fault::UsedUp(line) if line.totals().next().is_some() => {

@@ -112,8 +112,10 @@ fn a_prefix_cannot_be_left_by_dot_segments_encodings_or_case() {
 
 #[test]
 fn open_and_cost_shut_out_the_rest() {
-    let plan = read(json!([{"call": "send", "open": ["text"], "cost": "5 USD"}])).unwrap();
+    let plan = read(json!([{"call": "send", "open": ["text"]}])).unwrap();
     assert!(covers(&plan, json!({"text": {"any": 1}})) && !covers(&plan, json!({"bcc": "eve"})));
+    let plan = read(json!([{"call": "send", "cost": "5 USD"}])).unwrap();
+    assert!(!covers(&plan, json!({})));
     for (cost, fits) in [("5 USD", true), ("5.01 USD", false), ("1 EUR", false)] {
         let call =
             Behaviour::call("send", json!({})).fact("amount", Fact::Money(cost.parse().unwrap()));

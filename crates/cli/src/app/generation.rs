@@ -17,6 +17,7 @@ use crate::operation::Node;
 pub struct Doors {
     pub server: Switch,
     pub gateway: Switch,
+    pub public: Switch,
 }
 
 impl Doors {
@@ -24,12 +25,14 @@ impl Doors {
     pub fn close(&self) {
         self.server.replace(Handler::default());
         self.gateway.replace(Handler::default());
+        self.public.replace(Handler::default());
     }
 }
 
 pub struct Generation {
     server: Option<(Handler, Arc<Keyring>)>,
     recheck: Option<Recheck>,
+    public: Handler,
     gateway: Option<Arc<Gateway>>,
     aliases: Option<Aliases>,
     cors: bool,
@@ -56,8 +59,14 @@ impl Generation {
         let aliases = settings.discovery_aliases.then(|| Aliases::new(&apis, &issuer));
         let parts = Parts { issuer, db: db.clone(), master, outbound, shutdown: shutdown.clone() };
 
-        let mut generation =
-            Self { server: None, recheck: None, gateway: None, aliases, cors: config.cors };
+        let mut generation = Self {
+            public: Handler::default(),
+            server: None,
+            recheck: None,
+            gateway: None,
+            aliases,
+            cors: config.cors,
+        };
         if config.gateway.is_some() {
             let gateway = Gateway::new(apis, &parts, share).await;
             generation.gateway = Some(gateway?);
@@ -67,7 +76,17 @@ impl Generation {
             let token_keys = Arc::clone(&keys.tokens);
             sayso_server::pin_meanings(db, &settings.types).await?;
             sayso_server::note_issuer(db, &settings.issuer).await?;
-            let Parts { db, outbound, shutdown, .. } = parts;
+            let Parts { db, outbound, shutdown, master, .. } = parts;
+            if settings.public_url.is_some() {
+                let keys = sayso_server::open_keys(&db, &master, &settings.notifications).await?;
+                generation.public = sayso_server::public_handler(
+                    settings.clone(),
+                    db.clone(),
+                    keys,
+                    &outbound,
+                    shutdown.clone(),
+                );
+            }
             let (handler, recheck) =
                 sayso_server::handler(settings, db, keys, &outbound, shutdown, share);
             generation.server = Some((handler, token_keys));
@@ -81,6 +100,7 @@ impl Generation {
         let (server, keys) = self.server.unzip();
         let finish = |handler| if self.cors { handler } else { without_cors(handler) };
         doors.server.replace(finish(server.unwrap_or_default()));
+        doors.public.replace(self.public);
         if let Some(gateway) = &self.gateway {
             doors.gateway.replace(finish(match self.aliases {
                 Some(aliases) => aliases.around(gateway.handler()),

@@ -40,7 +40,7 @@ impl App {
             Ok(listener.map(|it| it.with_connections(settings.limits.connections.get())))
         };
         let (server, gateway) = (bind(&config.server)?, bind(&config.gateway)?);
-        let monitoring = bind(&config.monitoring)?;
+        let (monitoring, public) = (bind(&config.monitoring)?, bind(&config.public)?);
 
         let db = config.database.open(config.role, clock).await?;
         if db.is_restored().await? {
@@ -63,6 +63,7 @@ impl App {
         }
         app.serve(server, Part::Server, &app.doors.server);
         app.serve(gateway, Part::Gateway, &app.doors.gateway);
+        app.serve(public, Part::Public, &app.doors.public);
         if let Some(listener) = monitoring {
             listener.serve(operation::monitoring(&app.node), &app.shutdown);
         }

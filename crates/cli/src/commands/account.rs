@@ -82,13 +82,14 @@ impl Account {
 
 /// The `sub` and the token of the person whose account a command asks the API with.
 pub async fn borrow(config: &Config, api: &Api, username: &str) -> Result<(String, String)> {
-    let mut resources = config.settings.resources.iter();
+    let mut resources =
+        config.settings.resources.iter().flat_map(|it| it.members.iter().chain([it]));
     ensure!(
-        resources.any(|it| it.id == *api.resource() && it.account.is_some()),
+        resources.any(|it| it.id == api.own_id() && it.account.is_some()),
         "--user needs an API with [api.account], and a `role` with the server"
     );
     config.database.must_exist()?;
     let db = config.database.open(config.role, Clock::default()).await?;
     let parts = (db, &config.master, &config.outbound);
-    Ok(admin::borrow_token(parts, config.settings.clone(), api.resource(), username).await?)
+    Ok(admin::borrow_token(parts, config.settings.clone(), &api.own_id(), username).await?)
 }

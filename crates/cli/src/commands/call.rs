@@ -94,6 +94,7 @@ impl Call {
     /// A plan serves every token of its agent, so nothing of it needs to be saved.
     async fn propose(&self, path: &Path, spinner: &Arc<Mutex<Option<Spinner>>>) -> Result<()> {
         let (plan, account) = (files::read_json(path)?, self.account(&self.credentials.open()?)?);
+        let plan = serde_json::Value::get(&plan, "boundary").cloned().unwrap_or(plan);
         let request =
             self.builder(&account, spinner)?.build()?.plan(account.resource.as_str(), plan);
         let work = match account.refresh_token {

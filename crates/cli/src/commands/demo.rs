@@ -11,7 +11,7 @@ use crate::demo::{self, Ports, Setup};
 #[derive(Args)]
 pub struct Demo {
     /// Play the person too, as happens when there is no terminal
-    #[arg(long, conflicts_with = "serve")]
+    #[arg(long, conflicts_with_all = ["serve", "directory"])]
     auto: bool,
     /// Tell no story: run the server, the gateway and the shop until stopped
     #[arg(long, requires = "directory")]

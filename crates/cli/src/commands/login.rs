@@ -1,16 +1,16 @@
 //! `sayso login`
 
 use std::path::PathBuf;
-use std::sync::mpsc;
+
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use sayso_protocol::Identifier;
 
 use crate::callback::Callback;
 use crate::output;
-use crate::shell::{Account, CredentialsFile, Enrolment};
+use crate::shell::{CredentialsFile, Enrolment};
 
 const SECRET: &str = "SAYSO_CLIENT_SECRET";
 
@@ -57,42 +57,14 @@ impl Login {
                 tried.context(format!("cannot log in with this --client and {SECRET}"))?;
                 account
             }
-            None => enrolment.register(&callback.url()).await?,
+            None => enrolment.register("Sayso command line", &callback.url()).await?,
         };
         account.uses_dpop |= self.dpop;
         if !self.as_itself {
-            account.refresh_token = Some(self.connect(&enrolment, &account, callback).await?);
+            account.refresh_token =
+                Some(enrolment.connect(&account, callback, !self.no_browser).await?);
         }
         self.credentials.open()?.save(account)?;
         output::line(format!("Saved. `sayso call` can now reach {}.", self.resource))
-    }
-
-    /// The refresh token that the person's consent yields.
-    async fn connect(
-        &self,
-        enrolment: &Enrolment,
-        account: &Account,
-        callback: Callback,
-    ) -> Result<String> {
-        let (sender, tokens) = mpsc::channel();
-        let agent =
-            account.agent()?.on_refresh(move |_, token| drop(sender.send(token.to_owned())));
-        let login = agent.build()?.login(self.resource.as_str(), &callback.url()).await?;
-        let url = login.url().to_owned();
-        // Such a page sends the browser nowhere, so this would wait in vain.
-        ensure!(
-            self.client_id.is_none() || !enrolment.page_refuses(&url).await?,
-            "{} refuses a browser login for this client; to log in as a person, leave out --client \
-             and unset SAYSO_CLIENT_ID, or use a client that was added with --redirect-uri \
-             http://127.0.0.1/callback; or else add --as-itself",
-            account.issuer
-        );
-        output::note(format!("Log in to {} at {url}", account.issuer));
-        if !self.no_browser {
-            // Not a task, since a text browser blocks until it is closed.
-            std::thread::spawn(move || webbrowser::open(&url));
-        }
-        login.finish(callback.arrival().await?).await?;
-        tokens.try_recv().context("the server gave no refresh token, so there is nothing to keep")
     }
 }

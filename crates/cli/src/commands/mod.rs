@@ -20,7 +20,11 @@ mod move_database;
 mod notify;
 mod policy;
 mod recover;
+mod run;
 mod serve;
+mod status;
+mod stdio;
+mod up;
 mod user;
 mod work;
 
@@ -52,6 +56,16 @@ struct Cli {
 enum Command {
     /// See an agent ask for approval, with the real server, gateway and agent
     Demo(demo::Demo),
+    /// Put the MCP servers of Claude, Cursor or VS Code behind Sayso, and serve them until stopped
+    Up(up::Up),
+    /// Stop `sayso up`, and give each client its own configuration back
+    Down(up::Down),
+    /// Show the servers, requests and plans of `sayso up`, and what to fix
+    Status(status::Status),
+    /// Start an agent so that it cannot read or change Sayso's state
+    Run(run::Run),
+    /// Be an MCP server on standard input and output, for a client that cannot use HTTP
+    Stdio(stdio::Stdio),
     /// Write a configuration file, a master key and a database
     Init(init::Init),
     /// Run the authorization server and the gateway. SIGHUP reloads the configuration
@@ -174,13 +188,20 @@ pub fn run() -> ExitCode {
 async fn execute(command: Command) -> Result<()> {
     logging::start(match &command {
         Command::Demo(demo) if demo.tells_story() => LevelFilter::ERROR,
+        Command::Up(_) => LevelFilter::WARN,
+        Command::Status(_) => LevelFilter::ERROR,
         _ => LevelFilter::INFO,
     })?;
-    if matches!(command, Command::Serve(_) | Command::Demo(_)) {
+    if matches!(command, Command::Serve(_) | Command::Demo(_) | Command::Up(_)) {
         logging::never_block()?;
     }
     match command {
         Command::Demo(demo) => demo.run().await,
+        Command::Up(up) => up.run().await,
+        Command::Down(down) => down.run().await,
+        Command::Status(status) => status.run().await,
+        Command::Run(run) => run.run(),
+        Command::Stdio(stdio) => stdio.run().await,
         Command::Init(init) => init.run().await,
         Command::Serve(config) => serve::run(&config.path).await,
         Command::Check(config) => check::run(&config.path),

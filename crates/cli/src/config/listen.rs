@@ -23,6 +23,46 @@ pub struct ListenTable {
     pub proxies: Vec<Proxy>,
 }
 
+/// `[server.public]`. Its listener is for a tunnel or a proxy on this machine, which ends TLS.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PublicTable {
+    url: Spanned<Identifier>,
+    listen: Spanned<String>,
+}
+
+impl PublicTable {
+    pub fn endpoint(self, source: &Source, issuer: &Identifier) -> Result<(Identifier, Endpoint)> {
+        let url = self.url.get_ref();
+        if let Some(problem) = public_url_problem(url)
+            .or((url.path() != issuer.path() || url == issuer)
+                .then_some("give it another host than the issuer's, and the same path"))
+        {
+            return Err(source
+                .error(self.url.span(), format!("{url} cannot be the public address; {problem}")));
+        }
+        let address = self
+            .listen
+            .get_ref()
+            .parse()
+            .ok()
+            .filter(|it: &SocketAddr| it.ip().is_loopback() && it.port() != 0);
+        let address = address.ok_or_else(|| {
+            source.error(
+                self.listen.span(),
+                r#"give a loopback address with a port, such as "127.0.0.1:8402""#,
+            )
+        })?;
+        let (proxies, place) = (vec![address.ip().into()], source.place(self.listen.span()));
+        Ok((url.clone(), Endpoint { address, tls: None, proxies, table: "server.public", place }))
+    }
+}
+
+pub fn public_url_problem(url: &Identifier) -> Option<&'static str> {
+    (!url.is_https() || url.url().domain().is_none())
+        .then_some("passkeys need https and a domain name, as in https://name.example")
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"{ certificate = "cert.pem", key = "key.pem" }"#)]
 pub struct TlsFiles {
@@ -159,6 +199,10 @@ impl Endpoint {
         })
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     pub fn tls(&self) -> Option<TlsIdentity> {
         self.tls.clone()
     }
@@ -199,7 +243,7 @@ impl Endpoint {
     fn descriptors(&self) -> usize {
         let shares = DescriptorShares::of_process();
         match self.table {
-            "server" => shares.server,
+            "server" | "server.public" => shares.server,
             "gateway" => shares.gateway,
             _ => shares.monitoring,
         }

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 pub(crate) use database::Database;
 use include::Included;
-pub(crate) use listen::{Endpoint, loopback_address};
+pub(crate) use listen::{Endpoint, loopback_address, public_url_problem};
 use listen::{ListenTable, Proxy, TlsFiles};
 pub(crate) use login::inviter_named_in;
 pub(crate) use operation::LoadLimits;
@@ -86,6 +86,7 @@ struct ServerTable {
     policy: Option<Spanned<PathBuf>>,
     notify: notify::NotifyTable,
     approver: Vec<notify::ApproverTable>,
+    public: Option<listen::PublicTable>,
 }
 
 /// A configuration file, checked, with every file and secret that it names read.
@@ -103,6 +104,8 @@ pub struct Config {
     /// Those that need the file's text.
     read_warnings: Vec<String>,
     pub(crate) server: Option<Endpoint>,
+    /// For the pages at their public address.
+    pub(crate) public: Option<Endpoint>,
     /// `None` when there is no API to put behind it.
     pub(crate) gateway: Option<Endpoint>,
 }
@@ -138,15 +141,35 @@ impl Config {
         for (span, place, table) in tables {
             let own = place.and_then(|index| sources.get(index)).unwrap_or(&source);
             let (allow, account) = (table.get_ref().allow.clone(), table.get_ref().account.clone());
+            let member_accounts = Vec::from_iter(
+                table
+                    .get_ref()
+                    .server
+                    .iter()
+                    .map(Spanned::get_ref)
+                    .filter_map(|it| Some((it.name().to_owned(), it.account.clone()?))),
+            );
             let api = table.into_inner().compile_in(own.directory(), &private, &types);
             let api = api.map_err(|error| own.error(error.span, error.message))?;
             api_ids.push(Spanned::new(span, api.resource().clone()));
-            resources.push(resource::settings_of(
+            let mut settings = resource::settings_of(
                 &api,
                 allow.as_ref(),
                 account.as_ref().filter(|_| file.role.has_server()),
                 (own, issuer),
-            )?);
+            )?;
+            for (name, account) in member_accounts.iter().filter(|_| file.role.has_server()) {
+                let Some(member) = api.members().iter().find(|it| it.name() == name) else {
+                    continue;
+                };
+                settings.members.push(resource::settings_of(
+                    member,
+                    allow.as_ref(),
+                    Some(account),
+                    (own, issuer),
+                )?);
+            }
+            resources.push(settings);
             apis.push(api);
         }
         identifiers::check_resources(&source, ids.iter().chain(&api_ids).collect(), issuer)?;
@@ -164,6 +187,7 @@ impl Config {
             registration,
             guardrails,
             policy,
+            public,
         } = file.server.map(Spanned::into_inner).unwrap_or_default();
         let server = file.role.has_server().then(|| {
             ListenTable { listen, tls, proxies }.endpoint(&source, "server", &file.issuer, &[])
@@ -175,7 +199,15 @@ impl Config {
         let monitoring = file.operation.metrics_listen.as_ref();
         let monitoring = monitoring.map(|it| Endpoint::for_metrics(&source, it)).transpose()?;
         let (server, gateway) = (server.transpose()?, gateway.transpose()?);
-        for pair in [(&gateway, &server), (&monitoring, &server), (&monitoring, &gateway)] {
+        let (public_url, public) =
+            public.map(|it| it.endpoint(&source, issuer)).transpose()?.unzip();
+        for pair in [
+            (&public, &server),
+            (&public, &gateway),
+            (&gateway, &server),
+            (&monitoring, &server),
+            (&monitoring, &gateway),
+        ] {
             if let (Some(one), Some(other)) = pair {
                 one.apart_from(other)?;
             }
@@ -192,7 +224,13 @@ impl Config {
             types,
             guardrails,
             policy: Policy::default(),
-            notifications: notify::notifications(&source, (notify, approver), issuer, extra_ca)?,
+            notifications: notify::notifications(
+                &source,
+                (notify, approver),
+                public_url.as_ref().unwrap_or(issuer),
+                extra_ca,
+            )?,
+            public_url,
         };
         if let Some(name) = &policy {
             settings.policy = rules::policy(&source, name, &settings)?;
@@ -202,6 +240,7 @@ impl Config {
         Ok(Self {
             role: file.role,
             cors: file.cors.unwrap_or(true),
+            public,
             server,
             gateway,
             monitoring,
@@ -225,4 +264,16 @@ fn master_key(source: &Source, setting: &Spanned<Secret>) -> Result<MasterKey> {
 pub(crate) fn master_key_named_in(config: &Path) -> Result<MasterKey> {
     let source = Source::read(config)?;
     master_key(&source, &source.parse::<File>()?.master_key)
+}
+
+/// All that is Sayso's own, without compiling any API.
+pub(crate) fn private_named_in(config: &Path) -> Result<Private> {
+    let source = Source::read(config)?;
+    let file: File = source.parse()?;
+    private::gather(
+        &source,
+        &file,
+        &include::read(&source, &file.include)?,
+        &Database::locate(&source, &file.database)?,
+    )
 }

@@ -25,6 +25,7 @@ const MIN_CREDENTIAL_CHARS: usize = 32;
 #[serde(default, deny_unknown_fields)]
 pub struct NotifyTable {
     hide_approval_url: bool,
+    desktop: Option<DesktopTable>,
     email: Option<Spanned<EmailTable>>,
     push: Option<Spanned<PushTable>>,
     webhook: Vec<Spanned<WebhookTable>>,
@@ -40,6 +41,13 @@ struct EmailTable {
     from: String,
     username: Option<String>,
     password: Option<Spanned<Secret>>,
+    users: Option<Vec<String>>,
+    groups: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DesktopTable {
     users: Option<Vec<String>>,
     groups: Option<Vec<String>>,
 }
@@ -67,13 +75,13 @@ pub fn notifications(
     issuer: &Identifier,
     extra_ca: Option<Vec<u8>>,
 ) -> Result<Notifications> {
-    let NotifyTable { hide_approval_url, email, push, webhook } = notify;
+    let NotifyTable { hide_approval_url, desktop, email, push, webhook } = notify;
     let mut names = vec!["email", "push"];
+    names.extend(desktop.as_ref().map(|_| "desktop"));
     let given = webhook.iter().map(|it| &it.get_ref().name);
     for name in given.chain(approvers.iter().map(|it| &it.name)) {
         if name.get_ref().is_empty() || names.contains(&name.get_ref().as_str()) {
-            let rule =
-                "give each webhook and approver a name of its own, and not `email` or `push`";
+            let rule = "give each webhook and approver a name of its own, and not `desktop`, `email` or `push`";
             return Err(source.error(name.span(), rule));
         }
         names.push(name.get_ref());
@@ -82,6 +90,11 @@ pub fn notifications(
     let mut settings = Notifications { hide_approval_url, ..Notifications::default() };
     settings.channels.extend(email.map(|it| email_channel(source, it, extra_ca)).transpose()?);
     settings.channels.extend(push.map(|it| push_channel(source, it, issuer)).transpose()?);
+    settings.channels.extend(desktop.map(|it| Channel {
+        name: "desktop".to_owned(),
+        audience: audience(it.users, it.groups),
+        medium: Medium::Desktop,
+    }));
     for table in webhook {
         settings.channels.push(webhook::channel(source, table)?);
     }

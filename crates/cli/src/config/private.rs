@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use sayso_gateway::Private;
+use sayso_gateway::{Private, SEALING_KEY};
 use toml::{Table, Value};
 
 use super::include::Included;
@@ -23,9 +23,11 @@ pub fn gather(
     let mut private = Private::in_folder(directory);
     // From the text, so that a secret is found wherever a setting takes one.
     for source in included.iter().map(|it| &it.source).chain([source]) {
-        secret_files(&source.parse()?, &mut |name| {
-            private.secret_files.push(source.directory().join(name))
+        secrets(&source.parse()?, &mut |kind, name| match kind {
+            "env" => private.variables.push(name.to_owned()),
+            _ => private.secret_files.push(source.directory().join(name)),
         });
+        private.secret_files.push(source.directory().join(SEALING_KEY));
         private.other_files.push(source.path().to_owned());
     }
     private.secret_files.retain(|it| it.exists());
@@ -56,16 +58,23 @@ pub fn gather(
     Ok(private)
 }
 
-fn secret_files(table: &Table, found: &mut impl FnMut(&str)) {
+/// Gives each one's kind and name.
+fn secrets(table: &Table, found: &mut impl FnMut(&str, &str)) {
     for (key, value) in table {
         match value {
-            Value::String(name) if key == "file" && table.len() == 1 => found(name),
-            Value::Table(files) if key == "tls" => {
-                files.get("key").and_then(Value::as_str).into_iter().for_each(&mut *found)
+            Value::String(name)
+                if ["env", "file", "sealed"].contains(&key.as_str()) && table.len() == 1 =>
+            {
+                found(key, name)
             }
-            Value::Table(inner) => secret_files(inner, found),
+            Value::Table(files) if key == "tls" => files
+                .get("key")
+                .and_then(Value::as_str)
+                .into_iter()
+                .for_each(|it| found("file", it)),
+            Value::Table(inner) => secrets(inner, found),
             Value::Array(items) => {
-                items.iter().filter_map(Value::as_table).for_each(|it| secret_files(it, found));
+                items.iter().filter_map(Value::as_table).for_each(|it| secrets(it, found));
             }
             _ => {}
         }

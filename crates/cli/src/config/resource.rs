@@ -29,6 +29,16 @@ pub struct ResourceTable {
     account: Option<Spanned<AccountConfig>>,
     #[serde(default)]
     scope: BTreeMap<Spanned<String>, ScopeConfig>,
+    #[serde(default)]
+    server: Vec<MemberTable>,
+}
+
+/// A server of a group at a gateway that runs apart.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MemberTable {
+    name: String,
+    account: Spanned<AccountConfig>,
 }
 
 impl ResourceTable {
@@ -47,7 +57,7 @@ impl ResourceTable {
         }
         let introspection_secret = self.introspection_secret.map(|it| source.secret(&it));
         let descriptions = self.scope.into_iter().map(|(name, it)| (name.into_inner(), it.0));
-        let account = self.account.as_ref().map(|written| {
+        let account = |written: &Spanned<AccountConfig>, id: &Identifier| {
             let AccountConfig { upstream, mcp, command, .. } = written.get_ref();
             if upstream.is_some() == command.is_some() {
                 return Err(source
@@ -59,15 +69,11 @@ impl ResourceTable {
             );
             let upstream =
                 upstream.clone().map(|url| AccountUpstream { url, is_mcp: *mcp == Some(true) });
-            account::settings(
-                source,
-                written,
-                (upstream, destination),
-                &callback_url(issuer, self.id.get_ref()),
-            )
-        });
-        Ok(ResourceSettings {
-            account: account.transpose()?,
+            account::settings(source, written, (upstream, destination), &callback_url(issuer, id))
+        };
+        let mut settings = ResourceSettings {
+            account: self.account.as_ref().map(|it| account(it, self.id.get_ref())).transpose()?,
+            members: Vec::new(),
             ledger: self.ledger.unwrap_or_else(|| self.id.get_ref().canonical().to_owned()),
             id: self.id.into_inner(),
             name: self.name.map(Spanned::into_inner),
@@ -75,7 +81,27 @@ impl ResourceTable {
             descriptions: descriptions.collect(),
             introspection_secret: introspection_secret.transpose()?,
             allow: allowed(source, self.allow.as_ref(), Allow::FirstOnlyIfShared)?,
-        })
+        };
+        for MemberTable { name, account: written } in self.server {
+            let id = settings
+                .id
+                .join(&format!("/{name}"))
+                .parse()
+                .map_err(|why| source.error(written.span(), why))?;
+            let (account, allow) = (
+                Some(account(&written, &id)?),
+                allowed(source, self.allow.as_ref(), Allow::Everyone)?,
+            );
+            settings.members.push(ResourceSettings {
+                id,
+                name: Some(name),
+                account,
+                allow,
+                members: Vec::new(),
+                ..settings.clone()
+            });
+        }
+        Ok(settings)
     }
 }
 
@@ -90,7 +116,7 @@ pub fn settings_of(
     account: Option<&Spanned<AccountConfig>>,
     (source, issuer): (&Source, &Identifier),
 ) -> Result<ResourceSettings> {
-    let callback = callback_url(issuer, api.resource());
+    let callback = callback_url(issuer, &api.own_id());
     let unset = if api.has_shared_account() { Allow::FirstOnly } else { Allow::Everyone };
     let upstream =
         api.upstream().map(|url| AccountUpstream { url: url.clone(), is_mcp: api.is_mcp() });
@@ -105,7 +131,8 @@ pub fn settings_of(
                 )
             })
             .transpose()?,
-        id: api.resource().clone(),
+        id: api.own_id(),
+        members: Vec::new(),
         name: Some(api.name().to_owned()),
         scopes: api.scopes(),
         descriptions: [].into(),

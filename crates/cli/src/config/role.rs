@@ -54,7 +54,10 @@ pub(super) fn check(source: &Source, file: &File, included: &[Included]) -> Resu
                        [[resource]] in the server's file";
         return Err(source.error(allow.span(), problem));
     }
-    for (source, api) in apis.iter().filter(|_| file.role == Role::Gateway) {
+    let tables = apis.iter().flat_map(|(source, api)| {
+        api.get_ref().server.iter().chain([*api]).map(move |it| (source, it))
+    });
+    for (source, api) in tables.filter(|_| file.role == Role::Gateway) {
         if let Some(account) = &api.get_ref().account
             && let Some(key) = account.get_ref().key_for_server()
         {

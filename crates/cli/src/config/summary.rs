@@ -32,6 +32,12 @@ impl Config {
         );
         let registration = super::registration::summary(&self.settings.registration);
         lines.extend(self.server.iter().map(|_| format!("agents    {registration}")));
+        lines.extend(
+            self.public
+                .iter()
+                .zip(&self.settings.public_url)
+                .map(|(it, url)| format!("pages     {url}, {it}")),
+        );
         lines.extend(self.gateway.iter().map(|gateway| format!("gateway   {gateway}")));
         lines.extend(self.monitoring.iter().map(|metrics| format!("metrics   {metrics}")));
         let (public, most) =
@@ -46,7 +52,12 @@ impl Config {
                 None => format!("resource  {id}"),
             }
         }));
-        for resource in &self.settings.resources {
+        let members = self.apis.iter().flat_map(|it| it.members());
+        lines.extend(members.map(|it| {
+            format!("server    {} in {}, MCP rules: {}", it.name(), it.resource(), it.route_count())
+        }));
+        for resource in self.settings.resources.iter().flat_map(|it| it.members.iter().chain([it]))
+        {
             let Some(account) = &resource.account else { continue };
             lines.push(match account.oauth() {
                 Some(_) => format!(
@@ -71,7 +82,9 @@ impl Config {
         let all_https = resources.chain([&self.settings.issuer]).all(Identifier::is_https);
         let plain =
             "plain HTTP is allowed because the issuer is on loopback; this is for development only";
-        let plain = (!all_https).then(|| plain.to_owned());
+        // On one person's machine that is how it is meant to run.
+        let is_personal = self.apis.iter().flat_map(|it| it.members()).any(|it| it.runs_as_user());
+        let plain = (!all_https && !is_personal).then(|| plain.to_owned());
         let general = plain.into_iter().chain(self.operation.limits.warning());
         let general = general.chain(self.apis.iter().flat_map(|it| it.warnings(&Clock::default())));
         general.chain(self.address_warnings()).chain(self.read_warnings.iter().cloned()).collect()
@@ -106,6 +119,7 @@ impl Config {
             ("`database`", self.database.location().to_owned()),
             ("the server's address, proxies or use of TLS", listener(&self.server)),
             ("the gateway's address, proxies or use of TLS", listener(&self.gateway)),
+            ("the public pages' listener", listener(&self.public)),
             ("[operation]", format!("{metrics} {times:?} {:?}", operation.limits)),
         ])
     }

@@ -1,9 +1,8 @@
 //! The demo without its story, for trying your own agent against.
 
-use std::path::{self, Path};
-use std::{fs, io};
+use std::path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::stage::Stage;
@@ -15,7 +14,8 @@ pub async fn serve(setup: Setup) -> Result<()> {
     let setup = Setup { directory: path::absolute(&setup.directory)?, ..setup };
     let signals = Signals::listen()?;
     let ready = setup.path("demo.json");
-    remove(&ready)?;
+    // Scripts wait for the file, so it must not outlast the run that wrote it.
+    files::remove(&ready)?;
 
     let stage = Stage::start(&setup).await?;
     let text = |name| setup.path(name).to_string_lossy().into_owned();
@@ -44,13 +44,5 @@ pub async fn serve(setup: Setup) -> Result<()> {
 
     signals.reload_until_stopped(&stage.app, &setup.path(setup::CONFIG)).await;
     stage.stop().await;
-    remove(&ready)
-}
-
-/// Scripts wait for the file, so it must not outlast the run that wrote it.
-fn remove(ready: &Path) -> Result<()> {
-    match fs::remove_file(ready) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", ready.display())),
-    }
+    files::remove(&ready)
 }

@@ -14,6 +14,8 @@ use super::{Node, health};
 #[derive(Clone, Copy)]
 pub enum Part {
     Server,
+    /// The pages at their public address.
+    Public,
     Gateway,
 }
 
@@ -21,15 +23,15 @@ pub enum Part {
 pub fn front(node: &Arc<Node>, part: Part, inner: Handler) -> Handler {
     let (node, probes) = (Arc::clone(node), Handler::from(health::probes(node)));
     Handler::new(move |request| match request.uri().path() {
-        health::LIVE | health::READY => probes.answer(request),
+        health::LIVE | health::READY if !matches!(part, Part::Public) => probes.answer(request),
         _ => Box::pin(observe(Arc::clone(&node), part, request, inner.clone())),
     })
 }
 
 async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -> Response {
-    let is_urgent = matches!(part, Part::Server) && can_stop_agents(request.uri().path());
+    let is_urgent = !matches!(part, Part::Gateway) && can_stop_agents(request.uri().path());
     let (part, admission) = match part {
-        Part::Server => ("server", &node.server_admission),
+        Part::Server | Part::Public => ("server", &node.server_admission),
         Part::Gateway => ("gateway", &node.gateway_admission),
     };
     let (started, method) = (Instant::now(), standard(request.method().as_str()));

@@ -1,5 +1,7 @@
 //! From an API's address to a client at its authorization server.
 
+use std::sync::mpsc;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::{Body, Bytes};
 use http::{Request, StatusCode, header};
@@ -12,6 +14,8 @@ use serde_json::json;
 use url::form_urlencoded;
 
 use super::Account;
+use crate::callback::Callback;
+use crate::output;
 
 const MAX_ANSWER_BYTES: usize = 256 * 1024;
 
@@ -26,6 +30,12 @@ pub struct Enrolment {
 struct Registered {
     client_id: String,
     client_secret: String,
+}
+
+#[derive(Deserialize)]
+struct Tokens {
+    access_token: String,
+    refresh_token: Option<String>,
 }
 
 impl Enrolment {
@@ -87,20 +97,81 @@ impl Enrolment {
         send(&self.outbound, request.body(form.into())?).await.map(drop)
     }
 
-    pub async fn page_refuses(&self, url: &str) -> Result<bool> {
+    /// The refresh token that the person's consent yields.
+    pub async fn connect(
+        &self,
+        account: &Account,
+        callback: Callback,
+        opens_browser: bool,
+    ) -> Result<String> {
+        let (sender, tokens) = mpsc::channel();
+        let agent =
+            account.agent()?.on_refresh(move |_, token| drop(sender.send(token.to_owned())));
+        let login = agent.build()?.login(account.resource.as_str(), &callback.url()).await?;
+        let url = login.url().to_owned();
+        // Such a page sends the browser nowhere, so this would wait in vain.
+        ensure!(
+            !self.page_refuses(&url).await?,
+            "{} refuses a browser login for this client; to log in as a person, leave out --client \
+             and unset SAYSO_CLIENT_ID, or use a client that was added with --redirect-uri \
+             http://127.0.0.1/callback; or else add --as-itself",
+            account.issuer
+        );
+        output::note(format!("Log in to {} at {url}", account.issuer));
+        if opens_browser {
+            // Not a task, since a text browser blocks until it is closed.
+            std::thread::spawn(move || webbrowser::open(&url));
+        }
+        login.finish(callback.arrival().await?).await?;
+        tokens.try_recv().context("the server gave no refresh token, so there is nothing to keep")
+    }
+
+    /// A new access token, with the account's refresh token replaced. `None` if its login has ended.
+    pub async fn refresh(&self, account: &mut Account) -> Result<Option<String>> {
+        let server: ServerMetadata =
+            get(&self.outbound, &ServerMetadata::url(&self.issuer)).await?;
+        let is_issuers = |url: &String| url.starts_with(&format!("{}/", account.issuer.origin()));
+        let Some(endpoint) = Some(server.token_endpoint).filter(is_issuers) else {
+            return Ok(None);
+        };
+        let mut form = vec![
+            ("client_id", account.client_id.as_str()),
+            ("client_secret", &account.client_secret),
+            ("resource", account.resource.as_str()),
+        ];
+        form.push((
+            "grant_type",
+            if account.refresh_token.is_some() { "refresh_token" } else { "client_credentials" },
+        ));
+        form.extend(account.refresh_token.as_deref().map(|it| ("refresh_token", it)));
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+        let request = Request::post(endpoint)
+            .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let (head, body) = self.outbound.send(request.body(form.into())?).await?.into_parts();
+        if [StatusCode::BAD_REQUEST, StatusCode::UNAUTHORIZED].contains(&head.status) {
+            return Ok(None);
+        }
+        ensure!(head.status.is_success(), "{} answered {}", account.issuer, head.status);
+        let tokens: Tokens =
+            serde_json::from_slice(&sayso_net::read_body(body, MAX_ANSWER_BYTES).await?)?;
+        account.refresh_token = tokens.refresh_token.or(account.refresh_token.take());
+        Ok(Some(tokens.access_token))
+    }
+
+    async fn page_refuses(&self, url: &str) -> Result<bool> {
         let page = self.outbound.send(Request::get(url).body(Body::empty())?).await?;
         Ok(page.status() == StatusCode::BAD_REQUEST)
     }
 
     /// RFC 7591.
-    pub async fn register(&self, redirect_uri: &str) -> Result<Account> {
+    pub async fn register(&self, name: &str, redirect_uri: &str) -> Result<Account> {
         let url = ServerMetadata::url(&self.issuer);
         let server: ServerMetadata = get(&self.outbound, &url).await?;
         let endpoint = server.registration_endpoint.context(
             "this server lets no client register itself; ask its operator for a --client",
         )?;
         let wanted = json!({
-            "client_name": "Sayso command line",
+            "client_name": name,
             "redirect_uris": [redirect_uri],
             "grant_types": ["authorization_code", "refresh_token", grant::AGENT_AUTHORIZATION],
         });

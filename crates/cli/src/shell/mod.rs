@@ -1,11 +1,13 @@
-//! Being an agent from the shell: what `sayso login` and `sayso call` share.
+//! Being an agent from the shell: what `sayso login`, `call` and `stdio` share.
 
+mod bridge;
 mod credentials;
 mod enrolment;
 mod spinner;
 
 use std::process::ExitCode;
 
+pub use bridge::Bridge;
 pub use credentials::{Account, CredentialsFile, Opened};
 pub use enrolment::Enrolment;
 use sayso_agent::Error;
@@ -23,6 +25,10 @@ pub struct NoLogin(pub String);
 #[error("the answer was {0}")]
 pub struct Unsuccessful(pub http::StatusCode);
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {0}: {1}")]
+pub struct NotRun(pub String, pub std::io::Error);
+
 /// Lets a script tell the outcomes apart. 2 is clap's, and 22 is what `curl --fail` gives.
 pub fn exit_code(error: &anyhow::Error) -> ExitCode {
     ExitCode::from(match error.downcast_ref() {
@@ -31,6 +37,9 @@ pub fn exit_code(error: &anyhow::Error) -> ExitCode {
         Some(Error::OutOfBounds(_) | Error::Ended { .. }) => 5,
         _ if error.is::<NoLogin>() => 6,
         _ if error.is::<Unsuccessful>() => 22,
+        _ if let Some(NotRun(_, why)) = error.downcast_ref() => {
+            if why.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
+        }
         _ => 1,
     })
 }

@@ -25,6 +25,19 @@ amount = { price = "{body.price}", currency = "USD" }
 ask = { scope = "mail", reason = "Buy a stamp for {amount}" }
 
 [[api.route]]
+match = "POST /parcels"
+when."body.to".domain = "abroad.example"
+ask = { scope = "mail", reason = "Send a parcel abroad" }
+
+[[api.route]]
+match = "POST /parcels"
+ask = { scope = "mail", reason = "Send a parcel" }
+
+[[api.route]]
+match = "POST /drafts"
+ask = { scope = "mail", reason = "Save a draft", allow_reuse = true }
+
+[[api.route]]
 match = "DELETE /account"
 ask = { scope = "grave", reason = "Close the account" }
 
@@ -199,4 +212,57 @@ async fn only_a_rule_that_names_plans_approves_one() {
             && ["POST /boxes/{box}/mail"].containsAll(context.bounds.api_calls.calls) };"#).await;
     named.request(&mails(1, &["ana"])).await.ok();
     prompt(&named.request(&plan(json!([{"call": "POST /stamps"}]))).await);
+}
+
+#[tokio::test]
+async fn a_bound_that_could_not_be_applied_is_refused() {
+    let shop = post("").await;
+    for (line, words) in [
+        (json!({"call": SEND, "cost": "1.00 USD"}), "counts no money"),
+        (json!({"call": SEND, "where": {"cc": {"one_of": [null]}}}), "as in `body.cc`"),
+        (json!({"call": SEND, "open": ["subject"]}), "as in `body.subject`"),
+        (json!({"call": SEND, "where": {"body.file": {"prefix": "/notes/*"}}}), "final `*`"),
+    ] {
+        assert_invalid(&shop.request(&plan(json!([line]))).await, words);
+    }
+}
+
+#[tokio::test]
+async fn a_file_whose_name_has_a_hash_is_inside_its_folder() {
+    let shop = post("").await;
+    shop.work_for_person(&plan(
+        json!([{"call": SEND, "times": 9, "where": {"body.to": {"prefix": "/notes"}}}]),
+    ))
+    .await;
+    for inside in ["/notes/issue #12.md", "/notes/C#/why?.md"] {
+        shop.send(&mail(inside)).await.ok();
+    }
+    for leaving in ["/notes/..#", "/notes/..?/a", "/notes/a#/../../b"] {
+        assert!(
+            outside(&shop.send(&mail(leaving)).await).contains("could lead elsewhere"),
+            "{leaving}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn more_is_not_offered_where_it_would_cover_another_rule() {
+    let shop = post("").await;
+    assert!(shop.page(&mail("ana")).await.form_with("more").is_some());
+    assert!(
+        shop.page(&call("POST /parcels").json(json!({"to": "ana@home.example"})))
+            .await
+            .form_with("more")
+            .is_none()
+    );
+}
+
+#[tokio::test]
+async fn what_policy_approves_by_its_values_is_not_reused_for_others() {
+    let shop = post(r#"
+        @id("own") @approve permit (principal, action == Action::"step", resource)
+        when { context has call && context.call.texts.hasTag("body.to") && context.call.texts.getTag("body.to") == "me" };"#).await;
+    let draft = |to| call("POST /drafts").json(json!({"to": to}));
+    let challenge = challenge_in(&shop.send(&draft("me")).await);
+    assert!(claims(&challenge)["sayso_digest"].is_string(), "{}", claims(&challenge));
 }

@@ -144,6 +144,7 @@ impl BoundedFacts {
 }
 
 pub async fn explain(api: &Api, outbound: &Outbound, sample: Sample) -> Explanation {
+    let api = sample.tool.as_ref().and_then(|it| api.member_for(it)).unwrap_or(api);
     let caller = unchecked_caller(sample.claims.clone());
     let (subject, client_id) = (caller.subject().to_owned(), caller.client_id().to_owned());
     let identity =
@@ -229,7 +230,12 @@ impl Trial {
         let rule = self.api().mcp.as_ref().and_then(|it| it.rules.find(Kind::Tool, name));
         found.route = rule.map(|rule| rule.pattern.to_string());
         let rule = rule.cloned().unwrap_or_else(|| NamedRule::unruled(Kind::Tool, name));
-        if rule.is_hidden() {
+        if self.api().group().is_some() {
+            return Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                "no server of this group has it; name it like SERVER__TOOL",
+            ));
+        } else if rule.is_hidden() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "the tool is hidden"));
         }
         let Some(inspection) = rule.inspection() else { return Ok(None) };

@@ -32,7 +32,7 @@ use sayso_net::{Handler, KeyedLimiter, RouteName, Slot};
 use tokio_util::sync::DropGuard;
 use tower::{Layer, Service, service_fn};
 
-use crate::pipeline::reconcile::Reconciler;
+use crate::pipeline::reconcile::{Place, Reconciler};
 use crate::rules::api::Api;
 use crate::upstream::Agent;
 use crate::upstream::account::Accounts;
@@ -81,8 +81,10 @@ impl Gateway {
                     api: Arc::clone(&api),
                     db: parts.db.clone(),
                     outbound: parts.outbound.clone(),
-                    accounts: mcp.as_ref().map_or(&accounts, |it| &it.accounts).clone(),
-                    mcp: mcp.as_ref().map(|it| Arc::clone(&it.server)),
+                    places: mcp.as_ref().map_or_else(
+                        || vec![Place { accounts: accounts.clone(), mcp: None }],
+                        |it| it.places(),
+                    ),
                 };
                 parts
                     .shutdown

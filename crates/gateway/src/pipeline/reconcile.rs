@@ -11,12 +11,13 @@ use sayso_net::Outbound;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::pipeline::facts::lookup::LookupSource;
 use crate::pipeline::facts::sources::Sources;
 use crate::pipeline::reader::Reader;
 use crate::rules::api::Api;
 use crate::rules::template::Selector;
 use crate::upstream::account::Accounts;
-use crate::upstream::identity::{Identity, Remembered};
+use crate::upstream::identity::Remembered;
 use crate::upstream::mcp::{Server, queries};
 use crate::upstream::{Agent, NotFound, http};
 
@@ -35,11 +36,14 @@ pub struct Check {
     release_after: Option<u64>,
     reader: Reader,
     identity: Remembered,
+    /// In a group, the server to ask.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
 }
 
 impl Check {
     /// `None` if the rule has no lookup, or the request lacks its values.
-    pub fn of(sources: &Sources<'_>, reader: &Reader, identity: Option<&Identity>) -> Option<Self> {
+    pub fn of(sources: &Sources<'_>, reader: &Reader, link: &impl LookupSource) -> Option<Self> {
         let reconcile = sources.route.settlement.reconcile.as_ref()?;
         // The agent chooses the value, and could choose one that the API stores otherwise.
         let is_plain = |it: &&Selector| {
@@ -59,7 +63,8 @@ impl Check {
                 .all(is_plain)
                 .then_some(reconcile.after.as_secs()),
             reader: reader.clone(),
-            identity: identity?.remembered(),
+            identity: link.identity()?.remembered(),
+            server: link.api().member.clone(),
         })
     }
 }
@@ -68,6 +73,11 @@ pub struct Reconciler {
     pub api: Arc<Api>,
     pub db: Db,
     pub outbound: Outbound,
+    /// The API itself, or else each server of its group.
+    pub places: Vec<Place>,
+}
+
+pub struct Place {
     pub accounts: Option<Arc<Accounts>>,
     pub mcp: Option<Arc<Server>>,
 }
@@ -90,10 +100,17 @@ impl Reconciler {
     async fn check(&self, charge: &Charge) -> Result<(), Failure> {
         let check = Check::deserialize(charge.record.check.as_ref().unwrap_or_default())?;
         let subject = charge.record.subject.clone();
-        let identity =
-            check.identity.recall(self.accounts.as_ref(), &subject).await.map_err(|it| it.words)?;
+        let is_it = |it: &&Place| {
+            it.mcp.as_ref().and_then(|it| it.api.member.as_ref()) == check.server.as_ref()
+        };
+        let place = self.places.iter().find(is_it).ok_or("its server is no longer served")?;
+        let identity = check
+            .identity
+            .recall(place.accounts.as_ref(), &subject)
+            .await
+            .map_err(|it| it.words)?;
         let asked_at = self.db.clock().now();
-        let answer = match &self.mcp {
+        let answer = match &place.mcp {
             Some(server) => {
                 let owner = Agent { client_id: "sayso".to_owned(), subject };
                 queries::look_up_alone(Arc::clone(server), (owner, identity), &check.target).await?

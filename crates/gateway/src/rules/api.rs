@@ -11,6 +11,7 @@ use sayso_bounds::{Guardrail, Instance, Types};
 use sayso_guard::internal::Settings;
 use sayso_protocol::descriptions::ScopeDescription;
 use sayso_protocol::held::PREFER_CHALLENGE;
+use sayso_protocol::tools::SEPARATOR;
 use sayso_protocol::{Identifier, Scope};
 use serde_json::Value;
 
@@ -29,6 +30,8 @@ const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 pub struct Api {
     pub resource: Identifier,
     pub name: String,
+    /// For a server of a group, its name there. Its `resource` is the group's.
+    pub member: Option<String>,
     pub upstream: Upstream,
     pub scopes: BTreeMap<String, ScopeDescription>,
     pub routes: Routes,
@@ -87,12 +90,45 @@ impl Api {
     /// Whether every agent acts there as one account: that of a `credential` or a `command`, or
     /// one that any query could name.
     pub fn has_shared_account(&self) -> bool {
+        if let Some(group) = self.group() {
+            return group.members.iter().any(Self::has_shared_account);
+        }
         let (upstream, program) =
             (&self.upstream, self.mcp.iter().find_map(|it| it.program.as_ref()));
         match upstream.account {
             Some(_) => upstream.has_secret || program.is_some_and(|it| it.is_sharing),
             None => upstream.has_secret || upstream.query.is_some() || program.is_some(),
         }
+    }
+
+    pub fn group(&self) -> Option<&Group> {
+        self.mcp.as_ref()?.group.as_ref()
+    }
+
+    /// The servers of a group, and none for any other API.
+    pub fn members(&self) -> &[Self] {
+        self.group().map_or(&[], |it| &it.members)
+    }
+
+    /// What its tools and prompts have before their own names.
+    pub fn prefix(&self) -> String {
+        self.member.as_ref().map(|it| format!("{it}{SEPARATOR}")).unwrap_or_default()
+    }
+
+    /// The server of this group that a tool or prompt is named after.
+    pub fn member_for(&self, name: &str) -> Option<&Self> {
+        self.members().iter().find(|it| name.starts_with(&it.prefix()))
+    }
+
+    /// What its accounts, sessions and folders are kept under.
+    pub fn own_id(&self) -> Identifier {
+        let below =
+            self.member.as_ref().and_then(|it| self.resource.join(&format!("/{it}")).parse().ok());
+        below.unwrap_or_else(|| self.resource.clone())
+    }
+
+    pub fn runs_as_user(&self) -> bool {
+        self.mcp.iter().flat_map(|it| &it.program).any(|it| it.as_user.is_some())
     }
 
     pub fn has_accounts(&self) -> bool {
@@ -252,7 +288,19 @@ pub struct McpSettings {
     pub origins: Vec<String>,
     /// Whether `hold` is left out, and so can follow the client.
     pub has_usual_hold: bool,
+    /// A group has those of all its servers.
     pub rules: NamedRules,
+    pub group: Option<Group>,
+}
+
+/// Several MCP servers at one address.
+#[derive(Clone)]
+pub struct Group {
+    pub members: Vec<Api>,
+    /// The name of each that cannot be started as it is configured, and why.
+    pub unusable: Vec<(String, String)>,
+    /// Whether each person reviews the tools on a page.
+    pub is_reviewed: bool,
 }
 
 /// In a program's arguments and environment, stands for the person's id.
@@ -265,6 +313,8 @@ pub struct Program {
     pub arguments: Vec<String>,
     /// Holds each person's folder.
     pub data: PathBuf,
+    /// Where it starts, if it runs with the home folder and the files of Sayso's user.
+    pub as_user: Option<PathBuf>,
     /// All of its environment, but for the caller's identity and folders.
     pub env: BTreeMap<String, OsString>,
     /// Of the values in `env` that were given as secrets.

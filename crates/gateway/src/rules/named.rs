@@ -7,9 +7,11 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use sayso_guard::internal::RELEASED_ON;
 use sayso_guard::{ScopeDescription, quote};
+use sayso_protocol::tools::SEPARATOR;
 use serde::Deserialize;
 use url::Url;
 
+use super::money::Settlement;
 use super::route::{Ask, Branch, Inspection, Need, Treatment};
 use super::template::{Piece, Template};
 
@@ -101,8 +103,7 @@ pub struct NamedRule {
 impl NamedRule {
     /// For a tool or prompt that has none. Its arguments are listed like any remaining fields.
     pub fn unruled(kind: Kind, name: &str) -> Self {
-        let reason = format!("Use the {} {}", kind.noun(), quote(name));
-        let ask = Ask::new(UNRULED_SCOPE, Template(vec![Piece::Text(reason)]));
+        let ask = unruled_ask(kind, name);
         let inspection = Inspection {
             name: name.to_owned(),
             body: Default::default(),
@@ -116,6 +117,56 @@ impl NamedRule {
         Self { kind, pattern, treatment }
     }
 
+    /// As a group has it: under the name that clients see, and saying which server it is.
+    pub fn in_group(mut self, server: &str) -> Self {
+        if self.kind != Kind::Resource {
+            self.pattern.text.insert_str(0, &format!("{server}{SEPARATOR}"));
+        }
+        if let Treatment::Judged(inspection) = &mut self.treatment {
+            let inspection = Arc::make_mut(inspection);
+            inspection.name = self.pattern.to_string();
+            for branch in &mut inspection.branches {
+                if let Need::Approval(ask) | Need::Bounds(_, Some(ask)) = &mut branch.need {
+                    ask.add_words(&format!(" ({server})"));
+                }
+                // Two servers can each have an order 1.
+                let Settlement { reference, refund, .. } = &mut branch.settlement;
+                for id in reference.iter_mut().chain(refund.iter_mut().map(|it| &mut it.of)) {
+                    id.0.insert(0, Piece::Text(format!("{server}:")));
+                }
+            }
+        }
+        self
+    }
+
+    /// For a tool that is no longer the one that its rule was chosen for. Every call asks, whatever a plan allows.
+    pub fn after_change(&self, name: &str) -> Self {
+        let mut rule =
+            if self.inspection().is_some() { self.clone() } else { Self::unruled(self.kind, name) };
+        if let Treatment::Judged(inspection) = &mut rule.treatment {
+            let changed = |ask: Option<Ask>| {
+                let mut ask = ask.unwrap_or_else(|| unruled_ask(self.kind, name));
+                ask.add_words(". This tool has changed, and you have not reviewed that");
+                Ask {
+                    above: None,
+                    per_day: None,
+                    beyond_budget: false,
+                    allow_reuse: false,
+                    is_every_time: true,
+                    ..ask
+                }
+            };
+            for branch in &mut Arc::make_mut(inspection).branches {
+                branch.need = match std::mem::take(&mut branch.need) {
+                    Need::Nothing => Need::Approval(changed(None)),
+                    Need::Approval(ask) => Need::Approval(changed(Some(ask))),
+                    Need::Bounds(bounds, ask) => Need::Bounds(bounds, Some(changed(ask))),
+                };
+            }
+        }
+        rule
+    }
+
     pub fn is_safe(&self) -> bool {
         self.treatment.is_safe()
     }
@@ -127,6 +178,11 @@ impl NamedRule {
     pub fn inspection(&self) -> Option<&Arc<Inspection>> {
         self.treatment.inspection()
     }
+}
+
+fn unruled_ask(kind: Kind, name: &str) -> Ask {
+    let reason = format!("Use the {} {}", kind.noun(), quote(name));
+    Ask::new(UNRULED_SCOPE, Template(vec![Piece::Text(reason)]))
 }
 
 /// Exact ones first, and then the longest prefix.

@@ -14,6 +14,8 @@ use super::template::{HTTP_SOURCES, Piece, Selector};
 
 pub const PLAN_TOOL: &str = "sayso_plan";
 pub const DONE_TOOL: &str = "sayso_plan_done";
+/// A GraphQL field's selection set, as an argument. In some schemas that is where the act is.
+pub const SELECTION: &str = "['asks for']";
 
 /// A selector as a plan names it: without `args.`, and with each list standing for its items.
 pub fn argument(selector: &Selector) -> Option<String> {
@@ -56,11 +58,15 @@ impl Api {
         let read = plannable.iter().flat_map(|(branch, ask)| arguments(branch, ask));
         let segments = inspection.name.split('{').skip(1).filter_map(|it| it.split_once('}'));
         let of_path = segments.map(|(name, _)| format!("path.{}", name.trim_start_matches('*')));
+        let selection = (self.mcp.is_none() && !call.contains('/')).then(|| SELECTION.to_owned());
         Listing::Call(CallWords {
             title: titles.join(", or "),
             scope: scopes.join(" ").parse().unwrap_or_default(),
+            is_http: self.mcp.is_none() && call.contains('/'),
             is_costing: plannable.iter().any(|(it, _)| it.is_costing()),
-            arguments: BTreeSet::from_iter(read.chain(of_path)).into_iter().collect(),
+            arguments: BTreeSet::from_iter(read.chain(of_path).chain(selection))
+                .into_iter()
+                .collect(),
         })
     }
 
@@ -79,6 +85,16 @@ impl Api {
             && self.scopes.get(&ask.scope).is_some_and(|it| it.risk != Some(Risk::High))
     }
 
+    /// A line names a call, and so covers each of its rules. The page of a step shows only one.
+    pub fn has_one_plannable_rule(&self, inspection: &Inspection) -> bool {
+        inspection
+            .branches
+            .iter()
+            .filter(|it| it.ask().is_some_and(|it| self.is_plannable(it)))
+            .count()
+            == 1
+    }
+
     /// The other calls with the same scope whose rules name the same telling arguments.
     pub fn siblings(&self, own: &Inspection, ask: &Ask) -> Vec<String> {
         let is_like = |it: &Arc<Inspection>| {
@@ -88,6 +104,7 @@ impl Api {
             let are_alike =
                 it.branches.iter().all(|it| !it.is_costing() && it.ask().is_some_and(is_alike));
             ask.telling.is_some()
+                && it.branches.len() == 1
                 && it.name != own.name
                 && are_alike
                 && matches!(self.listing(&it.name), Listing::Call(_))
@@ -117,8 +134,9 @@ impl Api {
             named(Kind::Prompt).or(named(Kind::Resource)).unwrap_or((Kind::Tool, call));
         match mcp.rules.find(kind, name) {
             _ if [PLAN_TOOL, DONE_TOOL].contains(&call) => Some(Cow::Owned(Treatment::Safe)),
-            Some(rule) => Some(Cow::Borrowed(&rule.treatment)),
-            None => (kind != Kind::Resource)
+            // Anyone can ask, so a hidden one is like one that does not exist.
+            Some(rule) if !rule.is_hidden() => Some(Cow::Borrowed(&rule.treatment)),
+            _ => (kind != Kind::Resource)
                 .then(|| Cow::Owned(NamedRule::unruled(kind, name).treatment)),
         }
     }

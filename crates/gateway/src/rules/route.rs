@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::condition::Condition;
 use super::pattern::Pattern;
-use super::template::{Selector, Template};
+use super::template::{Piece, Selector, Template};
 use crate::rules::money::{Amount, Settlement};
 use crate::rules::template::AMOUNT;
 
@@ -202,6 +202,13 @@ impl Branch {
 }
 
 impl Ask {
+    /// To the end of its reason, in every language.
+    pub fn add_words(&mut self, words: &str) {
+        for reason in self.translations.values_mut().chain([&mut self.reason]) {
+            reason.0.push(Piece::Text(words.to_owned()));
+        }
+    }
+
     /// For a rule that has none of its own.
     pub fn to_spend() -> Self {
         let reason = format!("Spend {{{AMOUNT}}}").try_into().unwrap_or(Template(Vec::new()));

@@ -17,6 +17,13 @@ impl Api {
         warnings.extend(self.idle_denied_actions());
         warnings.extend(self.missing_budget());
         warnings.extend(self.idle_rules());
+        warnings.extend(self.members().iter().filter_map(Self::weak_confinement));
+        let unusable = self.group().into_iter().flat_map(|it| &it.unusable);
+        warnings.extend(
+            unusable.map(|(name, why)| {
+                format!("the server {name} is left out of {}: {why}", self.name)
+            }),
+        );
         warnings
     }
 

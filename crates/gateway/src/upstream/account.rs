@@ -71,6 +71,7 @@ struct Answered {
 pub struct Accounts {
     enforcer: Arc<Enforcer>,
     carrier: Carrier,
+    server: Option<String>,
     destination: String,
     clock: Clock,
     connect_url: String,
@@ -86,8 +87,9 @@ impl Accounts {
             carrier: api.upstream.account.clone()?,
             destination: api.upstream.destination.clone(),
             enforcer: Arc::clone(enforcer),
+            server: api.member.clone(),
             clock: parts.db.clock().clone(),
-            connect_url: parts.issuer.join(&connect_page(&api.resource)),
+            connect_url: parts.issuer.join(&connect_page(&api.own_id())),
             answers: Memory::new(REMEMBERED_PEOPLE),
             asking: KeyedLimiter::new(1),
         }))
@@ -117,7 +119,11 @@ impl Accounts {
             }
         }
         let asked_at = self.clock.now();
-        let outcome = match self.enforcer.account(sub, &self.destination, rejected).await {
+        let outcome = match self
+            .enforcer
+            .account(sub, (self.server.as_deref(), &self.destination), rejected)
+            .await
+        {
             Ok(loan) => self.read(loan, asked_at),
             Err(error) => {
                 tracing::error!(%error, "a person's account could not be fetched from the server");

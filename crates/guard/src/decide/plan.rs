@@ -25,6 +25,8 @@ pub struct Call {
     /// Its rule forbids plans.
     pub is_every_time: bool,
     pub more: Option<More>,
+    /// In a group of MCP servers, the one that gets it.
+    pub server: Option<String>,
 }
 
 /// The server's [`Cover`], with its plans read.
@@ -102,6 +104,7 @@ impl Covers {
             is_within: false,
             outside: nearest.map(|words| Outside { plans, words }),
             more,
+            server: None,
         })
     }
 }

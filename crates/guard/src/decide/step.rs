@@ -100,7 +100,10 @@ impl Step {
             arguments: arguments.into(),
             is_http: false,
         };
-        with_call(self, Call { values, rule: name.to_owned(), is_every_time: false, more })
+        with_call(
+            self,
+            Call { values, rule: name.to_owned(), is_every_time: false, more, server: None },
+        )
     }
 
     pub(crate) fn may_reuse(&self) -> bool {

@@ -19,6 +19,7 @@ use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::plan::{Cover, Review};
 use sayso_protocol::token::Introspection;
+use sayso_protocol::tools::{Survey, Verdicts};
 use sayso_protocol::usage::Report;
 use sayso_protocol::usage::Usage;
 use serde::Deserialize;
@@ -154,11 +155,12 @@ impl Issuer {
     pub async fn account(
         &self,
         sub: &str,
-        destination: &str,
+        (server, destination): (Option<&str>, &str),
         rejected: Option<&str>,
     ) -> Result<Loan, FetchError> {
         let params = [
             ("sub", sub),
+            ("server", server.unwrap_or_default()),
             ("destination", destination),
             ("rejected", rejected.unwrap_or_default()),
         ];
@@ -188,6 +190,12 @@ impl Issuer {
         let answer = self.post_json(&url, serde_json::to_string(review).map_err(unusable)?).await?;
         Ok(serde_json::from_slice::<Value>(&answer).map_err(unusable)?.get("allowed")
             == Some(&Value::Bool(true)))
+    }
+
+    pub async fn survey(&self, survey: &Survey) -> Result<Verdicts, FetchError> {
+        let url = self.endpoint(|it| &it.tool_endpoint).await?;
+        let answer = self.post_json(&url, serde_json::to_string(survey).map_err(unusable)?).await?;
+        serde_json::from_slice(&answer).map_err(unusable)
     }
 
     pub async fn default_work(&self, token: &str) -> Result<DefaultWorkToken, FetchError> {

@@ -8,6 +8,7 @@ use sayso_net::FetchError;
 use sayso_protocol::account::Loan;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::Person;
+use sayso_protocol::tools::{Survey, Verdicts};
 
 use super::Enforcer;
 use crate::decide::caller::Caller;
@@ -18,13 +19,19 @@ const BELIEVED_FOR: Duration = Duration::from_secs(5);
 
 impl Enforcer {
     /// The person's credential. `rejected` is the id of one that the API has answered with 401.
+    /// `place` is the server of a group, if any, and who gets the credential.
     pub async fn account(
         &self,
         sub: &str,
-        destination: &str,
+        place: (Option<&str>, &str),
         rejected: Option<&str>,
     ) -> Result<Loan, FetchError> {
-        self.issuer.account(sub, destination, rejected).await
+        self.issuer.account(sub, place, rejected).await
+    }
+
+    /// What the person has chosen for the tools of one server in a group.
+    pub async fn survey(&self, survey: &Survey) -> Result<Verdicts, FetchError> {
+        self.issuer.survey(survey).await
     }
 
     /// Whether the server has ended this credential. `None` while that cannot be known.

@@ -68,6 +68,13 @@ impl<'a> Covering<'a> {
             Ok(_) => Placing::default(),
             Err(placing) => placing,
         };
+        // Policy may approve on this call's values, so the token must be for this call alone.
+        if covers.told.reads_calls && ask.challenge.digest.is_none() {
+            (ask.challenge.digest, ask.challenge.is_reusable) =
+                (Some(ask.step.digest(case.operation)), true);
+        }
+        let server = ask.step.calls.first().and_then(|it| it.server.clone());
+        let placing = Placing { server, ..placing };
         let calls = Some(calls())
             .filter(|it| !it.is_empty())
             .map(|calls| json!(Detail { fields: Vec::new(), calls }).to_string());

@@ -74,7 +74,9 @@ pub async fn submit_within(
         let candidate = Candidate::acting_for(&approval.client_id, &approval.principal);
         admit::require_allowed(&server.logins, &mut tx, candidate, &resource).await?;
         if let Some(sub) = approval.sub.as_ref().filter(|_| place == approval.resource) {
-            let account = accounts::usable(&mut tx, sub, &resource).await?;
+            let member =
+                approval.step().and_then(|it| resource.member(it.placing.server.as_ref()?));
+            let account = accounts::usable(&mut tx, sub, member.unwrap_or(&resource)).await?;
             approval.request.account = account.and_then(|it| it.name);
         }
     }

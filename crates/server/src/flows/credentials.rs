@@ -140,7 +140,12 @@ pub async fn accept_invitation(
         Err(refusal) => return Ok(Err(refusal)),
     };
     let (mut tx, by) = (locks::person(&server.db, Some(sub)).await?, Party::Person(sub.clone()));
-    let epoch = sessions::close_all(&mut tx, sub, None).await?;
+    // Pairing a phone must not log out the computer that shows the code.
+    let epoch = if server.is_public() {
+        sessions::epoch(&mut tx, sub).await?
+    } else {
+        sessions::close_all(&mut tx, sub, None).await?
+    };
     if !credentials::use_invitation(&mut tx, token).await? {
         return Ok(Ok(None));
     }

@@ -187,7 +187,7 @@ async fn tell(server: &Server, channel: &Channel, approval: &Approval, item: &Ou
         created_at: item.created_at,
         to: person.as_ref(),
         device: item.to.device.as_deref(),
-        notice: &notice_of(server, approval, zone).await?,
+        notice: &notice_of(server, channel, approval, zone).await?,
     };
     server.courier.send(channel, message).await
 }
@@ -202,7 +202,7 @@ async fn warn(server: &Server, channel: &Channel, alert: &Alert, item: &Outgoing
         title: alert.title.clone(),
         acts_for: person.username.clone(),
         topic: Topic::Alert { event: alert.event.clone(), sentence: alert.sentence.clone() },
-        url: server.issuer.join(&alert.page),
+        url: channel.site(&server.issuer, server.public_url.as_ref()).join(&alert.page),
         expires_at: alert.expires_at,
         zone: person.zone(),
     };
@@ -211,7 +211,12 @@ async fn warn(server: &Server, channel: &Channel, alert: &Alert, item: &Outgoing
     server.courier.send(channel, message).await
 }
 
-pub async fn notice_of(server: &Server, approval: &Approval, zone: TimeZone) -> Result<Notice> {
+async fn notice_of(
+    server: &Server,
+    channel: &Channel,
+    approval: &Approval,
+    zone: TimeZone,
+) -> Result<Notice> {
     let mut reason = approval.summary(&overview::bounds(server, approval, &zone)?);
     // The headline alone does not say that a limit is at stake, or which way it would move.
     if let Kind::Guardrail(proposed) = &approval.request.kind {
@@ -241,7 +246,7 @@ pub async fn notice_of(server: &Server, approval: &Approval, zone: TimeZone) -> 
             outside,
             reason: text::shortened(&text::one_line(&reason), MAX_REASON_CHARS, MAX_REASON_CHARS),
         },
-        url: approval.url(&server.issuer),
+        url: approval.url(channel.site(&server.issuer, server.public_url.as_ref())),
         expires_at: approval.expires_at,
         zone,
     })

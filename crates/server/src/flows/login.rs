@@ -67,8 +67,8 @@ pub async fn enter(
     is_fresh: bool,
 ) -> Result<Entered> {
     let (page, url) = match login.method == Method::Password && server.logins.require_passkeys {
-        true => (paths::ACCOUNT, by_way_of(&server.issuer, paths::ACCOUNT, &arrival.page)),
-        false => (arrival.page.as_str(), server.issuer.join(&arrival.page)),
+        true => (paths::ACCOUNT, by_way_of(&server.site, paths::ACCOUNT, &arrival.page)),
+        false => (arrival.page.as_str(), server.site.join(&arrival.page)),
     };
     people::set_locale(&mut tx, &login.sub, arrival).await?;
     sessions::close(&mut tx, old_key).await?;

@@ -27,6 +27,7 @@ pub struct Resource {
     settings: ResourceSettings,
     /// Where people have their accounts, if they do.
     pub service: Option<Service>,
+    members: Vec<Arc<Resource>>,
     outbound: Outbound,
     clock: Clock,
     metadata: Document<ResourceMetadata>,
@@ -42,6 +43,7 @@ impl Resources {
     pub fn new(settings: Vec<ResourceSettings>, outbound: &Outbound, clock: &Clock) -> Self {
         let resource = |settings: ResourceSettings| Resource {
             service: settings.account.clone().map(|it| Service::new(it, outbound)),
+            members: Self::new(settings.members.clone(), outbound, clock).0,
             settings,
             outbound: outbound.clone(),
             clock: clock.clone(),
@@ -52,6 +54,15 @@ impl Resources {
             descriptions: Document::default(),
         };
         Self(settings.into_iter().map(resource).map(Arc::new).collect())
+    }
+
+    /// Wherever people have accounts, also inside a group.
+    pub fn with_accounts(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.iter().flat_map(|it| it.members.iter().chain([it])).filter(|it| it.account.is_some())
+    }
+
+    pub fn with_account_at(&self, id: &str) -> Option<Arc<Resource>> {
+        self.with_accounts().find(|it| it.id().is(id)).cloned()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Resource>> {
@@ -99,6 +110,15 @@ impl Resources {
 }
 
 impl Resource {
+    pub fn member(&self, name: &str) -> Option<&Arc<Self>> {
+        self.members.iter().find(|it| it.settings.name.as_deref() == Some(name))
+    }
+
+    /// Itself, and any servers of its group.
+    pub fn with_members(&self) -> impl Iterator<Item = &Self> {
+        self.members.iter().map(Arc::as_ref).chain([self])
+    }
+
     pub async fn metadata(&self) -> Result<Arc<ResourceMetadata>, FetchError> {
         let url = ResourceMetadata::url(self.id());
         self.accept(self.metadata.get(&self.outbound, &url, self.clock.now()).await?)

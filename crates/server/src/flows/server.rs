@@ -30,6 +30,8 @@ const REMEMBERED_TOKENS: usize = 10_000;
 #[derive(Clone)]
 pub struct Settings {
     pub issuer: Identifier,
+    /// A second address for the pages alone, which a phone can reach.
+    pub public_url: Option<Identifier>,
     pub resources: Vec<ResourceSettings>,
     pub lifetimes: Lifetimes,
     pub limits: Limits,
@@ -53,6 +55,9 @@ impl Settings {
 
 pub struct Server {
     pub issuer: Identifier,
+    /// Where its pages are: the issuer, or the public address.
+    pub site: Identifier,
+    pub public_url: Option<Identifier>,
     pub lifetimes: Lifetimes,
     pub limits: Limits,
     pub logins: Logins,
@@ -104,6 +109,8 @@ impl Server {
             keys: keys.tokens,
             evidence_keys: keys.evidence,
             sealer: keys.accounts,
+            site: issuer.clone(),
+            public_url: settings.public_url,
             pacing: Pacing::default(),
             verified: Memory::new(REMEMBERED_TOKENS),
             clients: KeyedLimiter::new(share),
@@ -118,6 +125,16 @@ impl Server {
             courier,
             shutdown,
         }
+    }
+
+    /// For the pages at the public address. Anyone can reach that, so only a passkey logs in there.
+    pub fn in_public(self, site: Identifier, outbound: &Outbound) -> Self {
+        let login = LoginSettings { passwords: false, require_passkeys: false, company: None };
+        Self { logins: Logins::new(login, &site, outbound), site, ..self }
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.site != self.issuer
     }
 
     /// The address of an approval's page. `None` if the operator keeps it from agents.

@@ -37,7 +37,7 @@ pub async fn try_channel(
     name: &str,
     username: Option<&str>,
 ) -> Result<Vec<Trial>, AdminError> {
-    let Settings { issuer, notifications: settings, .. } = settings;
+    let Settings { issuer, public_url, notifications: settings, .. } = settings;
     let push_keys = settings.open_push_keys(&db, master).await?;
     let courier = Courier { settings, db, outbound, push_keys };
     let (settings, now) = (&courier.settings, courier.db.clock().now());
@@ -54,6 +54,7 @@ pub async fn try_channel(
             "there is no channel `{name}`; configured: {known}"
         )));
     };
+    let issuer = channel.site(&issuer, public_url.as_ref()).clone();
     match username {
         Some(username) => {
             let person = people::require_named(&mut courier.db.read(), username).await?;
@@ -83,6 +84,7 @@ async fn try_person(
             _ if !channel.audience.has(&mut sql, person).await? => {
                 "is not among this channel's `users` or `groups`"
             }
+            Medium::Desktop => "cannot be reached",
             Medium::Email(_) => "has no email address; `sayso user set` gives one",
             Medium::Push(_) => "has not turned on notifications on any device",
             Medium::Webhook(..) => "has no phone number; `sayso user set` gives one",

@@ -24,6 +24,7 @@ use sayso_protocol::ErrorResponse;
 use sayso_protocol::account::CONNECT_PATH;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::BUDGET_PATH;
+use sayso_protocol::tools::TOOLS_PATH;
 use serde::Serialize;
 
 use crate::flows::accounts::unlink;
@@ -37,7 +38,8 @@ use crate::model::paths::{
     ACTIVITY_EXPORT, AGENT_AUTHORIZATION, AGENT_EVENTS, AGENT_SOCKET, AGENTS, ALLOWANCES,
     APPROVALS, AUTHORIZE, CALL_REVIEWS, CHARGES, COMPANY, COMPLETE, DEFAULT_WORK, DETAILS, DEVICES,
     ENDINGS, EVENTS, GUARDRAILS, HELD, HISTORY, INTROSPECT, INVITATION, JWKS, LIMITS, LOGIN, PLANS,
-    PUSH, REGISTER, REVIEWS, REVOKE, STANDING, STOP, TOKEN, TYPES, UNFINISHED, USAGE, WORKS,
+    PUSH, REGISTER, REVIEWS, REVOKE, STANDING, STOP, SURVEYS, TOKEN, TYPES, UNFINISHED, USAGE,
+    WORKS,
 };
 
 const MAX_FORM_BYTES: usize = 128 * 1024;
@@ -88,6 +90,7 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(HELD), post(steps::held))
         .route(&at(PLANS), post(oauth::plans::plans))
         .route(&at(CALL_REVIEWS), post(oauth::plans::review))
+        .route(&at(SURVEYS), post(oauth::survey))
         .route(&at(ACCOUNT_CREDENTIAL), post(oauth::credential))
         .route(&at(&format!("{ACCOUNT_CLIENTS}/{{tag}}")), get(pages::accounts::client_document))
         .route(&at(DEFAULT_WORK), post(oauth::default_work))
@@ -98,13 +101,37 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
             (StatusCode::METHOD_NOT_ALLOWED, invalid_request("use the method named in `Allow`"))
         })
         .layer(sayso_net::any_origin());
-    let mut pages = Router::new()
+    let at_issuer = Router::new()
         .without_v07_checks()
+        .route(&at(AUTHORIZE), get(authorize::authorize))
+        .route(&at(COMPANY), get(login::from_company))
+        .route(&at(&format!("{ACCOUNT_CALLBACK}/{{tag}}")), get(pages::linking::come_back));
+    finished(protocol.merge(page_routes(&server, at_issuer)), server)
+}
+
+/// The person's pages alone, for their public address. It starts no task of its own.
+pub fn public_handler(
+    settings: Settings,
+    db: Db,
+    keys: Keys,
+    outbound: &Outbound,
+    shutdown: Shutdown,
+) -> Handler {
+    let Some(site) = settings.public_url.clone() else { return Handler::default() };
+    let server =
+        Arc::new(Server::new(settings, db, keys, outbound, shutdown, 1).in_public(site, outbound));
+    finished(page_routes(&server, Router::new().without_v07_checks()), server)
+}
+
+fn page_routes(server: &Arc<Server>, more: Router<Arc<Server>>) -> Router<Arc<Server>> {
+    let at = |path: &str| format!("{}{path}", server.site.path());
+    let mut pages = more
         .route(&at("/"), get(home::home))
         .route(&at(EVENTS), get(live::events))
         .route(&at(ACTIVITY), get(pages::activity::show))
         .route(&at(ACTIVITY_EXPORT), get(pages::activity::export))
         .route(&at(ALLOWANCES), get(pages::allowances::show).post(pages::allowances::change))
+        .route(&at(TOOLS_PATH), get(pages::tools::show).post(pages::tools::save))
         .route(&at(HISTORY), get(history::history))
         .route(&at(LIMITS), get(limit::limit_form).post(limit::set_limit))
         .route(&at(BUDGET_PATH), get(budget::show).post(budget::renew))
@@ -112,16 +139,13 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(UNFINISHED), get(pages::unfinished::show))
         .route(&at(AGENTS), get(pages::agents::show))
         .route(&at(&format!("{AGENTS}/{{id}}")), post(pages::agents::change))
-        .route(&at(AUTHORIZE), get(authorize::authorize))
         .route(&at(LOGIN), get(login::form).post(login::log_in))
         .route(&at(&format!("{LOGIN}/passkey")), post(login::passkey_options))
-        .route(&at(COMPANY), get(login::from_company))
         .route(&at("/logout"), post(login::log_out))
         .route(&at(ACCOUNT), get(account::show).post(account::change))
         .route(&at(&format!("{ACCOUNT}/passkey")), post(account::passkey_options))
         .route(&at(ACCOUNTS), get(pages::accounts::list).post(pages::accounts::change))
         .route(&at(CONNECT_PATH), get(pages::linking::form).post(pages::linking::link))
-        .route(&at(&format!("{ACCOUNT_CALLBACK}/{{tag}}")), get(pages::linking::come_back))
         .route(&at(INVITATION), get(invitation::show).post(invitation::accept))
         .route(&at(&format!("{INVITATION}/passkey")), post(invitation::passkey_options))
         .route(&at(&format!("{APPROVALS}/{{id}}")), get(approval::show).post(approval::answer))
@@ -138,13 +162,16 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(&format!("{DEVICES}/remove")), post(devices::unsubscribe))
         .route(&at("/worker.js"), get(pages::service_worker))
         .route(&at("/assets/{name}"), get(pages::asset));
-    if !server.issuer.path().is_empty() {
+    if !server.site.path().is_empty() {
         pages = pages.route(&at(""), get(home::home));
     }
-    let pages = pages
+    pages
         .fallback(pages::hosted)
-        .layer(axum::middleware::map_response_with_state(Arc::clone(&server), pages::finish));
-    let routes = protocol.merge(pages).route_layer(map_response(name_route));
+        .layer(axum::middleware::map_response_with_state(Arc::clone(server), pages::finish))
+}
+
+fn finished(routes: Router<Arc<Server>>, server: Arc<Server>) -> Handler {
+    let routes = routes.route_layer(map_response(name_route));
     let routes = Handler::from(routes.with_state(server));
     Handler::new(move |request| routes.answer(request).map(no_store).boxed())
 }

@@ -227,7 +227,7 @@ pub struct Request {
     /// How it departs from the plans that its agent has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outside: Option<Outside>,
-    /// Its agent has just completed a plan.
+    /// A plan of its agent has just been completed or withdrawn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows_plan: bool,
     pub kind: Kind,

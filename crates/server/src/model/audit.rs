@@ -28,13 +28,13 @@ macro_rules! words {
 }
 
 words! {
-    Noun: Account Agents Allowance Charge Client Connection Database Grant Guardrail Key Passkey Step Task User Work
+    Noun: Account Agents Allowance Charge Client Connection Database Grant Guardrail Key Passkey Step Task Tools User Work
 }
 
 words! {
     Verb: Added Approved Changed Completed DelegateAdded DelegateRemoved Denied Disabled Enabled
     Ended Endorsed InvitationAccepted Invited Lapsed Leaked Linked MasterChanged Passed PasswordRemoved
-    PasswordSet Refunded Refused Removed Renamed Reset Restored Resumed Revoked Rotated Settled Stopped
+    PasswordSet Refunded Refused Removed Renamed Reset Restored Resumed Reviewed Revoked Rotated Settled Stopped
     Terminated Unlinked Withdrawn
 }
 
@@ -48,7 +48,7 @@ impl Event {
     pub fn all() -> impl Iterator<Item = Self> {
         use Verb::*;
         const DECISIONS: &[Verb] = &[Approved, Denied, Refused, Endorsed, Passed];
-        let verbs: [(Noun, &[Verb]); 19] = [
+        let verbs: [(Noun, &[Verb]); 20] = [
             (Noun::Account, &[Linked, Lapsed, Resumed, Unlinked]),
             (Noun::Step, DECISIONS),
             (Noun::Work, DECISIONS),
@@ -65,6 +65,7 @@ impl Event {
             (Noun::Passkey, &[Added, Renamed, Removed]),
             (Noun::Step, &[Withdrawn]),
             (Noun::Task, &[Completed, Withdrawn, Terminated]),
+            (Noun::Tools, &[Reviewed]),
             (Noun::User, &[Added, Changed, Renamed, Invited, InvitationAccepted]),
             (Noun::User, &[PasswordSet, PasswordRemoved, Reset, Disabled, Enabled]),
             (Noun::Work, &[Completed, Withdrawn, Terminated, Resumed]),

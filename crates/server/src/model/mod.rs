@@ -22,5 +22,6 @@ pub mod registration;
 pub mod service;
 pub mod session;
 pub mod settings;
+pub mod tool;
 pub mod typed;
 pub mod wording;

@@ -38,6 +38,7 @@ pub const REVIEWS: &str = "/reviews";
 pub const REVOKE: &str = "/revoke";
 pub const STANDING: &str = "/standing";
 pub const STOP: &str = "/stop";
+pub const SURVEYS: &str = "/surveys";
 pub const TOKEN: &str = "/token";
 pub const TYPES: &str = "/authorization-details-types";
 pub const UNFINISHED: &str = "/unfinished";

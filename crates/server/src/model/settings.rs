@@ -28,6 +28,8 @@ pub struct ResourceSettings {
     pub allow: Allow,
     /// Set if each person has an account of their own there.
     pub account: Option<AccountSettings>,
+    /// The servers of a group at which people have accounts. No token is for one of them.
+    pub members: Vec<ResourceSettings>,
 }
 
 impl ResourceSettings {

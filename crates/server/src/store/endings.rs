@@ -52,18 +52,24 @@ pub async fn of_token(sql: &mut Sql, claims: &AccessClaims) -> Result<Option<End
     Ok(ending.map(|(_, Json(reason))| *reason))
 }
 
-/// Those for `resource` after the number `seq`, also any that look over: the clock may be ahead.
+/// Those for any of `audiences` after the number `seq`, also any that look over: the clock may be ahead.
 pub async fn after(
     sql: &mut Sql,
-    resource: &Identifier,
+    audiences: &[Identifier],
     seq: i64,
     most: i64,
 ) -> Result<Vec<(i64, Ending)>> {
-    let query = "SELECT seq, subject, detail, keep_until FROM events
-                 WHERE topic = $1 AND seq > $2 AND detail IS NOT NULL
-                     AND (audience IS NULL OR audience = $3)
-                 ORDER BY seq LIMIT $4";
-    let rows: Vec<(_, String, _, _)> = sql.all(query, &[&TOPIC, &seq, resource, &most]).await?;
+    let places =
+        Vec::from_iter((0..audiences.len()).map(|index| format!("${}", index + 4))).join(", ");
+    let query = format!(
+        "SELECT seq, subject, detail, keep_until FROM events
+         WHERE topic = $1 AND seq > $2 AND detail IS NOT NULL
+             AND (audience IS NULL OR audience IN ({places}))
+         ORDER BY seq LIMIT $3"
+    );
+    let mut params: Vec<&dyn ToValue> = vec![&TOPIC, &seq, &most];
+    params.extend(audiences.iter().map(|it| it as &dyn ToValue));
+    let rows: Vec<(_, String, _, _)> = sql.all(&query, &params).await?;
     Ok(rows
         .into_iter()
         .map(|(seq, id, Json(why), until)| (seq, Ending::new(id, why, until)))

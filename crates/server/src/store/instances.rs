@@ -173,7 +173,7 @@ pub async fn plans(
 ) -> Result<Vec<StoredInstance>> {
     let query = select!(
         "WHERE type = 'api_calls' AND parent_id IS NULL AND principal = $2 AND client_id = $3
-             AND expires_at > $1 AND (ended_at IS NULL OR (end_reason = 'completed' AND ended_at > $4))
+             AND expires_at > $1 AND (ended_at IS NULL OR (end_reason IN ('completed', 'withdrawn') AND ended_at > $4))
          ORDER BY created_at, id"
     );
     Ok(sql.all(query, &[&sql.now(), &principal, &client_id, &since]).await?)

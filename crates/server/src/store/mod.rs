@@ -18,6 +18,7 @@ pub mod outbox;
 pub mod people;
 pub mod requests;
 pub mod sessions;
+pub mod tools;
 
 use sayso_bounds::Types;
 use sayso_db::{Db, Expired, Schema, Tx};

@@ -95,6 +95,10 @@ pub async fn close_all(tx: &mut Tx, sub: &str, kept: Option<&Session>) -> Result
     Ok(epoch)
 }
 
+pub async fn epoch(tx: &mut Tx, sub: &str) -> Result<i64> {
+    Ok(tx.one("SELECT epoch FROM people WHERE sub = $1", &[&sub]).await?)
+}
+
 /// A lasting name for this browser, if that user has logged in with it.
 pub async fn known_browser(
     sql: &mut Sql,

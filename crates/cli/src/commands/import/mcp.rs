@@ -91,8 +91,10 @@ impl Mcp {
 }
 
 fn configured(config: &Config, named: &str) -> Result<Api> {
-    let mut servers = config.apis.iter().filter(|api| api.is_mcp());
-    let found = servers.find(|api| api.name() == named || api.resource().is(named)).cloned();
-    found
-        .with_context(|| format!("no [[api]] with `mcp = true` has the name or resource `{named}`"))
+    let servers = config.apis.iter().flat_map(|it| it.members().iter().chain([it]));
+    let mut servers = servers.filter(|api| api.is_mcp() && api.group().is_none());
+    let found = servers.find(|api| api.name() == named || api.own_id().is(named)).cloned();
+    found.with_context(|| {
+        format!("no MCP server, alone or in a group, has the name or resource `{named}`")
+    })
 }

@@ -1,7 +1,5 @@
 //! `sayso demo`
 
-use std::net::{TcpListener, UdpSocket};
-
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 
@@ -10,28 +8,17 @@ use crate::world::{Port, Reply};
 
 struct Demo {
     folder: Folder,
-    port: Port,
-    /// On the next two ports, in the way that [`Port`] claims its own.
-    _claims: [UdpSocket; 2],
+    ports: [Port; 3],
 }
 
 impl Demo {
     fn new() -> Self {
-        loop {
-            let port = Port::free();
-            let claim = |offset| {
-                let address = ("127.0.0.1", port.number + offset);
-                UdpSocket::bind(address).ok().filter(|_| TcpListener::bind(address).is_ok())
-            };
-            if let (Some(gateway), Some(shop)) = (claim(1), claim(2)) {
-                return Self { folder: Folder::new(), port, _claims: [gateway, shop] };
-            }
-        }
+        Self { folder: Folder::new(), ports: Port::in_a_row() }
     }
 
     /// Gives `demo.json` too.
     async fn serve(&self, options: &str) -> (Background, Value) {
-        let line = format!("demo --serve --dir state --port {}{options}", self.port.number);
+        let line = format!("demo --serve --dir state --port {}{options}", self.ports[0].number);
         let running = self.folder.start(&line, "state/demo.json", "issuer").await;
         (running, serde_json::from_str(&self.folder.read("state/demo.json")).unwrap())
     }
@@ -82,8 +69,8 @@ fn the_demo_plays_its_story_through_with_auto_or_without_a_terminal() {
 async fn demo_json_describes_a_running_shop() {
     let place = Demo::new();
     let (_running, demo) = place.serve("").await;
-    assert_eq!(demo["issuer"], format!("http://127.0.0.1:{}", place.port.number));
-    assert_eq!(demo["resource"], format!("http://127.0.0.1:{}", place.port.number + 1));
+    assert_eq!(demo["issuer"], format!("http://127.0.0.1:{}", place.ports[0].number));
+    assert_eq!(demo["resource"], format!("http://127.0.0.1:{}", place.ports[0].number + 1));
     assert_eq!(demo.get("ca"), Some(&Value::Null));
     let list = |what| {
         place.folder.sayso(&format!("{what} list --json --config {}", text(&demo["config"])))

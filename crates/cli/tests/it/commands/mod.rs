@@ -9,6 +9,8 @@ mod names;
 mod openapi;
 #[cfg(unix)]
 mod shell;
+#[cfg(target_os = "linux")]
+mod up;
 
 use std::fs;
 use std::process::{Child, Command, Stdio};

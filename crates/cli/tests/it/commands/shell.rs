@@ -102,7 +102,8 @@ async fn one_login_serves_calls_whose_exit_status_tells_the_outcome() {
 async fn a_plan_from_a_file_covers_this_call_and_later_ones() {
     let shop = Shop::on(setup(KEYS)).await;
     shop.log_in_from_shell().await;
-    let line = r#"{"call": "POST /letters", "times": 2, "where": {"body.to": {"one_of": ["bob"]}}}"#;
+    let line =
+        r#"{"call": "POST /letters", "times": 2, "where": {"body.to": {"one_of": ["bob"]}}}"#;
     shop.world.write("plan.json", &format!(r#"{{"calls": [{line}]}}"#));
     let letter = r#"call POST $/letters -d {"to":"bob"}"#;
     let first = shop.shell(&format!("{letter} --plan plan.json"));

@@ -233,3 +233,16 @@ async fn an_upstream_that_is_the_endpoint_gets_its_own_url() {
     visit.send(&call("POST /").json(json!({"query": "{ a }"}))).await.ok();
     assert_eq!(visit.received(), ["POST /graphql"]);
 }
+
+#[tokio::test]
+async fn allowing_more_fixes_what_a_field_asks_for() {
+    let visit = start().await;
+    let remove = |selection: &str| {
+        crate::gateway::visit::call("POST /graphql")
+            .json(json!({"query": format!("mutation {{ remove(id: 7) {{ {selection} }} }}")}))
+    };
+    let page = visit.page(&remove("id")).await;
+    visit.person.submit(page.shows("asks for").form_with("more").unwrap(), &[]).await;
+    visit.send(&remove("id")).await.ok();
+    visit.page(&remove("owner { wipe }")).await.shows("Outside the plan");
+}

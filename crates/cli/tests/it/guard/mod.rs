@@ -34,7 +34,7 @@ fn builder(resource: &str, issuer: &str) -> GuardBuilder {
     Guard::builder(resource.parse().unwrap(), issuer.parse().unwrap())
         .name("Jotter")
         .scope("notes.write", ScopeDescription::new("Write notes", "Add a note."))
-.call("add", "notes.write", "Add a note")
+        .call("add", "notes.write", "Add a note")
 }
 
 async fn serve(world: &World, socket: TcpListener, issuer: &str) {
@@ -56,7 +56,7 @@ async fn rule(_: Caller, request: Request<Bytes>) -> Result<Rule, Refusal> {
             let text = String::from_utf8_lossy(request.body());
             let step = Step::new("notes.write", format!("Add the note {}", quote(&text)));
             let step = step.as_call("add", serde_json::json!({"note": text}));
-Ok(Rule::ask(step.field("folder", "Inbox")))
+            Ok(Rule::ask(step.field("folder", "Inbox")))
         }
         Method::PUT => Ok(Rule::ask(Step::new("notes.undescribed", "Replace a note"))),
         _ => Err(Refusal::new(StatusCode::FORBIDDEN, "agents cannot do this")),

@@ -4,6 +4,7 @@ mod budgets;
 pub mod client;
 mod continuations;
 mod explain;
+mod group;
 mod held;
 mod hosted;
 mod import;

@@ -131,10 +131,7 @@ async fn a_plan_that_only_reads_asks_nobody_and_makes_every_write_stand_out() {
         "must be the id",
     );
     done(&client.call("sayso_plan_done", plan).await);
-    stage
-        .asked(&client, "add_note", note("eve", "B"))
-        .await
-        .shows("has just reported a plan as finished");
+    stage.asked(&client, "add_note", note("eve", "B")).await.shows("plan has just ended");
 }
 
 #[tokio::test]
@@ -333,4 +330,26 @@ async fn allow_reuse_saves_a_stock_clients_prompts_for_a_minute() {
     stage.world.advance(61);
     stage.asked(&client, "rename", json!({"to": "c"})).await;
     assert_eq!(stage.calls("rename").len(), 2);
+}
+
+#[tokio::test]
+async fn ending_the_plan_ends_it_behind_any_number_of_empty_ones_and_later_calls_say_so() {
+    let stage = Stage::start("", "").await;
+    let client = stage.stateless().await;
+    stage.planned(&client, notes(5)).await;
+    for minutes in 1..=11 {
+        done(&client.call("sayso_plan", json!({"calls": [], "minutes": minutes})).await);
+    }
+    let page = stage.asked(&client, "add_note", note("eve", "Secrets")).await;
+    stage
+        .alice
+        .submit(page.form_with("decision").unwrap(), &[("decision", "stop")])
+        .await
+        .shows("has been withdrawn");
+    stage.world.advance(5);
+    stage
+        .asked(&client, "add_note", note("ana", &"long ".repeat(400)))
+        .await
+        .shows("Not part of the plan");
+    assert!(stage.calls("add_note").is_empty());
 }

@@ -57,7 +57,10 @@ impl Format<'_> {
             let values = self.expected(&path, WRONG.into(), "unknown variant");
             self.lines.extend(values.iter().map(|value| format!("{} = {value}", written(&path))));
             let below: [&[Step]; 3] = [&[], &[Step::Item], &[Step::Name]];
-            let _ = below.iter().any(|steps| self.explore(&[&path, *steps].concat()));
+            // A group's server has the keys of an API, and so this one again.
+            if written(&path) != "api[].server" {
+                let _ = below.iter().any(|steps| self.explore(&[&path, *steps].concat()));
+            }
         }
         !keys.is_empty()
     }

@@ -14,6 +14,7 @@ mod money;
 mod notifications;
 mod people;
 mod site;
+mod tools;
 mod works;
 
 use std::path::{Path, PathBuf};
@@ -111,6 +112,7 @@ async fn write(set: &Path, engine: Engine) {
     works::write_rate(&site).await;
     mcp::write(&site).await;
     accounts::write(&site).await;
+    tools::write(&site).await;
     money::write(&site).await;
     notifications::write(&site).await;
     keys::write(&site).await;
@@ -151,6 +153,7 @@ async fn read(set: &Path, engine: Engine) {
     agents::read(&site).await;
     mcp::read(&site).await;
     accounts::read(&site).await;
+    tools::read(&site).await;
     // Last, because it moves the clock.
     notifications::read(&site).await;
     site.world.stop().await;

@@ -11,11 +11,17 @@ pub struct Port {
 
 impl Port {
     pub fn free() -> Self {
+        let [port] = Self::in_a_row();
+        port
+    }
+
+    pub fn in_a_row<const N: usize>() -> [Self; N] {
         let claim = |number| {
             let _claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok().map(|_| Self { number, _claim })
         };
-        (0..1000).find_map(|_| claim(fastrand::u16(10100..20000))).expect("no port is free")
+        let row = |first: u16| Vec::from_iter((first..).take(N).filter_map(claim)).try_into().ok();
+        (0..1000).find_map(|_| row(fastrand::u16(10100..20000))).expect("no port is free")
     }
 }
 

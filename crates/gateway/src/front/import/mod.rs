@@ -67,10 +67,14 @@ pub async fn starter_rules(
     let idle = rules.filter(|rule| !named.clone().any(|(name, _)| rule.pattern.matches(name)));
     let idle = idle.map(|it| comment(&format!("The rule `{}` matches no tool.", it.pattern)));
     let new = named.clone().filter(|(name, _)| !has_rule(name) && seen.insert(*name));
-    Ok(idle.chain(new.map(|(name, tool)| rule(name, tool))).collect())
+    Ok(idle.chain(new.map(|(name, tool)| rule(api, name, tool))).collect())
 }
 
-fn rule(name: &str, tool: &Value) -> String {
+fn rule(api: &Api, name: &str, tool: &Value) -> String {
+    let (name, table) = name
+        .strip_prefix(&api.prefix())
+        .filter(|_| api.member.is_some())
+        .map_or((name, "api"), |own| (own, "api.server"));
     if name.is_empty() || name.contains(['*', '{', '}']) {
         return comment(&format!("No rule can name the tool `{name}`. Each call to it will ask."));
     }
@@ -88,7 +92,7 @@ fn rule(name: &str, tool: &Value) -> String {
     let notes: String = notes.iter().flatten().map(|note| comment(note)).collect();
     let reason = string(&format!("Use the tool {}", plain(name, 100)));
     format!(
-        "{notes}[[api.tool]]\nmatch = {}\nask = {{ scope = \"{UNRULED_SCOPE}\", reason = {reason} }}\n",
+        "{notes}[[{table}.tool]]\nmatch = {}\nask = {{ scope = \"{UNRULED_SCOPE}\", reason = {reason} }}\n",
         string(name)
     )
 }

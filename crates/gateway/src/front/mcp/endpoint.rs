@@ -9,15 +9,17 @@ use sayso_db::Db;
 use sayso_guard::internal::{Enforcer, Parts, enforcer};
 use sayso_guard::{Caller, Guard};
 use sayso_net::{KeyedLimiter, Shutdown, Slot};
-use sayso_protocol::secret;
+use sayso_protocol::{Identifier, secret};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::group::Group;
 use super::handles::Handles;
 use super::relay::input::Reply;
 use super::session::Opening;
 use crate::members::lock;
+use crate::pipeline::reconcile::Place;
 use crate::rules::api::Api;
 use crate::rules::named::NamedRules;
 use crate::upstream::Agent;
@@ -37,11 +39,13 @@ pub struct Endpoint {
     pub enforcer: Arc<Enforcer>,
     pub accounts: Option<Arc<Accounts>>,
     pub db: Db,
+    id: Identifier,
     pub shutdown: Shutdown,
     /// At shutdown, and when a reload replaces this endpoint.
     pub closing: CancellationToken,
     streams: KeyedLimiter<Agent>,
     pub running: Running,
+    pub group: Option<Group>,
     /// The `initialize` that each agent last gave up on, while its program was starting.
     pub abandoned: Mutex<HashMap<Agent, Opening>>,
 }
@@ -61,12 +65,24 @@ impl Endpoint {
             enforcer: Arc::clone(enforcer(guard)),
             accounts: Accounts::of(api, enforcer(guard), parts),
             db: parts.db.clone(),
+            id: api.own_id(),
             shutdown: parts.shutdown.clone(),
             closing: closing.clone(),
             streams: KeyedLimiter::new(MAX_STREAMS),
             running: Running::default(),
+            group: api.group().map(|it| Group::new(it, guard, parts, closing)),
             abandoned: Mutex::default(),
         }))
+    }
+
+    /// Where the outcome of a charge can be looked up.
+    pub fn places(&self) -> Vec<Place> {
+        let place =
+            |it: &Self| Place { accounts: it.accounts.clone(), mcp: Some(Arc::clone(&it.server)) };
+        match &self.group {
+            Some(group) => group.members.iter().map(|it| place(&it.endpoint)).collect(),
+            None => vec![place(self)],
+        }
     }
 
     pub fn rules(&self) -> &NamedRules {
@@ -74,7 +90,7 @@ impl Endpoint {
     }
 
     pub fn handles<'a>(&'a self, owner: &'a Agent) -> Handles<'a> {
-        Handles { db: &self.db, resource: &self.server.api.resource, owner }
+        Handles { db: &self.db, resource: &self.id, owner }
     }
 
     pub fn peer(

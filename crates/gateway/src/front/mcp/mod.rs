@@ -4,6 +4,7 @@
 //! gets exactly what was judged. Revisions are passed through, never translated.
 
 pub mod endpoint;
+pub mod group;
 pub mod handles;
 pub mod patience;
 pub mod relay;
@@ -18,7 +19,7 @@ use axum::response::{IntoResponse, Response};
 use endpoint::Endpoint;
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, header};
-use relay::input;
+use relay::{Given, Turn, input};
 use sayso_guard::{Caller, Refusal};
 use sayso_net::{Slot, media_type, read_body};
 use serde_json::Value;
@@ -78,6 +79,10 @@ async fn serve(
     };
     let response =
         match incoming.and_then(|it| Ok((it, endpoint.peer(&caller, identity, headers)?))) {
+            Ok((incoming, peer)) if endpoint.group.is_some() => {
+                let visit = group::Visit { endpoint: Arc::clone(endpoint), peer, caller };
+                Box::pin(visit.serve(incoming, &head, Turn { slot: Arc::new(slot), lane })).await
+            }
             Ok((Some(incoming), peer)) => {
                 post(endpoint, peer, incoming, headers, caller, slot, lane).await
             }
@@ -155,7 +160,8 @@ async fn post(
     let ended =
         Arc::clone(endpoint).access_ended(caller.clone(), peer.identity.clone(), !is_subscription);
     let hold = patience::hold(&endpoint.server.api, &peer, headers, &message);
-    relay::respond(relay::begin(endpoint, peer, caller, message, hold, slot, lane), ended).await
+    let (given, turn) = (Given { hold, ..Given::default() }, Turn { slot: Arc::new(slot), lane });
+    relay::respond(relay::begin(endpoint, peer, caller, message, given, turn), ended).await
 }
 
 async fn notify(endpoint: &Endpoint, peer: &Peer, message: &Message) -> Result<(), Fault> {

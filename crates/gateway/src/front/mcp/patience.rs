@@ -12,7 +12,7 @@ use crate::upstream::wire::message::Message;
 use crate::upstream::wire::meta;
 
 /// The OpenAI Agents SDK waits 5 seconds in all, for lookups and the tool's own run too.
-const BRIEF: Duration = Duration::from_secs(3);
+pub const BRIEF: Duration = Duration::from_secs(3);
 
 pub fn hold(api: &Api, peer: &Peer, headers: &HeaderMap, message: &Message) -> Option<Duration> {
     let longest = api.hold(headers)?;
@@ -32,7 +32,7 @@ pub fn client_name(info: Option<&Value>) -> Option<&str> {
 }
 
 /// That SDK cannot be told from the Python MCP client that it wraps, with its default settings.
-fn may_be_impatient(peer: &Peer, headers: &HeaderMap, message: &Message) -> bool {
+pub fn may_be_impatient(peer: &Peer, headers: &HeaderMap, message: &Message) -> bool {
     let in_session = peer.session.as_ref().and_then(|it| it.client.as_deref());
     let name = client_name(message.meta(meta::CLIENT)).or(in_session);
     let is_unnamed = name.map_or(!peer.is_stateless(), |it| it == "mcp");

@@ -75,16 +75,22 @@ async fn open(
     Ok((peer, answer, upstream))
 }
 
-pub async fn initialize(
-    endpoint: &Endpoint,
-    peer: Peer,
-    message: Message,
-) -> Result<Response, Fault> {
+/// The parameters of `initialize`, as they are kept.
+pub fn greeting(message: &Message) -> Result<Value, Fault> {
     let mut greeting = message.params.clone();
     take(&mut greeting, "_meta");
     if greeting.to_string().len() > MAX_GREETING_BYTES {
         return Err(Fault::params(format!("`params` is over {MAX_GREETING_BYTES} bytes")));
     }
+    Ok(greeting)
+}
+
+pub async fn initialize(
+    endpoint: &Endpoint,
+    peer: Peer,
+    message: Message,
+) -> Result<Response, Fault> {
+    let greeting = greeting(&message)?;
     let (peer, mut answer, upstream) = open(endpoint, peer, &greeting).await?;
     let handle = peer.session.as_ref().map(|it| it.handle.clone()).unwrap_or_default();
     endpoint.rules().filter(&message, &mut answer, false);
@@ -97,7 +103,7 @@ pub async fn initialize(
         peer.close().await;
         return Ok(answer.into_response());
     }
-    let session = Session { handle, upstream, greeting, account_id, client };
+    let session = Session { handle, upstream, greeting, account_id, client, agreed: None };
     endpoint.handles(&peer.owner).open_session(&session).await?;
     Ok(([(SESSION_HEADER, session.handle)], answer).into_response())
 }

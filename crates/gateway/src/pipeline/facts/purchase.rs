@@ -34,8 +34,7 @@ pub fn complete(
     }
     purchase.amount = amount.filter(|_| route.settlement.refund.is_none());
     purchase.is_estimate = route.settlement.billed.is_some();
-    purchase.check =
-        Check::of(sources, &reader, link.identity()).and_then(|it| serde_json::to_value(it).ok());
+    purchase.check = Check::of(sources, &reader, link).and_then(|it| serde_json::to_value(it).ok());
     (rule, reader)
 }
 

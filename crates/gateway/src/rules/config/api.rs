@@ -1,7 +1,7 @@
 //! An `[[api]]` table, and checking it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::header;
@@ -15,8 +15,8 @@ use url::Url;
 use super::account::AccountConfig;
 use super::reach::Private;
 use super::route::RouteConfig;
-use super::upstream::{Credentials, IdentityConfig, UpstreamUrl, header_name};
-use super::{ConfigError, ScopeConfig, at, check_name, group, seconds};
+use super::upstream::{Credentials, IdentityConfig, header_name};
+use super::{ConfigError, ScopeConfig, Setting, at, check_name, group, seconds};
 use crate::rules::api::{Api, McpSettings};
 use crate::rules::config::money;
 use crate::rules::named::{Kind, NamePattern, NamedRules, UNRULED_SCOPE, unruled_scope};
@@ -31,9 +31,9 @@ const MAX_HOLD_SECONDS: u64 = 25;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ApiConfig {
-    resource: Identifier,
+    pub(super) resource: Option<Identifier>,
     pub(super) name: Spanned<String>,
-    pub(super) upstream: Option<UpstreamUrl>,
+    pub(super) upstream: Option<Spanned<Setting>>,
     pub(super) timeout: Option<Spanned<u64>>,
     pub(super) credential: Option<Spanned<Credentials>>,
     /// The server links accounts, so its configuration reads this too.
@@ -53,22 +53,23 @@ pub struct ApiConfig {
     #[serde(default)]
     minor_units: BTreeMap<String, Spanned<u32>>,
     #[serde(default)]
-    scope: BTreeMap<Spanned<String>, ScopeConfig>,
+    pub(super) scope: BTreeMap<Spanned<String>, ScopeConfig>,
     #[serde(default)]
     pub(super) route: Vec<Spanned<RouteConfig<Pattern>>>,
     #[serde(default)]
-    guardrail: Vec<Spanned<serde_json::Value>>,
+    pub(super) guardrail: Vec<Spanned<serde_json::Value>>,
     #[serde(default)]
-    denied_actions: Vec<String>,
-    default_work: Option<Spanned<serde_json::Value>>,
-    hold: Option<Spanned<u64>>,
+    pub(super) denied_actions: Vec<String>,
+    pub(super) default_work: Option<Spanned<serde_json::Value>>,
+    pub(super) hold: Option<Spanned<u64>>,
     #[serde(default)]
-    require_dpop: bool,
+    pub(super) require_dpop: bool,
     #[serde(default)]
     pub(super) mcp: bool,
-    pub(super) command: Option<Spanned<Vec<String>>>,
+    pub(super) command: Option<Spanned<Vec<Setting>>>,
+    pub(super) as_user: Option<Spanned<PathBuf>>,
     #[serde(default)]
-    pub(super) env: BTreeMap<String, Spanned<toml::Value>>,
+    pub(super) env: BTreeMap<String, Spanned<Setting>>,
     #[serde(default)]
     pub(super) readable: Vec<Spanned<String>>,
     #[serde(default)]
@@ -84,6 +85,16 @@ pub struct ApiConfig {
     pub(super) prompt: Vec<Spanned<RouteConfig<NamePattern>>>,
     #[serde(default)]
     pub(super) mcp_resource: Vec<Spanned<RouteConfig<NamePattern>>>,
+    /// The name of a set of rules that Sayso ships.
+    pub(super) rules: Option<Spanned<String>>,
+    #[serde(default)]
+    pub server: Vec<Spanned<ApiConfig>>,
+    #[serde(default)]
+    pub(super) review: bool,
+    #[serde(default)]
+    pub(super) disabled: bool,
+    #[serde(skip)]
+    pub(super) member: Option<String>,
 }
 
 impl ApiConfig {
@@ -94,13 +105,18 @@ impl ApiConfig {
 
     /// `directory` is where the configuration file is.
     pub fn compile_in(
-        self,
+        mut self,
         directory: &Path,
         private: &Private,
         types: &Types,
     ) -> Result<Api, ConfigError> {
         check_name(&self.name)?;
         self.check_kind()?;
+        self.add_shipped_rules()?;
+        let resource = self
+            .resource
+            .clone()
+            .ok_or_else(|| at(&self.name, "add `resource`, the URL that agents call"))?;
         let upstream = self.compile_upstream(directory)?;
         let max_upload = match &self.max_upload_mib {
             Some(it) if !(1..=MAX_UPLOAD_MIB).contains(it.get_ref()) => {
@@ -113,8 +129,9 @@ impl ApiConfig {
         let usual_hold = if self.mcp { MAX_HOLD_SECONDS } else { 0 };
         let hold = seconds(self.hold.as_ref(), 0..=MAX_HOLD_SECONDS, usual_hold)?;
         let mut api = Api {
-            resource: self.resource.clone(),
+            resource: resource.clone(),
             name: self.name.get_ref().clone(),
+            member: self.member.clone(),
             upstream,
             graphql: None,
             ignored_headers: self
@@ -136,7 +153,7 @@ impl ApiConfig {
             default_work: self
                 .default_work
                 .as_ref()
-                .map(|it| default_work(it, &self.resource, types))
+                .map(|it| default_work(it, &resource, types))
                 .transpose()?,
             hold: (!hold.is_zero()).then_some(hold),
         };
@@ -150,6 +167,9 @@ impl ApiConfig {
         api.routes = Routes::new(routes);
         if self.mcp {
             api.mcp = Some(Arc::new(self.compile_mcp(directory, private, &api)?));
+        }
+        if self.is_group() {
+            self.add_members(directory, private, &mut api)?;
         }
         Ok(api)
     }
@@ -179,6 +199,7 @@ impl ApiConfig {
         let of_program = of_program.or(self.readable.first().map(Spanned::span));
         let of_program = of_program.or(self.writable.first().map(Spanned::span));
         let of_program = of_program.or(self.dangerously_unconfined.as_ref().map(Spanned::span));
+        let of_program = of_program.or(self.as_user.as_ref().map(Spanned::span));
         let of_http =
             self.graphql.first().map(Spanned::span).or(self.error_body.as_ref().map(Spanned::span));
         let of_http = of_http.or(self.max_upload_mib.as_ref().map(Spanned::span));
@@ -186,6 +207,10 @@ impl ApiConfig {
         let of_mcp =
             self.written_rules().iter().find_map(|(_, rules)| rules.first()).map(Spanned::span);
         let of_mcp = of_mcp.or(self.origins.first().map(Spanned::span));
+        let of_mcp = of_mcp
+            .or(self.rules.as_ref().map(Spanned::span))
+            .or(self.server.first().map(Spanned::span));
+        self.check_group()?;
         let command = self.command.as_ref().map(Spanned::span);
         let (is_program, has_upstream) = (command.is_some(), self.upstream.is_some());
         let misplaced = [
@@ -209,7 +234,7 @@ impl ApiConfig {
             (command, has_upstream, "give `upstream` or `command`, not both"),
             (
                 Some(self.name.span()),
-                !has_upstream && !is_program,
+                !has_upstream && !is_program && !self.is_group(),
                 "add `upstream`, or for an MCP server that Sayso runs, `command`",
             ),
             (of_program, !is_program, "this key needs a `command`"),
@@ -244,10 +269,11 @@ impl ApiConfig {
             origins: self.origins.iter().map(origin).collect::<Result<_, _>>()?,
             has_usual_hold: self.hold.is_none(),
             rules: NamedRules::new(rules),
+            group: None,
         })
     }
 
-    fn written_rules(&self) -> [(Kind, &[Spanned<RouteConfig<NamePattern>>]); 3] {
+    pub(super) fn written_rules(&self) -> [(Kind, &[Spanned<RouteConfig<NamePattern>>]); 3] {
         [
             (Kind::Tool, &self.tool),
             (Kind::Prompt, &self.prompt),

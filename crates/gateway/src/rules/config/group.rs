@@ -44,10 +44,12 @@ pub fn named(
     api: &Api,
 ) -> Result<Vec<NamedRule>, ConfigError> {
     let dialect = if kind == Kind::Field { Dialect::GraphQl } else { Dialect::Mcp };
-    let shape = |it: &NamePattern| format!("{} {} {}", kind.noun(), it.is_prefix, it.text);
+    let prefix = api.prefix();
+    let shape = |it: &NamePattern| format!("{} {} {prefix}{}", kind.noun(), it.is_prefix, it.text);
     let rule = |group: Group<'_, NamePattern>| {
         let pattern = group.first.get_ref().pattern.clone();
-        Ok(NamedRule { kind, pattern, treatment: group.treatment(&[], api, dialect)? })
+        let rule = NamedRule { kind, pattern, treatment: group.treatment(&[], api, dialect)? };
+        Ok(api.member.iter().fold(rule, |rule, server| rule.in_group(server)))
     };
     groups(written, shape, "an earlier rule has the same `match`")?.into_iter().map(rule).collect()
 }

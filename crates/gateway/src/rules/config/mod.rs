@@ -2,9 +2,11 @@
 
 pub mod account;
 pub mod api;
+pub mod as_user;
 pub mod bounded;
 pub mod graphql;
 pub mod group;
+pub mod members;
 pub mod money;
 pub mod program;
 pub mod reach;
@@ -20,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sayso_bounds::Money;
+use sayso_db::MasterKey;
 use sayso_protocol::descriptions::{InvalidDescription, Risk, ScopeDescription, Wording};
 use sayso_protocol::text;
 use serde::Deserialize;
@@ -72,6 +75,52 @@ pub fn check_name(written: &Spanned<String>) -> Result<(), ConfigError> {
 pub enum Secret {
     File(PathBuf),
     Env(String),
+    /// A file that is sealed under [`SEALING_KEY`].
+    Sealed(PathBuf),
+}
+
+/// Beside the configuration. It is not the master key, so that changing that stays one transaction.
+pub const SEALING_KEY: &str = "sealing.key";
+const SEALED_FOR: &str = "a file of the configuration";
+
+fn sealing_key(directory: &Path) -> Result<MasterKey, String> {
+    Secret::File(SEALING_KEY.into())
+        .read(directory)?
+        .parse()
+        .map_err(|_| format!("{SEALING_KEY} holds no key"))
+}
+
+/// The contents of a file from which [`Secret::Sealed`] reads `text`.
+pub fn seal(directory: &Path, text: &str) -> Result<String, String> {
+    sealing_key(directory)?.seal(text.into(), SEALED_FOR).map_err(|why| why.to_string())
+}
+
+/// Text that is written in place, or kept as a secret.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Setting {
+    Text(String),
+    Secret(Secret),
+}
+
+impl TryFrom<toml::Value> for Setting {
+    type Error = String;
+
+    fn try_from(written: toml::Value) -> Result<Self, String> {
+        match written {
+            toml::Value::String(text) => Ok(Self::Text(text)),
+            other => Secret::try_from(other)
+                .map(Self::Secret)
+                .map_err(|or| format!("give a string, or {or}")),
+        }
+    }
+}
+
+impl Setting {
+    /// Empty for a secret.
+    pub fn text(&self) -> &str {
+        if let Self::Text(text) = self { text } else { "" }
+    }
 }
 
 /// By hand, because serde's own message would quote a secret that was written in place.
@@ -86,6 +135,7 @@ impl TryFrom<toml::Value> for Secret {
         match only.map(|(key, value)| (key.as_str(), value.as_str())) {
             Some(("file", Some(path))) => Ok(Self::File(path.into())),
             Some(("env", Some(name))) => Ok(Self::Env(name.to_owned())),
+            Some(("sealed", Some(path))) => Ok(Self::Sealed(path.into())),
             _ => Err(r#"say where the secret is: { file = "path" } or { env = "NAME" }"#),
         }
     }
@@ -100,6 +150,15 @@ impl Secret {
                 (
                     path.display().to_string(),
                     std::fs::read_to_string(path).map_err(|it| it.to_string()),
+                )
+            }
+            Self::Sealed(path) => {
+                let opened = sealing_key(directory)?
+                    .unseal(&Self::File(path.clone()).read(directory)?, SEALED_FOR);
+                let text = opened.and_then(|it| String::from_utf8(it).ok());
+                (
+                    directory.join(path).display().to_string(),
+                    text.ok_or(format!("it was not sealed under {SEALING_KEY}")),
                 )
             }
             Self::Env(name) => {

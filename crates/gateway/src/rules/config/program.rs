@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::api::ApiConfig;
 use super::reach::{GIVES_SECRET, Meaning, Private, Reach};
-use super::{ConfigError, Secret, at, seconds};
+use super::{ConfigError, Secret, Setting, as_user, at, seconds};
 use crate::rules::api::Program;
 use crate::rules::confinement::{Access, Confinement, Support, real_path};
 use crate::rules::mask::Mask;
@@ -32,22 +32,32 @@ type Environment = BTreeMap<String, OsString>;
 impl ApiConfig {
     pub fn program(
         &self,
-        command: &Spanned<Vec<String>>,
+        command: &Spanned<Vec<Setting>>,
         directory: &Path,
         private: &Private,
     ) -> Result<Program, ConfigError> {
-        let Some(name) = command.get_ref().first() else {
+        let Some(Setting::Text(name)) = command.get_ref().first() else {
             return Err(at(
                 command,
                 r#"list the program and its arguments: ["server", "--stdio"]"#,
             ));
         };
         let directory = real_path(directory);
-        let mut reach = Reach::new(&directory, private);
-        let (mut env, secrets) = self.environment(&directory, private, &mut reach)?;
+        let is_confined = self.is_confined(private).map_err(|why| at(command, why))?;
+        let as_user = self
+            .as_user
+            .as_ref()
+            .map(|it| as_user::start_folder(it, &directory, private))
+            .transpose()?;
+        let start = as_user.clone().unwrap_or_else(|| directory.clone());
+        let mut reach = match as_user {
+            Some(_) => Reach::as_user(&start, private, is_confined),
+            None => Reach::new(&start, private),
+        };
+        let (mut env, mut secrets) = self.environment(&directory, private, &mut reach)?;
         let search = env.get("PATH").into_iter().flat_map(env::split_paths);
-        let search = Vec::from_iter(search.map(|folder| directory.join(folder)));
-        let path = find(name, &directory, &search).ok_or_else(|| {
+        let search = Vec::from_iter(search.map(|folder| start.join(folder)));
+        let path = find(name, &start, &search).ok_or_else(|| {
             let fix = "put it on PATH or give its path, and list each argument apart";
             at(command, format!("there is no program `{name}`; {fix}"))
         })?;
@@ -59,8 +69,14 @@ impl ApiConfig {
         let written = command.get_ref();
         let arguments = written.iter().zip(written.iter().skip(1)).map(|(before, argument)| {
             // What follows `python -m` is a module's name.
-            let meaning = if before == "-m" { Meaning::Setting } else { Meaning::MaybePath };
-            reach.resolve(argument, meaning).map_err(|why| at(command, why))
+            let meaning = if before.text() == "-m" { Meaning::Setting } else { Meaning::MaybePath };
+            let value = match argument {
+                Setting::Text(text) => reach.resolve(text, meaning),
+                Setting::Secret(it) => {
+                    secret(it, &directory, private).inspect(|it| secrets.push(it.clone()))
+                }
+            };
+            value.map_err(|why| at(command, why))
         });
         let arguments = arguments.collect::<Result<_, _>>()?;
         for (paths, access) in [(&self.readable, Access::Read), (&self.writable, Access::Full)] {
@@ -82,8 +98,8 @@ impl ApiConfig {
         {
             return Err(at(account, "the API's `env` sets this variable too; remove it there"));
         }
-        let is_confined = self.is_confined(private).map_err(|why| at(command, why))?;
         Ok(Program {
+            as_user,
             path,
             arguments,
             data: real_path(&private.program_data),
@@ -111,12 +127,17 @@ impl ApiConfig {
             let path = env::home_dir().map(|home| home.join(file)).filter(|it| it.exists());
             env.extend(path.map(|path| (name.to_owned(), path.into())));
         }
+        if self.as_user.is_some() {
+            env = as_user::environment(private);
+        }
         let mut secrets = Vec::new();
         for (name, written) in &self.env {
-            let value = match written.get_ref().clone() {
-                toml::Value::String(text) if name == "PATH" => Ok(text),
-                toml::Value::String(text) => reach.resolve(&text, meaning(name)),
-                other => secret(other, directory, private).inspect(|it| secrets.push(it.clone())),
+            let value = match written.get_ref() {
+                Setting::Text(text) if name == "PATH" => Ok(text.clone()),
+                Setting::Text(text) => reach.resolve(text, meaning(name)),
+                Setting::Secret(it) => {
+                    secret(it, directory, private).inspect(|it| secrets.push(it.clone()))
+                }
             };
             env.insert(name.clone(), value.map_err(|why| at(written, why))?.into());
         }
@@ -158,8 +179,7 @@ fn meaning(variable: &str) -> Meaning {
     }
 }
 
-fn secret(written: toml::Value, directory: &Path, private: &Private) -> Result<String, String> {
-    let secret = Secret::try_from(written).map_err(|or| format!("give a string, or {or}"))?;
+fn secret(secret: &Secret, directory: &Path, private: &Private) -> Result<String, String> {
     let value = secret.read(directory)?;
     if private.values.iter().any(|own| value.contains(own)) {
         return Err(GIVES_SECRET.to_owned());

@@ -15,7 +15,8 @@ const APPLICATIONS: &str = "/usr/src";
 const WIDE: [&str; 6] = ["/", "/home", "/opt", "/run", "/var", "/var/lib"];
 const SHARED: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// Other devices, such as a disk or a terminal, lead round every rule.
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+pub const DEVICES: [&str; 5] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 /// In the home folder of Sayso's user: the logins of `sayso call`, and ways to get a shell.
 const LOGINS: [&str; 4] = [".sayso", ".ssh", ".gnupg", ".pgpass"];
 const MODULES: [&str; 5] = ["js", "mjs", "cjs", "ts", "mts"];
@@ -35,6 +36,8 @@ pub struct Private {
     pub certificates: Vec<PathBuf>,
     /// The master key, and PostgreSQL's URL.
     pub values: Vec<String>,
+    /// The names of the variables that hold secrets.
+    pub variables: Vec<String>,
     /// Where PostgreSQL lets Sayso in without a password.
     pub open_ports: Vec<u16>,
     pub has_open_socket: bool,
@@ -98,6 +101,8 @@ pub struct Reach<'a> {
     pub personal_folders: Vec<PathBuf>,
     /// It names data that is the same for everyone.
     pub is_sharing: bool,
+    /// It is confined, and can reach all but what is Sayso's, so no path has to be allowed or refused.
+    has_all: bool,
 }
 
 impl<'a> Reach<'a> {
@@ -125,6 +130,17 @@ impl<'a> Reach<'a> {
             missing_files: Vec::new(),
             personal_folders: Vec::new(),
             is_sharing: false,
+            has_all: false,
+        }
+    }
+
+    pub fn as_user(directory: &'a Path, private: &'a Private, is_confined: bool) -> Self {
+        let confinement = private.confinement_of_user();
+        Self {
+            confinement,
+            is_sharing: true,
+            has_all: is_confined,
+            ..Self::new(directory, private)
         }
     }
 
@@ -132,6 +148,9 @@ impl<'a> Reach<'a> {
     pub fn resolve(&mut self, written: &str, meaning: Meaning) -> Result<String, String> {
         if self.private.values.iter().any(|value| written.contains(value)) {
             return Err(GIVES_SECRET.to_owned());
+        }
+        if self.has_all {
+            return Ok(written.to_owned());
         }
         if written.replace(SUBJECT, "").contains("{caller") {
             return Err(format!("only {SUBJECT} is filled in here; write exactly that"));

@@ -14,7 +14,7 @@ use toml::Spanned;
 
 use super::account;
 use super::api::ApiConfig;
-use super::{ConfigError, Secret, at, seconds};
+use super::{ConfigError, Secret, Setting, at, seconds};
 use crate::rules::api::{IdentityHeaders, Upstream};
 use crate::rules::headers::HOP_BY_HOP;
 use crate::rules::mask::{self, Mask};
@@ -26,8 +26,7 @@ const LONG_VALUE_BYTES: usize = 24;
 const SECRET_WORDS: [&str; 6] = ["auth", "key", "password", "secret", "sig", "token"];
 
 /// An upstream's URL, which unlike a resource's can have a query.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone)]
 pub struct UpstreamUrl {
     base: Identifier,
     query: Option<String>,
@@ -51,15 +50,18 @@ impl FromStr for UpstreamUrl {
     }
 }
 
-impl TryFrom<String> for UpstreamUrl {
-    type Error = String;
-
-    fn try_from(written: String) -> Result<Self, String> {
-        written.parse()
-    }
-}
-
 impl UpstreamUrl {
+    fn read(setting: &Setting, directory: &Path) -> Result<Self, String> {
+        match setting {
+            Setting::Text(text) => text.parse(),
+            // The parser's message could quote it.
+            Setting::Secret(secret) => secret
+                .read(directory)?
+                .parse()
+                .map_err(|_| "this secret is not an http or https URL".to_owned()),
+        }
+    }
+
     pub fn written(&self) -> String {
         self.query.iter().fold(self.base.to_string(), |base, query| format!("{base}?{query}"))
     }
@@ -122,15 +124,20 @@ pub fn header_name(written: &Spanned<String>) -> Result<HeaderName, ConfigError>
 
 impl ApiConfig {
     pub(super) fn compile_upstream(&self, directory: &Path) -> Result<Upstream, ConfigError> {
+        let read = |it: &Spanned<Setting>| {
+            UpstreamUrl::read(it.get_ref(), directory).map_err(|why| at(it, why))
+        };
+        let url = self.upstream.as_ref().map(read).transpose()?;
+        let words = self.command.iter().flat_map(Spanned::get_ref).map(|it| it.text().to_owned());
         let mut upstream = Upstream {
-            base: self.upstream.as_ref().map(|it| it.base.clone()),
-            query: self.upstream.as_ref().and_then(|it| it.query.clone()),
+            base: url.as_ref().map(|it| it.base.clone()),
+            query: url.as_ref().and_then(|it| it.query.clone()),
             headers: HeaderMap::new(),
             has_secret: false,
             account: None,
             destination: account::destination(
-                self.upstream.as_ref().map(|it| &it.base),
-                self.command.as_ref().map_or(&[], |it| it.get_ref()),
+                url.as_ref().map(|it| &it.base),
+                &Vec::from_iter(words),
             ),
             mask: None,
             identity: IdentityHeaders::default(),
@@ -141,6 +148,13 @@ impl ApiConfig {
             .fixed_parameters()
             .filter(|(name, value)| is_secret(name) || value.len() >= LONG_VALUE_BYTES);
         let mut secrets = Vec::from_iter(in_query.map(|(_, value)| value.into_owned()));
+        if let (Some(Setting::Secret(_)), Some(base)) =
+            (self.upstream.as_ref().map(Spanned::get_ref), &upstream.base)
+        {
+            secrets.extend(
+                base.path().split('/').filter(|it| it.len() >= LONG_VALUE_BYTES).map(str::to_owned),
+            );
+        }
         for written in self.credential.iter() {
             for it in &written.get_ref().0 {
                 it.add(&mut upstream.headers, &mut secrets, directory)

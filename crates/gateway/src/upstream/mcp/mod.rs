@@ -6,6 +6,7 @@ pub mod streamable;
 use std::collections::HashSet;
 use std::env;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -19,9 +20,9 @@ use tokio_util::task::TaskTracker;
 
 use super::identity::Identity;
 use super::program::{Key, Pool};
-use super::wire::event::{Answer, Fault};
+use super::wire::event::{Answer, Event, Fault};
 use super::wire::message::Message;
-use super::wire::{Events, STATELESS, meta, new_id};
+use super::wire::{Events, STATELESS, TOOLS_CHANGED, meta, new_id};
 use super::{Agent, wire};
 use crate::members::set;
 use crate::rules::api::{Api, McpSettings};
@@ -43,6 +44,9 @@ pub struct Session {
     pub account_id: Option<String>,
     /// The name in its `clientInfo`.
     pub client: Option<String>,
+    /// At a server of a group, the revision that it agreed to, and what it said of itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agreed: Option<(String, Value)>,
 }
 
 pub struct Server {
@@ -53,6 +57,8 @@ pub struct Server {
     tasks: TaskTracker,
     /// The names of the tools or prompts that a peer was last given, and until when they are believed.
     listed: Memory<(Arc<HashSet<String>>, Timestamp)>,
+    /// How often any session was told that the tools have changed.
+    pub changes: AtomicUsize,
 }
 
 impl Server {
@@ -68,6 +74,7 @@ impl Server {
             pool,
             tasks,
             listed: Memory::new(REMEMBERED_LISTS),
+            changes: AtomicUsize::new(0),
         }))
     }
 
@@ -101,6 +108,13 @@ impl Peer {
 
     fn key(&self) -> Key {
         (self.owner.clone(), self.session.as_ref().map(|session| session.handle.clone()))
+    }
+
+    /// For what the server says of its own accord.
+    pub fn heed(&self, event: &Event) {
+        if event.get("method") == TOOLS_CHANGED {
+            self.server.changes.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     pub fn is_running(&self) -> bool {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Peer, Server, Session};
-use crate::members::{take, text};
+use crate::members::{lock, take, text};
 use crate::rules::api::Api;
 use crate::rules::named::Kind;
 use crate::upstream::http::Link;
@@ -52,12 +52,23 @@ impl Peer {
     /// Its tools or its prompts.
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>, Fault> {
         let list = format!("{}s", kind.noun());
+        let (mut items, prefix) =
+            (self.pages(&format!("{list}/list"), &list).await?, self.server.api.prefix());
+        for item in items.iter_mut().filter(|_| !prefix.is_empty()) {
+            if let Some(Value::String(name)) = item.get_mut("name") {
+                name.insert_str(0, &prefix);
+            }
+        }
+        Ok(items)
+    }
+
+    /// All the items under `list` in the answers to `method`.
+    pub async fn pages(&self, method: &str, list: &str) -> Result<Vec<Value>, Fault> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
         for _ in 0..MAX_PAGES {
-            let (Answer { event, .. }, _) =
-                self.ask(Message::new(&format!("{list}/list"), params)).await?;
+            let (Answer { event, .. }, _) = self.ask(Message::new(method, params)).await?;
             let mut result = event.get("result");
-            match take(&mut result, &list) {
+            match take(&mut result, list) {
                 Some(Value::Array(page)) => {
                     items.extend(page.into_iter().filter(|it| !needs_task(it)))
                 }
@@ -107,7 +118,7 @@ impl Peer {
         if !self.is_stateless() || answer.event.error_code() != Some(code::HEADER_MISMATCH) {
             return Ok(answer);
         }
-        let tools = self.list(Kind::Tool).await?;
+        let tools = self.pages("tools/list", "tools").await?;
         let tool = tools.iter().find(|tool| text(tool, "name") == call.name());
         let schema = tool.and_then(|tool| tool.get("inputSchema"));
         if let Some((schema, arguments)) = schema.zip(call.params.get("arguments")) {
@@ -198,7 +209,7 @@ async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     (owner, identity): (Agent, Identity),
     errand: impl FnOnce(Peer) -> Errand,
 ) -> Result<T, String> {
-    let shutdown = Shutdown::default();
+    let (shutdown, api_has_login) = (Shutdown::default(), api.upstream.sends_secret());
     // Made beside the others by another user, such as root, a folder would lock the server out.
     let (mut api, mut _data) = (api.clone(), None);
     if let Some(program) = api.mcp.as_mut().and_then(|it| Arc::make_mut(it).program.as_mut()) {
@@ -216,7 +227,13 @@ async fn visit<T, Errand: Future<Output = Result<T, Fault>>>(
     peer.close().await;
     shutdown.run(Duration::ZERO).await;
     result.map_err(|fault| match fault.may_have_acted && peer.server.is_program() {
-        true => "the program stopped, or did not answer in time".to_owned(),
+        true => match peer.server.pool.as_ref().and_then(|it| lock(&it.last_words).take()) {
+            Some(line) => format!("the program stopped, and its last words were: {line}"),
+            None => "the program stopped, or did not answer in time".to_owned(),
+        },
+        false if fault.answered == Some(http::StatusCode::UNAUTHORIZED) && !api_has_login => {
+            r#"it wants a login; give it a `credential`, or account.kind = "oauth""#.to_owned()
+        }
         false => fault.to_string(),
     })
 }

@@ -42,6 +42,8 @@ pub struct Pool {
     /// The one that takes a person's credential.
     pub variable: Option<String>,
     pub error_output: ErrorOutput,
+    /// Of the last process that stopped by itself.
+    pub last_words: Mutex<Option<String>>,
     children: Mutex<Children>,
     /// Those that have been replaced, and finish their calls.
     retired: Mutex<Vec<(Key, Arc<Child>)>>,
@@ -56,7 +58,7 @@ impl Pool {
     pub fn new(api: &Api, program: Program, closing: Shutdown) -> Arc<Self> {
         Arc::new(Self {
             api: api.name.clone(),
-            resource: api.resource.canonical().to_owned(),
+            resource: api.own_id().canonical().to_owned(),
             error_output: ErrorOutput::new(&api.name, program.mask.clone()),
             variable: match &api.upstream.account {
                 Some(Carrier::Variable(name, _)) => Some(name.clone()),
@@ -65,6 +67,7 @@ impl Pool {
             room: Semaphore::new(program.processes),
             program,
             children: Mutex::default(),
+            last_words: Mutex::default(),
             retired: Mutex::default(),
             listeners: Mutex::default(),
             closing,

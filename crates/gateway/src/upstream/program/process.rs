@@ -24,6 +24,7 @@ use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
 use super::child::Child;
 use super::{Key, Pool};
+use crate::members::lock;
 use crate::rules::api::Program;
 use crate::rules::api::SUBJECT;
 use crate::rules::confinement::Access;
@@ -116,6 +117,7 @@ pub async fn supervise(
     let last_line = timeout(GRACE, logging).await.ok().and_then(Result::ok).flatten();
     last_words.abort();
     if has_failed {
+        lock(&pool.last_words).clone_from(&last_line);
         let ending = process.try_wait().ok().flatten().map(|status| status.to_string());
         tracing::warn!(
             api,
@@ -193,10 +195,10 @@ pub fn launch(
     let mut command = Command::new(&program.path);
     command
         .args(program.arguments.iter().map(|it| own(it.as_ref())))
-        .current_dir(&files)
+        .current_dir(program.as_user.as_ref().unwrap_or(&files))
         .env_clear();
     command.env("HOME", &home).env("TMPDIR", temporary.path()).env("TEMP", temporary.path());
-    if is_memory_server(program) {
+    if program.as_user.is_none() && is_memory_server(program) {
         command.env("MEMORY_FILE_PATH", files.join("memory.jsonl"));
     }
     command.envs(program.env.iter().map(|(name, value)| (name, own(value))));

@@ -61,6 +61,21 @@ impl Event {
         }
     }
 
+    /// Each server of a group numbers its own requests to the client, so those say whose they are.
+    pub fn prefixed(mut self, prefix: &str) -> Self {
+        let own = |id: &Value| Value::from(format!("{prefix}{id}"));
+        if prefix.is_empty() || self.is_response() {
+            return self;
+        }
+        self.edit("id", |id| *id = own(id));
+        if self.get("method") == "notifications/cancelled" {
+            self.edit("params", |it| {
+                it.get_mut("requestId").into_iter().for_each(|id| *id = own(id))
+            });
+        }
+        self
+    }
+
     pub fn is_response(&self) -> bool {
         !self.has("method")
     }

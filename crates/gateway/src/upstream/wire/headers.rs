@@ -7,7 +7,7 @@ use sayso_protocol::text::plain;
 use serde_json::{Value, json};
 
 use super::event::{Fault, code};
-use super::message::Message;
+use super::message::{Incoming, Message};
 use super::{STATELESS, VERSIONS, meta};
 use crate::members::{members, text};
 
@@ -104,6 +104,17 @@ pub fn mirrors(message: &Message) -> HeaderMap {
             headers.insert(name, value);
         }
     }
+    headers
+}
+
+/// For a client's message that came without HTTP. Only a stateless one needs any.
+pub fn of_line(line: &[u8]) -> HeaderMap {
+    let Ok(Incoming::Message(message)) = Incoming::parse(line) else { return HeaderMap::new() };
+    let version =
+        message.meta(meta::VERSION).and_then(|it| HeaderValue::try_from(it.as_str()?).ok());
+    let Some(version) = version else { return HeaderMap::new() };
+    let mut headers = mirrors(&message);
+    headers.insert(VERSION_HEADER, version);
     headers
 }
 

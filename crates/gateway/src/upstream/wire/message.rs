@@ -155,6 +155,20 @@ impl Message {
         }
     }
 
+    /// With the name that the server of a group has for its tool or prompt.
+    pub fn without_prefix(&self, prefix: &str) -> Cow<'_, Self> {
+        let mut message = Cow::Borrowed(self);
+        let place = if self.method == "completion/complete" { "/ref/name" } else { "/name" };
+        let name =
+            self.params.pointer(place).and_then(Value::as_str).filter(|_| !prefix.is_empty());
+        if let Some(own) = name.and_then(|it| it.strip_prefix(prefix))
+            && let Some(name) = message.to_mut().params.pointer_mut(place)
+        {
+            *name = own.into();
+        }
+        message
+    }
+
     pub fn with_own_meta(&self) -> Cow<'_, Self> {
         let mut message = Cow::Borrowed(self);
         for (key, value) in &self.own_meta {

@@ -16,6 +16,7 @@ pub const WITH_SESSIONS: &str = "2025-11-25";
 /// The last two are for older servers, and pass as far as they agree with the others.
 pub const VERSIONS: [&str; 5] =
     [STATELESS, WITH_SESSIONS, "2025-06-18", "2025-03-26", "2024-11-05"];
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub const ID_PREFIX: &str = "sayso-";
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
 const MAX_NOTICE_BYTES: usize = 1024 * 1024;

@@ -60,7 +60,7 @@ pub async fn borrow_token(
     let (keys, shutdown) =
         (open_keys(&db, master, &settings.notifications).await?, Shutdown::default());
     let server = Arc::new(Server::new(settings, db, keys, outbound, shutdown.clone(), 1));
-    let loan = match server.resources.find(resource.as_str()) {
+    let loan = match server.resources.with_account_at(resource.as_str()) {
         Some(resource) => lend::lend(&server, &resource, &sub, None).await,
         None => Ok(Loan::Missing),
     };

@@ -31,9 +31,13 @@ pub async fn end(tx: &mut Locked, account: &Account) -> Result<bool> {
     let Some(serial) = accounts::unlink(tx, account).await? else { return Ok(false) };
     // Their pages name this account, and they hold for no other.
     for approval in approvals::open_for(tx, &account.sub).await? {
-        if matches!(approval.request.kind, Kind::Step(_))
-            && approval.places().contains(&account.resource)
-        {
+        let Kind::Step(step) = &approval.request.kind else { continue };
+        let is_in_group = step
+            .placing
+            .server
+            .as_ref()
+            .is_some_and(|it| account.resource.is(&approval.resource.join(&format!("/{it}"))));
+        if is_in_group || approval.places().contains(&account.resource) {
             approvals::close_one(tx, &approval.id).await?;
         }
     }
@@ -115,7 +119,7 @@ async fn revoke(server: &Server, mut account: Account) -> Result<()> {
     }
     tx.commit().await?;
     account.leased_until = until;
-    let resource = server.resources.find(account.resource.as_str());
+    let resource = server.resources.with_account_at(account.resource.as_str());
     let service = resource.as_ref().and_then(|it| it.service.as_ref());
     let revoked = match service.filter(|it| it.settings.fingerprint() == account.service) {
         Some(service) if shares_grant(server, service, &account).await? => Ok(()),
@@ -180,7 +184,7 @@ async fn shares_grant(server: &Server, service: &Service, account: &Account) -> 
         return Ok(false);
     };
     let has_same_client = |other: &Account| {
-        let resource = server.resources.find(other.resource.as_str());
+        let resource = server.resources.with_account_at(other.resource.as_str());
         resource.is_some_and(|it| {
             it.account.iter().filter_map(|it| it.oauth()).any(|it| it.client_id == oauth.client_id)
         })

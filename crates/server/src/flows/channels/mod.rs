@@ -1,5 +1,6 @@
 //! The ways to reach people and programs, by which the agent is not involved.
 
+pub mod desktop;
 pub mod email;
 pub mod message;
 pub mod push;
@@ -13,6 +14,7 @@ use message::{Failure, Notice, Sent};
 use push::Push;
 use sayso_db::{Db, Keyring, MasterKey, Sql};
 use sayso_net::{FetchError, Outbound};
+use sayso_protocol::Identifier;
 use webhook::{Format, Webhook};
 
 use crate::model::error::Result;
@@ -74,6 +76,7 @@ pub struct Channel {
 
 #[derive(Clone)]
 pub enum Medium {
+    Desktop,
     Email(Box<Mailer>),
     Push(Push),
     Webhook(Box<Webhook>, Format),
@@ -96,7 +99,19 @@ impl Audience {
 impl Channel {
     /// Whether all its messages go to one place, whoever they are for.
     pub fn is_shared(&self) -> bool {
-        matches!(self.medium, Medium::Webhook(_, Format::Slack | Format::Ntfy { .. }))
+        matches!(
+            self.medium,
+            Medium::Desktop | Medium::Webhook(_, Format::Slack | Format::Ntfy { .. })
+        )
+    }
+
+    /// Where its links lead. Only the desktop is sure to reach an issuer that has a public address beside it.
+    pub fn site<'a>(
+        &self,
+        issuer: &'a Identifier,
+        public: Option<&'a Identifier>,
+    ) -> &'a Identifier {
+        public.filter(|_| !matches!(self.medium, Medium::Desktop)).unwrap_or(issuer)
     }
 
     /// The messages that it takes to tell those of `subs` whom this channel is for and can reach.
@@ -141,6 +156,9 @@ impl Courier {
     pub async fn send(&self, channel: &Channel, message: Message<'_>) -> Sent {
         let Message { id, created_at, to, device, notice } = message;
         match &channel.medium {
+            Medium::Desktop => {
+                desktop::send(notice, self.db.clock().until(notice.expires_at)).await
+            }
             Medium::Email(mailer) => {
                 let address = to.and_then(|person| person.email.as_deref());
                 mailer.send(id, address.unwrap_or_default(), notice).await

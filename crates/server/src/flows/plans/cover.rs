@@ -79,7 +79,7 @@ fn principal(claims: &AccessClaims, client: &Client, held: &[Lineage]) -> Result
 }
 
 /// Within a plan, any rule that does not approve the step sends it the ordinary way. An approval
-/// that is reused has had its approver, so only a refusal does.
+/// that is reused has had its person, so only a refusal or another approver does.
 pub async fn review(server: &Server, resource: &Resource, review: Review) -> Result<bool> {
     let Review { token, scope, amount, calls, instance, is_planned } = review;
     let (claims, client) = tokens::shown_at(server, resource.id(), &token).await?;
@@ -106,6 +106,7 @@ pub async fn review(server: &Server, resource: &Resource, review: Review) -> Res
     Ok(match verdict.outcome {
         Ruling::Refuse => false,
         Ruling::Approve => true,
-        _ => verdict.rule.is_none() || !is_planned,
+        Ruling::Ask => verdict.rule.is_none() || !is_planned,
+        _ => false,
     })
 }

@@ -23,7 +23,7 @@ use crate::store::{approvals, instances};
 
 /// Of one agent for one person at one API. Each is read whenever a step is asked about.
 const MAX_ACTIVE: usize = 50;
-/// For this long after an agent has completed a plan, its requests say so.
+/// For this long after a plan was completed or withdrawn, its requests say so.
 const JUST_DONE: Duration = Duration::from_mins(10);
 
 pub fn is_plan(instance: &Value) -> bool {
@@ -62,7 +62,7 @@ pub async fn put_into_words(server: &Server, client: &Client, request: &mut Requ
         request.planned_risks.extend(described.values().map(|it| it.risk));
         request.glossary.insert(call.to_owned(), words);
     }
-    Ok(())
+    plan.idle_bound(&request.glossary).map_or(Ok(()), |why| Err(invalid_request(why)))
 }
 
 /// Those that have not run out, whether or not they have ended. The oldest first.
@@ -89,7 +89,7 @@ async fn recent(
 /// early or propose another. `sql` has locked the principal.
 pub async fn place(server: &Server, sql: &mut Sql, approval: &mut Approval) -> Result<()> {
     let is_proposal = approval.request.plan().is_some();
-    let is_call = approval.step().is_some_and(|it| it.placing.more.is_some());
+    let is_call = approval.step().is_some();
     let Some(resource) =
         server.resources.find(approval.resource.as_str()).filter(|_| is_proposal || is_call)
     else {
@@ -110,8 +110,13 @@ pub async fn place(server: &Server, sql: &mut Sql, approval: &mut Approval) -> R
     if is_proposal && !is_given && !running.is_empty() {
         let words = "The agent has a plan running already, and now asks for more.".to_owned();
         approval.request.outside = Some(Outside { plans: running, words });
+    } else if let Some(outside) = &mut approval.request.outside {
+        // A challenge names only some, and ending the plan must end them all.
+        let unnamed = Vec::from_iter(running.into_iter().filter(|it| !outside.plans.contains(it)));
+        outside.plans.extend(unnamed);
     }
-    approval.request.follows_plan =
-        !is_given && approval.request.outside.is_none() && !done.is_empty();
+    approval.request.follows_plan = !is_given
+        && approval.request.outside.is_none()
+        && done.iter().any(|(_, is_given)| !is_given);
     Ok(())
 }

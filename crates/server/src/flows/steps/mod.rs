@@ -180,7 +180,8 @@ async fn issue(
         .for_step(&approval.id, step)
         .issue(server, &mut tx)
         .await?;
-    if step.is_reusable {
+    // Policy and programs approve the call that they saw, and no other.
+    if step.is_reusable && matches!(approval.approver, Some(Party::Person(_))) {
         approvals::set_reusable(
             &mut tx,
             &approval.id,

@@ -75,6 +75,7 @@ fn describe(server: &Server) -> Value {
         "sayso_detail_endpoint": issuer.join(paths::DETAILS),
         "sayso_held_call_endpoint": issuer.join(paths::HELD),
         "sayso_default_work_endpoint": issuer.join(paths::DEFAULT_WORK),
+        "sayso_tool_endpoint": issuer.join(paths::SURVEYS),
         "sayso_plan_endpoint": issuer.join(paths::PLANS),
         "sayso_call_review_endpoint": issuer.join(paths::CALL_REVIEWS),
         "client_id_metadata_document_supported": registration.metadata_documents,

@@ -32,7 +32,7 @@ pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -
     let stopping = server.shutdown.begun.clone().cancelled_owned();
     let follower = Follower {
         changes: server.db.subscribe(TOPIC, None),
-        resource: resource.id().clone(),
+        audiences: resource.with_members().map(|it| it.id().clone()).collect(),
         server: Arc::downgrade(&server),
         sent: 0,
         is_current: false,
@@ -49,7 +49,8 @@ pub async fn stream(State(server): Shared, headers: HeaderMap, params: Params) -
 struct Follower {
     /// Gone after a reload. The resource then connects again, if it is still configured.
     server: Weak<Server>,
-    resource: Identifier,
+    /// The resource, and the servers of its group at which accounts can end.
+    audiences: Vec<Identifier>,
     changes: Subscription,
     sent: i64,
     is_current: bool,
@@ -64,7 +65,7 @@ impl Follower {
 
         let mut sql = self.server.upgrade()?.db.read();
         let asked = Instant::now();
-        let rows = endings::after(&mut sql, &self.resource, self.sent, PAGE).await.ok()?;
+        let rows = endings::after(&mut sql, &self.audiences, self.sent, PAGE).await.ok()?;
         self.is_current = rows.len() < PAGE as usize;
         self.sent = rows.last().map_or(self.sent, |(seq, ..)| *seq);
         let endings =

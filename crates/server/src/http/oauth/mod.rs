@@ -15,13 +15,16 @@ use axum::{Extension, Json};
 use http::{HeaderMap, StatusCode};
 use sayso_net::Peer;
 use sayso_protocol::grant;
+use sayso_protocol::tools::{MAX_SURVEY_BYTES, Verdicts};
 use serde_json::{Value, json};
 
 use super::Shared;
 use crate::flows::accounts::lend;
 use crate::flows::authenticate::Presented;
 use crate::flows::grants::direct;
+use crate::flows::tools;
 use crate::flows::{budgets, consent, grants, propose, register, tokens};
+use crate::model::error::invalid_request;
 use crate::model::error::{Error, Result};
 use crate::model::params::Params;
 use crate::model::paths;
@@ -119,6 +122,15 @@ pub async fn credential(
 ) -> Result<Response> {
     let presented = Presented::read(&headers, &params)?;
     let resource = presented.resource(&server, paths::ACCOUNT_CREDENTIAL).await?;
+    let resource = match params.get("server") {
+        Some(name) => resource.member(name).cloned().ok_or_else(|| {
+            Error::Unavailable(format!(
+                "the server's [[resource]] for {} needs a [[resource.server]] named {name}",
+                resource.id()
+            ))
+        })?,
+        None => resource,
+    };
     let (id, destination) = (resource.id(), params.require("destination")?);
     if resource.account.as_ref().is_none_or(|it| it.destination != destination) {
         return Err(Error::Unavailable(format!(
@@ -127,4 +139,17 @@ pub async fn credential(
     }
     let loan = lend::lend(&server, &resource, params.require("sub")?, params.get("rejected"));
     Ok(Json(loan.await?).into_response())
+}
+
+pub async fn survey(
+    State(server): Shared,
+    uri: http::Uri,
+    headers: HeaderMap,
+    body: axum::body::Body,
+) -> Result<Json<Verdicts>> {
+    let (resource, _) =
+        ledgers::sender_of_document(&server, &uri, &headers, paths::SURVEYS).await?;
+    let survey = serde_json::from_slice(&sayso_net::read_body(body, MAX_SURVEY_BYTES).await?);
+    let survey = survey.map_err(|why| invalid_request(format!("the body is no survey: {why}")))?;
+    tools::note(&server.db, resource.id(), survey).await.map(Json)
 }

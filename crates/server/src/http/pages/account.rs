@@ -52,6 +52,7 @@ struct AccountPage<'a> {
     ways: Ways,
     passkeys: Vec<StoredPasskey>,
     has_accounts: bool,
+    has_tools: bool,
     is_fresh: bool,
     must_enrol: bool,
     next: &'a str,
@@ -93,8 +94,9 @@ async fn page(
 ) -> Page {
     let (person, mut sql) = (&session.person, server.db.read());
     pages::render(&AccountPage {
-        frame: Frame::of(&server.issuer, session, "/").after(params),
-        has_accounts: server.resources.iter().any(|it| it.account.is_some()),
+        frame: Frame::of(&server.site, session, "/").after(params),
+        has_accounts: server.resources.with_accounts().next().is_some(),
+        has_tools: crate::store::tools::any(&mut server.db.read(), &session.person.sub).await?,
         csrf: session.csrf_token(),
         person,
         groups: people::groups(&mut sql, &person.sub).await?,
@@ -127,7 +129,7 @@ pub async fn change(
             .map_err(|_| invalid_request("Choose a time zone from the list."))?;
         users::choose_zone(&server.db, &session, zone.iana_name().unwrap_or("UTC")).await?;
         return Ok(
-            Redirect::to(&format!("{}?done=zone", server.issuer.join(ACCOUNT))).into_response()
+            Redirect::to(&format!("{}?done=zone", server.site.join(ACCOUNT))).into_response()
         );
     }
     // Another way in would outlive the person's leaving the company.
@@ -156,7 +158,7 @@ pub async fn change(
             {
                 Ok(Some(session)) => return Ok(entered(&server, session)),
                 Ok(None) => {
-                    let done = format!("{}?done={name}", server.issuer.join(ACCOUNT));
+                    let done = format!("{}?done={name}", server.site.join(ACCOUNT));
                     return Ok(Redirect::to(&done).into_response());
                 }
                 Err(refusal) => refusal,

@@ -44,7 +44,7 @@ pub struct Place {
 impl Place {
     pub async fn all(server: &Server, sql: &mut Sql, sub: &str) -> Result<Vec<Self>> {
         let (mut places, mut linked) = (Vec::new(), accounts::of_person(sql, sub).await?);
-        for resource in server.resources.iter() {
+        for resource in server.resources.with_accounts() {
             let Some(settings) = &resource.account else { continue };
             let account = linked.extract_if(.., |it| it.resource == *resource.id()).next();
             let candidate = Candidate::acting_for("", sub);
@@ -84,8 +84,7 @@ pub async fn list(State(server): Shared, headers: HeaderMap, uri: http::Uri) -> 
     let session = Session::find(&server, &headers).await?;
     let session = &session.ok_or_else(|| PageError::LoginNeeded(paths::ACCOUNTS.to_owned()))?;
     let places = Place::all(&server, &mut server.db.read(), &session.person.sub).await?;
-    let frame =
-        Frame::of(&server.issuer, session, paths::ACCOUNTS).after(&Params::from_query(&uri)?);
+    let frame = Frame::of(&server.site, session, paths::ACCOUNTS).after(&Params::from_query(&uri)?);
     super::render(&AccountsPage { frame, session, places })
 }
 
@@ -113,13 +112,12 @@ pub async fn change(State(server): Shared, headers: HeaderMap, form: Result<Para
         Some("resume") => link::resume(&server, &session, id).await?,
         _ => return Err(invalid_request("`change` must be unlink or resume").into()),
     }
-    Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(paths::ACCOUNTS))).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", server.site.join(paths::ACCOUNTS))).into_response())
 }
 
 /// Sayso's client metadata document, which a service fetches.
 pub async fn client_document(State(server): Shared, Path(tag): Path<String>) -> Response {
-    let mut with_accounts = server.resources.iter().filter(|it| it.account.is_some());
-    match with_accounts.find(|it| service::tag(it.id()) == tag) {
+    match server.resources.with_accounts().find(|it| service::tag(it.id()) == tag) {
         Some(resource) => public_document(discover::client_metadata(&server.issuer, resource.id())),
         None => StatusCode::NOT_FOUND.into_response(),
     }

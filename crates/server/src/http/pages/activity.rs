@@ -217,7 +217,7 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
     }
     let is_plain = query.is_empty() && before.is_none();
     pages::render(&ActivityPage {
-        frame: Frame::of(&server.issuer, &session, paths::ACTIVITY),
+        frame: Frame::of(&server.site, &session, paths::ACTIVITY),
         zone: person.zone(),
         gauges: if is_plain {
             spending::gauges(&server, &mut sql, person).await?

@@ -127,7 +127,7 @@ impl Agents {
                 owned: owned.map(|it| it.map(moment)),
             });
         }
-        let (root, csrf) = (server.issuer.path().to_owned(), session.csrf_token());
+        let (root, csrf) = (server.site.path().to_owned(), session.csrf_token());
         Ok(Self {
             root,
             csrf,
@@ -183,7 +183,7 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         Params::from_query(&uri)?,
         server.db.read(),
     );
-    let (id, frame) = (query.require("id")?, Frame::of(&server.issuer, &session, "/"));
+    let (id, frame) = (query.require("id")?, Frame::of(&server.site, &session, "/"));
     let agents = Agents::of(&server, &mut sql, &session, Some(id), &query).await?;
     if agents.listed.is_empty() {
         return Err(PageError::NotYours(frame));
@@ -216,7 +216,7 @@ pub async fn change(
     )
     .await?;
     on_conflict(|| end::change_agent(&server.db, &session, &id, form.get("change"))).await?;
-    Ok(Redirect::to(&server.issuer.join("/?done=yes#agents")).into_response())
+    Ok(Redirect::to(&server.site.join("/?done=yes#agents")).into_response())
 }
 
 pub async fn stop_all(State(server): Shared, headers: HeaderMap, form: Result<Params>) -> Page {
@@ -224,5 +224,5 @@ pub async fn stop_all(State(server): Shared, headers: HeaderMap, form: Result<Pa
         unfinished::sender_of(&server, &headers, &form?, (paths::STOP, "Stop all my agents"))
             .await?;
     end::stop_all(&server.db, &session.party(), &session.person.sub).await?;
-    Ok(Redirect::to(&server.issuer.join("/?done=stop")).into_response())
+    Ok(Redirect::to(&server.site.join("/?done=stop")).into_response())
 }

@@ -81,8 +81,9 @@ pub async fn change(State(server): Shared, headers: HeaderMap, form: Result<Para
         ),
     )
     .await?;
-    let done = Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(paths::ALLOWANCES)))
-        .into_response());
+    let done =
+        Ok(Redirect::to(&format!("{}?done=yes", server.site.join(paths::ALLOWANCES)))
+            .into_response());
     if let Some(id) = form.get("remove") {
         return allowances::remove_own(&server.db, &session, id).await.map(|()| done)?;
     }
@@ -122,7 +123,7 @@ impl AllowancesPage {
         }
         ledgers.sort_by_key(|(name, _)| name != crate::model::settings::GATEWAY_LEDGER);
         let (frame, gauges) = (
-            Frame::of(&server.issuer, session, paths::ALLOWANCES),
+            Frame::of(&server.site, session, paths::ALLOWANCES),
             spending::gauges(server, &mut sql, person).await?,
         );
         Ok(Self {

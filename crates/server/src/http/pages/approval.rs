@@ -86,7 +86,7 @@ pub async fn show_detail(
         .await?
         .filter(|_| approval.step().is_some());
     let (fields, frame) =
-        (fields.ok_or(PageError::NotFound)?, Frame::of(&server.issuer, &session, &approval.page()));
+        (fields.ok_or(PageError::NotFound)?, Frame::of(&server.site, &session, &approval.page()));
     let page = move || {
         pages::render(&DetailPage {
             frame,
@@ -110,7 +110,7 @@ pub async fn answer(
     session.check_form(&server, &headers, &form)?;
     let go = |next: Option<String>| {
         Ok(Redirect::to(
-            &next.unwrap_or_else(|| format!("{}?done=yes", approval.url(&server.issuer))),
+            &next.unwrap_or_else(|| format!("{}?done=yes", approval.url(&server.site))),
         )
         .into_response())
     };
@@ -217,12 +217,10 @@ pub async fn after_decision(
         is_late || matches!(approval.request.kind, Kind::Guardrail(_) | Kind::Consent(_));
     let waiting = Requests::of(server, &mut sql, &session.person).await?.to_decide;
     Ok(match waiting.first().filter(|it| !needs_reading && it.id != approval.id) {
-        Some(next) => format!("{}?after={}", server.issuer.join(&next.page), approval.id),
-        None => format!(
-            "{}?done={}",
-            approval.url(&server.issuer),
-            if is_late { "deny" } else { "yes" }
-        ),
+        Some(next) => format!("{}?after={}", server.site.join(&next.page), approval.id),
+        None => {
+            format!("{}?done={}", approval.url(&server.site), if is_late { "deny" } else { "yes" })
+        }
     })
 }
 
@@ -238,7 +236,7 @@ pub async fn open(server: &Server, id: &str, headers: &HeaderMap) -> Result<Visi
         return Ok(Visit { session, approval, role, languages });
     }
     Err(PageError::NotYours(Frame::of(
-        &server.issuer,
+        &server.site,
         &session,
         &format!("{}/{id}", paths::APPROVALS),
     )))

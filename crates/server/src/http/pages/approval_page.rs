@@ -16,7 +16,7 @@ use crate::flows::{answer, overview};
 use crate::http::pages::home::Requests;
 use crate::http::pages::limit::Ended;
 use crate::http::pages::outcome::Outcome;
-use crate::http::pages::views::{DiffLine, Shown};
+use crate::http::pages::views::Shown;
 use crate::model::approval::{Approval, ApprovalState, Kind, Role};
 use crate::model::error::{Error, Result};
 use crate::model::guardrail::Reach;
@@ -57,6 +57,8 @@ pub struct ApprovalPage<'a> {
     pub more: Option<MoreForm>,
     /// Whether a plan that it departs from is still running.
     has_plan: bool,
+    /// A tool of the step's server is not what it was when the visitor reviewed it.
+    has_changed_tool: bool,
     /// How its works ended, once all of them have.
     ending: Option<EndReason>,
     /// `None` if a step's detail has been pruned.
@@ -85,7 +87,7 @@ impl<'a> ApprovalPage<'a> {
         others.retain(|it| it.id != approval.id);
         let asked = approval.request.narrowed.iter().flat_map(|it| &it.asked);
         Ok(Self {
-            frame: Frame::of(&server.issuer, session, &approval.page()),
+            frame: Frame::of(&server.site, session, &approval.page()),
             visit,
             approval,
             csrf: session.csrf_token(),
@@ -100,6 +102,12 @@ impl<'a> ApprovalPage<'a> {
             outcome: Outcome::of(server, visit).await?,
             earlier: None,
             more: MoreForm::of(server, visit),
+            has_changed_tool: match approval.step().and_then(|it| it.placing.server.clone()) {
+                Some(name) => crate::store::tools::unreviewed(&mut sql, &session.person.sub)
+                    .await?
+                    .contains(&(name, true)),
+                None => false,
+            },
             has_plan: has_plan(&mut sql, approval).await?,
             waiting: (others.len(), others.first().map(|it| it.page.clone())),
             obstacle: match approval.state == ApprovalState::Pending

@@ -57,7 +57,7 @@ pub async fn authorize(
         return Ok(detour);
     }
     match consent::begin(&server, &client, &session, request, callback.clone(), request_uri).await {
-        Ok(approval) => Ok(Redirect::to(&approval.url(&server.issuer)).into_response()),
+        Ok(approval) => Ok(Redirect::to(&approval.url(&server.site)).into_response()),
         // The agent can do nothing about this, and the person must read whom to ask.
         Err(error @ Error::Refused(ErrorCode::AccessDenied, _)) => Err(error.into()),
         Err(error) => answer(error),

@@ -70,7 +70,7 @@ pub async fn renew(
     let Some(next) = given else {
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     };
-    Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(&next))).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", server.site.join(&next))).into_response())
 }
 
 /// Each person sees only their own connection to the agent and resource that the link names.
@@ -85,7 +85,7 @@ async fn open(
     let path = budget_page(client_id, &resource);
     let session = Session::find(server, headers).await?;
     let session = session.ok_or_else(|| PageError::LoginNeeded(path.clone()))?;
-    let (frame, person) = (Frame::of(&server.issuer, &session, &path), &session.person);
+    let (frame, person) = (Frame::of(&server.site, &session, &path), &session.person);
 
     let mut sql = server.db.read();
     let connection_id =
@@ -209,7 +209,7 @@ impl Offer {
                     .collect(),
                 fields: form_showing(&instance, zone),
                 sub: person.sub.clone(),
-                root: server.issuer.path().to_owned(),
+                root: server.site.path().to_owned(),
                 problem: None,
                 client,
                 resource,

@@ -18,7 +18,7 @@ use crate::store::sessions;
 
 impl BrowserKey {
     pub(super) fn read(server: &Server, headers: &HeaderMap) -> Option<Self> {
-        let name = cookie_name(&server.issuer);
+        let name = cookie_name(&server.site);
         let lines = headers.get_all(header::COOKIE).into_iter();
         let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
         let found = lines.flat_map(Cookie::split_parse).flatten().find(|it| it.name() == name)?;
@@ -35,16 +35,16 @@ impl BrowserKey {
         headers: &HeaderMap,
         form: &Params,
     ) -> Result<Self, PageError> {
-        check_origin(&server.issuer, headers)?;
+        check_origin(&server.site, headers)?;
         let key = Self::read(server, headers).ok_or(PageError::Forged)?;
         key.check_form(server, headers, form).map(|()| key)
     }
 
     pub(super) fn set_cookie(&self, server: &Server) -> [(HeaderName, String); 1] {
-        let cookie = Cookie::build((cookie_name(&server.issuer), self.0.as_str()))
+        let cookie = Cookie::build((cookie_name(&server.site), self.0.as_str()))
             .path("/")
             .http_only(true)
-            .secure(server.issuer.is_https())
+            .secure(server.site.is_https())
             // Strict would hide the session from a link that an agent or a message opens.
             .same_site(SameSite::Lax)
             // It outlasts the session, to show at the next login that this browser is known.
@@ -93,7 +93,7 @@ fn check_form(
     form: &Params,
     token: &str,
 ) -> Result<(), PageError> {
-    check_origin(&server.issuer, headers)?;
+    check_origin(&server.site, headers)?;
     if form.get("csrf").is_some_and(|it| secret::equal(it, token)) {
         Ok(())
     } else {

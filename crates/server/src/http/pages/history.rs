@@ -58,7 +58,7 @@ pub async fn history(State(server): Shared, headers: HeaderMap, uri: Uri) -> Pag
             Happening::new(&mut sql, entry, person).await?,
         );
     }
-    let frame = Frame::of(&server.issuer, &session, paths::HISTORY);
+    let frame = Frame::of(&server.site, &session, paths::HISTORY);
     pages::render(&HistoryPage { frame, days, older, is_latest: before.is_none() })
 }
 
@@ -134,6 +134,7 @@ fn deed(Entry { event: Event(noun, verb), detail, .. }: &Entry) -> String {
         (Noun::Guardrail, _) => "a limit".to_owned(),
         (Noun::Client, _) => "an agent".to_owned(),
         (Noun::Agents, _) => "all your agents".to_owned(),
+        (Noun::Tools, _) => "tools".to_owned(),
         (Noun::User, _) => "your account".to_owned(),
         _ => format!("a {noun}"),
     };

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use sayso_bounds::{Description, SchemaType};
 use sayso_db::Sql;
 use sayso_protocol::descriptions::Risk;
+use sayso_protocol::tools::TOOLS_PATH;
 use sayso_protocol::usage::Blocker;
 
 use crate::flows::server::Server;
@@ -82,7 +83,7 @@ pub async fn home(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         Agents::of(&server, &mut sql, &session, None, &query).await?,
     );
     pages::render(&HomePage {
-        frame: Frame::of(&server.issuer, &session, "/").after(&query),
+        frame: Frame::of(&server.site, &session, "/").after(&query),
         csrf: session.csrf_token(),
         // Anyone can write that link, so the page says it only while it is true.
         has_just_stopped: query.get("done") == Some("stop")
@@ -113,6 +114,20 @@ async fn troubles(
         words: ("Your account at ", it.name, " no longer works."),
         page: it.connect_page.unwrap_or_default(),
         action: "Link it again",
+    }));
+    let tools = store::tools::unreviewed(sql, &person.sub).await?;
+    let changed = tools.iter().filter(|(_, has_changed)| *has_changed).count();
+    let about_tools = match (changed, tools.len()) {
+        (0, 0) => None,
+        (0, 1) => Some((1, " new tool asks you about every call.")),
+        (0, new) => Some((new, " new tools ask you about every call.")),
+        (1, _) => Some((1, " tool has changed, so it asks you about every call.")),
+        _ => Some((changed, " tools have changed, so they ask you about every call.")),
+    };
+    all.extend(about_tools.map(|(count, words)| Trouble {
+        words: ("", count.to_string(), words),
+        page: TOOLS_PATH.to_owned(),
+        action: "Review the tools",
     }));
     let owned = clients::owned_by(sql, &person.sub).await?;
     let mut running =

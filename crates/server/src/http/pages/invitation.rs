@@ -51,7 +51,7 @@ fn page(
     let usual = if person.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
     let status = refusal.as_ref().map_or(usual, |it| it.status);
     let page = InvitationPage {
-        frame: Frame::anonymous(&server.issuer),
+        frame: Frame::anonymous(&server.site),
         csrf: key.csrf_token(),
         logins: &server.logins,
         token: token(params),
@@ -99,7 +99,7 @@ pub async fn accept(State(server): Shared, headers: HeaderMap, form: Result<Para
                     .await?
                     .is_none() =>
         {
-            return Ok(axum::response::Redirect::to(&server.issuer.join("/")).into_response());
+            return Ok(axum::response::Redirect::to(&server.site.join("/")).into_response());
         }
         key => key?,
     };

@@ -73,7 +73,7 @@ impl Ended {
             }
         }
         Ok((!ids.is_empty()).then(|| Self {
-            root: server.issuer.path().to_owned(),
+            root: server.site.path().to_owned(),
             ids,
             works,
             is_done,
@@ -136,7 +136,7 @@ pub async fn set_limit(State(server): Shared, headers: HeaderMap, form: Result<P
         {
             Saving::Saved(id) => {
                 return Ok(Redirect::to(
-                    &server.issuer.join(&format!("/?done=limit&limit={id}#limits")),
+                    &server.site.join(&format!("/?done=limit&limit={id}#limits")),
                 )
                 .into_response());
             }
@@ -168,7 +168,7 @@ pub async fn remove(
         (&*format!("{}/{}/remove", paths::GUARDRAILS, pages::encoded(&id)), "Remove the limit");
     let session = unfinished::sender_of(&server, &headers, &form?, action).await?;
     guardrails::remove_own(&server.db, &session, &id).await?;
-    Ok(Redirect::to(&server.issuer.join("/?done=yes#limits")).into_response())
+    Ok(Redirect::to(&server.site.join("/?done=yes#limits")).into_response())
 }
 
 impl<'a> LimitPage<'a> {
@@ -178,7 +178,7 @@ impl<'a> LimitPage<'a> {
         session: &Session,
         params: &Params,
     ) -> Result<Self, PageError> {
-        let frame = Frame::of(&server.issuer, session, "/");
+        let frame = Frame::of(&server.site, session, "/");
         let mut replaces = None;
         if let Some(id) = params.get("replaces") {
             let own =

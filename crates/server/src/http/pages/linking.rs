@@ -59,12 +59,15 @@ pub async fn if_needed(
     resource: &Resource,
     next: &str,
 ) -> Result<Option<Response>> {
-    let account = accounts::usable(&mut server.db.read(), &session.person.sub, resource).await?;
-    let is_needed =
-        resource.account.is_some() && account.is_none_or(|it| it.state != AccountState::Linked);
     let next = String::from_iter(form_urlencoded::byte_serialize(next.as_bytes()));
-    let page = format!("{}&next={next}", connect_page(resource.id()));
-    Ok(is_needed.then(|| Redirect::to(&server.issuer.join(&page)).into_response()))
+    for place in resource.with_members().filter(|it| it.account.is_some()) {
+        let account = accounts::usable(&mut server.db.read(), &session.person.sub, place).await?;
+        if account.is_none_or(|it| it.state != AccountState::Linked) {
+            let page = format!("{}&next={next}", connect_page(place.id()));
+            return Ok(Some(Redirect::to(&server.site.join(&page)).into_response()));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn form(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
@@ -86,10 +89,13 @@ pub async fn link(
     let linking = Linking::new(&server, &session, &resource).await?.ok_or(PageError::NotFound)?;
     let next = next(&form);
     let outcome = match resource.account.as_ref().and_then(|it| it.oauth()) {
+        Some(_) if server.is_public() => Err(LoginRefusal::forbidden(
+            "That login comes back to the computer that runs Sayso. Link this account there.",
+        )),
         Some(oauth) => linking.begin(oauth, peer, next).await?.map(String::from),
         None => {
             let pasted = linking.paste(form.get("token").unwrap_or_default()).await?;
-            pasted.map(|()| server.issuer.join(next))
+            pasted.map(|()| server.site.join(next))
         }
     };
     match outcome {
@@ -104,7 +110,7 @@ pub async fn come_back(
     headers: HeaderMap,
     uri: Uri,
 ) -> Page {
-    let resource = server.resources.iter().find(|it| service::tag(it.id()) == tag);
+    let resource = server.resources.with_accounts().find(|it| service::tag(it.id()) == tag);
     let (resource, query) = (resource.ok_or(PageError::NotFound)?, Params::from_query(&uri)?);
     // Not back here after the login, which would put the code in another address.
     let session = Session::find(&server, &headers).await?;
@@ -116,7 +122,7 @@ pub async fn come_back(
         return page(&server, &session, resource, paths::ACCOUNTS, refusal).await;
     };
     match linking.come_back(&trip, &query).await? {
-        Ok(()) => Ok(Redirect::to(&server.issuer.join(&trip.next)).into_response()),
+        Ok(()) => Ok(Redirect::to(&server.site.join(&trip.next)).into_response()),
         Err(refusal) => page(&server, &session, resource, &trip.next, Some(refusal)).await,
     }
 }
@@ -130,8 +136,8 @@ async fn open(
     headers: &HeaderMap,
     params: &Params,
 ) -> Result<(Session, Arc<Resource>), PageError> {
-    let resource = server.resources.find(params.require("resource")?);
-    let resource = resource.filter(|it| it.account.is_some()).ok_or(PageError::NotFound)?;
+    let resource =
+        server.resources.with_account_at(params.require("resource")?).ok_or(PageError::NotFound)?;
     let next = String::from_iter(form_urlencoded::byte_serialize(next(params).as_bytes()));
     let here = || PageError::LoginNeeded(format!("{}&next={next}", connect_page(resource.id())));
     Ok((Session::find(server, headers).await?.ok_or_else(here)?, resource))
@@ -149,7 +155,7 @@ async fn page(
     let connected = connections::of_person(&mut sql, &session.person.sub).await?;
     let (status, problem) = refusal.map(|it| (it.status, it.message)).unzip();
     let page = ConnectPage {
-        frame: Frame::anonymous(&server.issuer),
+        frame: Frame::anonymous(&server.site),
         session,
         resource,
         kind: &settings.kind,
@@ -160,7 +166,11 @@ async fn page(
             .and_then(|it| Some(wording::address(&it.url.origin().parse().ok()?))),
         next,
         present: accounts::usable(&mut sql, &session.person.sub, resource).await?,
-        agents: connected.iter().filter(|it| it.resource == *resource.id()).count(),
+        agents: connected
+            .iter()
+            .filter_map(|it| server.resources.find(it.resource.as_str()))
+            .filter(|it| it.with_members().any(|it| it.id() == resource.id()))
+            .count(),
         problem,
     };
     Ok((status.unwrap_or_default(), super::render(&page)?).into_response())

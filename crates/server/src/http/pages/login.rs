@@ -34,7 +34,7 @@ pub async fn form(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
 
 fn page(server: &Server, key: &BrowserKey, params: &Params, problem: Option<String>) -> Page {
     pages::render(&LoginPage {
-        frame: Frame::anonymous(&server.issuer),
+        frame: Frame::anonymous(&server.site),
         csrf: key.csrf_token(),
         logins: &server.logins,
         next: session::next_page(params),
@@ -75,7 +75,7 @@ pub async fn log_in(
         (Err(PageError::Forged), Some(Session { person, key, .. })) => {
             if params.get("username").is_none_or(|it| person::normalized(it) == person.username) {
                 return Ok(
-                    Redirect::to(&server.issuer.join(session::next_page(&params))).into_response()
+                    Redirect::to(&server.site.join(session::next_page(&params))).into_response()
                 );
             }
             let problem = format!(
@@ -107,7 +107,7 @@ pub async fn log_out(State(server): Shared, headers: HeaderMap, params: Result<P
         let key = BrowserKey::of_any_form(&server, &headers, &params).await?;
         login::log_out(&server.db, &key).await?;
     }
-    Ok(to_login(&server.issuer, session::next_page(&params), false))
+    Ok(to_login(&server.site, session::next_page(&params), false))
 }
 
 #[derive(Template)]
@@ -121,9 +121,9 @@ struct FailedPage<'a> {
 
 fn failed(server: &Server, page: &str, LoginRefusal { status, message }: LoginRefusal) -> Page {
     let page = FailedPage {
-        frame: Frame::anonymous(&server.issuer),
+        frame: Frame::anonymous(&server.site),
         message: &message,
-        back: server.issuer.join(page),
+        back: server.site.join(page),
     };
     Ok((status, pages::render(&page)?).into_response())
 }

@@ -25,6 +25,7 @@ pub mod more;
 pub mod narrow;
 pub mod outcome;
 pub mod plan_form;
+pub mod tools;
 pub mod unfinished;
 pub mod views;
 pub mod work;
@@ -105,7 +106,7 @@ pub async fn session_at(
     headers: &HeaderMap,
     uri: &Uri,
 ) -> Result<Session, PageError> {
-    let here = uri.path_and_query().and_then(|it| it.as_str().strip_prefix(server.issuer.path()));
+    let here = uri.path_and_query().and_then(|it| it.as_str().strip_prefix(server.site.path()));
     Session::find(server, headers)
         .await?
         .ok_or_else(|| PageError::LoginNeeded(here.unwrap_or("/").to_owned()))
@@ -126,7 +127,7 @@ pub async fn finish(
     mut response: Response,
 ) -> Response {
     if let Some(error) = response.extensions_mut().remove::<PageError>() {
-        response = error.into_page(&server.issuer, method == http::Method::POST);
+        response = error.into_page(&server.site, method == http::Method::POST);
     }
     response.headers_mut().extend(
         [

@@ -75,7 +75,7 @@ impl MoreForm {
         };
         let cost = line.get("cost").and_then(|it| it.as_str()?.parse().ok());
         Some(Self {
-            action: format!("{}{}/more", server.issuer.path(), approval.page()),
+            action: format!("{}{}/more", server.site.path(), approval.page()),
             csrf: session.csrf_token(),
             fixed: line
                 .get("where")
@@ -188,5 +188,5 @@ pub async fn allow(
         page.more = Some(offer);
         return Ok((StatusCode::BAD_REQUEST, pages::render(&page)?).into_response());
     }
-    Ok(Redirect::to(&format!("{}?done=yes", approval.url(&server.issuer))).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", approval.url(&server.site))).into_response())
 }

@@ -39,7 +39,7 @@ struct Work {
 pub async fn form(State(server): Shared, Path(id): Path<String>, headers: HeaderMap) -> Page {
     let visit = approval::open(&server, &id, &headers).await?;
     if !visit.may_narrow() {
-        return Ok(Redirect::to(&visit.approval.url(&server.issuer)).into_response());
+        return Ok(Redirect::to(&visit.approval.url(&server.site)).into_response());
     }
     pages::render(&NarrowPage::new(&server, &visit)?)
 }
@@ -67,7 +67,7 @@ pub async fn save(
             }
         }
     }
-    Ok(Redirect::to(&format!("{}?done=yes", visit.approval.url(&server.issuer))).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", visit.approval.url(&server.site))).into_response())
 }
 
 impl<'a> NarrowPage<'a> {
@@ -98,7 +98,7 @@ impl<'a> NarrowPage<'a> {
             works.push(Work { headline, widest, fields, lines });
         }
         Ok(Self {
-            frame: Frame::of(&server.issuer, &visit.session, &approval.page()),
+            frame: Frame::of(&server.site, &visit.session, &approval.page()),
             visit,
             works,
             problem: None,

@@ -106,7 +106,7 @@ impl Line {
             let members = [
                 ("one_of", "only"),
                 ("prefix", "only inside"),
-                ("at_most", "at most, each time"),
+                ("at_most", "no value above"),
                 ("total", "at most, in all"),
             ];
             for (member, label) in members.into_iter().filter(|(it, _)| bound.get(it).is_some()) {
@@ -120,6 +120,10 @@ impl Line {
         let open =
             words.open_arguments.iter().map(|it| input(Some(it), "one_of", "only this value"));
         inputs.extend(open.map(|it| Input { is_optional: true, ..it }));
+        inputs.extend(words.is_cost_open.then(|| Input {
+            is_optional: true,
+            ..input(None, "cost", "The most that each may cost, like 20 USD")
+        }));
         inputs.iter_mut().for_each(|it| it.show(widest));
         Self { words, widest: widest.clone(), is_kept: true, inputs }
     }
@@ -163,6 +167,7 @@ impl Input {
             Some(Value::Number(number)) => {
                 json::decimal(number).map(typed::written).unwrap_or_default()
             }
+            Some(Value::Bool(flag)) => flag.to_string(),
             None if self.member == "times" => "1".to_owned(),
             _ => String::new(),
         };
@@ -172,7 +177,10 @@ impl Input {
         let ticked = Vec::from_iter(self.choices.iter().filter(|it| it.2).map(|it| it.0.clone()));
         let typed = self.typed.trim();
         Ok(Some(match self.member {
-            _ if self.is_optional => return Ok((!typed.is_empty()).then(|| json!([typed]))),
+            _ if self.is_optional && typed.is_empty() => return Ok(None),
+            "one_of" if self.is_optional => {
+                typed.parse().map_or_else(|_| json!([typed]), |flag: bool| json!([flag]))
+            }
             "one_of" if ticked.is_empty() => {
                 return Err("tick a value, or untick the whole line.".to_owned());
             }

@@ -67,9 +67,9 @@ pub async fn show(State(server): Shared, headers: HeaderMap, uri: Uri) -> Page {
         (pages::session_at(&server, &headers, &uri).await?, server.db.write().await?);
     let kept = sessions::take_ceremony(&mut tx, &handle(&session.browser_id)).await?;
     tx.commit().await?;
-    let frame = Frame { follows_tap: true, ..Frame::of(&server.issuer, &session, "/") };
+    let frame = Frame { follows_tap: true, ..Frame::of(&server.site, &session, "/") };
     kept.map_or_else(
-        || Ok(Redirect::to(&server.issuer.join("/")).into_response()),
+        || Ok(Redirect::to(&server.site.join("/")).into_response()),
         |it| pages::render(&UnfinishedPage { frame, it }),
     )
 }

@@ -89,7 +89,7 @@ pub fn image(value: &str) -> Option<(&'static str, Vec<u8>)> {
     Some((media_type, bytes))
 }
 
-fn diff(old: &str, new: &str, patience: Duration) -> (Shown, usize) {
+pub fn diff(old: &str, new: &str, patience: Duration) -> (Shown, usize) {
     let diff = TextDiff::configure().timeout(patience).diff_lines(old, new);
     let (mut lines, mut size, mut seen) = (Vec::new(), 0, 0);
     let gap = |count: usize| {

@@ -94,7 +94,7 @@ impl Works {
         let here = only
             .map_or("/?".to_owned(), |id| format!("{}?id={}&", paths::AGENTS, pages::encoded(id)));
         let (root, csrf, sub) =
-            (server.issuer.path().to_owned(), session.csrf_token(), person.sub.clone());
+            (server.site.path().to_owned(), session.csrf_token(), person.sub.clone());
         Ok(Self {
             root,
             csrf,
@@ -154,7 +154,7 @@ pub async fn show(
         budget_page(&mut sql, &work).await?.filter(|_| work.principal == session.person.sub);
     let work = Overview::of_work(&mut sql, &server.types, work, &zone, SHOWN_TASKS).await?;
     let unverified = clients::on_record(&mut sql, &work.client_id).await?.unverified();
-    let frame = Frame::of(&server.issuer, &session, &path(&id)).after(&Params::from_query(&uri)?);
+    let frame = Frame::of(&server.site, &session, &path(&id)).after(&Params::from_query(&uri)?);
     let is_own = work.principal == session.person.sub;
     pages::render(&WorkPage {
         frame,
@@ -208,7 +208,7 @@ pub async fn withdraw(
         }
         _ => return Err(invalid_request("`decision` must be withdraw or resume").into()),
     }
-    Ok(Redirect::to(&format!("{}?done=yes", server.issuer.join(&path(&id)))).into_response())
+    Ok(Redirect::to(&format!("{}?done=yes", server.site.join(&path(&id)))).into_response())
 }
 
 pub fn path(id: &str) -> String {
@@ -234,6 +234,6 @@ pub async fn visible(
     let may_see = |work: &StoredInstance| work.principal == *sub || work.approver.is_person(sub);
     match instances::find(&mut server.db.read(), id).await? {
         Some(lineage) if lineage.depth() == 0 && may_see(&lineage.own) => Ok(lineage.own),
-        _ => Err(PageError::NotYours(Frame::of(&server.issuer, session, &path(id)))),
+        _ => Err(PageError::NotYours(Frame::of(&server.site, session, &path(id)))),
     }
 }

@@ -69,6 +69,9 @@ impl Relay {
     }
 
     async fn rule(&self, kind: Kind) -> Result<Cow<'_, NamedRule>, Fault> {
+        if let Some(rule) = &self.given.rule {
+            return Ok(Cow::Borrowed(rule));
+        }
         let (rules, name) = (self.endpoint.rules(), self.message.name().unwrap_or_default());
         let rule = rules.find(kind, name);
         let mut exists = rules.shows(kind, name);

@@ -58,7 +58,9 @@ impl Relay {
     async fn follow(&self, message: &Message, is_subscription: bool) -> Result<Answer, Fault> {
         let is_stateless = self.peer.is_stateless();
         let is_audience = !is_stateless || message.meta(meta::LOG_LEVEL).is_some();
-        let mut exchange = self.peer.request(&self.id, message, is_audience).await?;
+        let prefix = self.peer.server.api.prefix();
+        let mut exchange =
+            self.peer.request(&self.id, &message.without_prefix(&prefix), is_audience).await?;
         let mut patience = self.peer.patience();
         loop {
             let event = timeout(patience, wire::next_event(&mut exchange.events)).await;
@@ -98,8 +100,9 @@ impl Relay {
             if event.get("method") == "notifications/progress" {
                 event.edit("params", |params| self.continue_progress(params));
             }
+            self.peer.heed(&event);
             if self.endpoint.rules().lets_out(&event) {
-                let _ = self.out.send(Outgoing::Event(event)).await;
+                let _ = self.out.send(Outgoing::Event(event.prefixed(&prefix))).await;
             }
         }
     }

@@ -24,7 +24,7 @@ use tracing::Instrument;
 use super::endpoint::Endpoint;
 use crate::front::lane::Lane;
 use crate::members::set;
-use crate::rules::named::Kind;
+use crate::rules::named::{Kind, NamedRule};
 use crate::upstream::mcp::Peer;
 use crate::upstream::queue::{Receiver, Sender, Size};
 use crate::upstream::wire::event::{Answer, Event, Fault, code};
@@ -46,7 +46,27 @@ pub struct Relay {
     cancelled: CancellationToken,
     /// The gateway's own progress notices so far.
     notices: AtomicU32,
-    _slot: Slot<Agent>,
+    given: Given,
+    _slot: Arc<Slot<Agent>>,
+}
+
+/// A request's share of the gateway.
+#[derive(Clone)]
+pub struct Turn {
+    pub slot: Arc<Slot<Agent>>,
+    pub lane: Lane,
+}
+
+/// What is settled before a request is served. All but `hold` come from a group.
+#[derive(Default)]
+pub struct Given {
+    pub hold: Option<Duration>,
+    /// As the person's review leaves it.
+    pub rule: Option<NamedRule>,
+    /// Those that a plan can name.
+    pub tools: Option<Vec<Value>>,
+    /// The peer that the client knows, and cancels by.
+    pub client: Option<Peer>,
 }
 
 /// Serves `message` in the background. Dropping the receiver is hanging up.
@@ -55,13 +75,13 @@ pub fn begin(
     peer: Peer,
     caller: Caller,
     message: Message,
-    hold: Option<Duration>,
-    _slot: Slot<Agent>,
-    lane: Lane,
+    given: Given,
+    Turn { slot, lane }: Turn,
 ) -> Receiver<Outgoing> {
     let (out, receiver) = queue::channel();
     let id = new_id();
-    let cancelled = endpoint.running.add(&id, &peer, message.id.as_ref().unwrap_or(&Value::Null));
+    let (hold, client) = (given.hold, given.client.as_ref().unwrap_or(&peer));
+    let cancelled = endpoint.running.add(&id, client, message.id.as_ref().unwrap_or(&Value::Null));
     let relay = Relay {
         endpoint: Arc::clone(endpoint),
         peer,
@@ -73,7 +93,8 @@ pub fn begin(
         out,
         cancelled,
         notices: AtomicU32::new(0),
-        _slot,
+        given,
+        _slot: slot,
     };
     endpoint.shutdown.tasks.spawn(lane.run(Arc::new(relay).serve(hold)).in_current_span());
     receiver

@@ -76,11 +76,17 @@ impl Relay {
         if self.message.name() == Some(DONE_TOOL) {
             return self.complete(text(&arguments, "plan").unwrap_or_default()).await;
         }
-        let proposal =
-            match proposal(&self.peer.server.api, &arguments, &self.peer.list(Kind::Tool).await?) {
-                Ok(proposal) => proposal,
-                Err(mistake) => return Ok(self.mistake(&mistake)),
-            };
+        let mut tools = match &self.given.tools {
+            Some(tools) => tools.clone(),
+            None => self.peer.list(Kind::Tool).await?,
+        };
+        tools.retain(|it| {
+            text(it, "name").is_some_and(|it| self.endpoint.rules().shows(Kind::Tool, it))
+        });
+        let proposal = match proposal(&self.peer.server.api, &arguments, &tools) {
+            Ok(proposal) => proposal,
+            Err(mistake) => return Ok(self.mistake(&mistake)),
+        };
         let decided = tokio::select! {
             decided = self.await_plan(&proposal, hold.unwrap_or_default()) => decided,
             () = self.abandoned() => return Err(Fault::not_sent("the request was cancelled")),
@@ -199,13 +205,13 @@ fn proposal(api: &Api, arguments: &Value, tools: &[Value]) -> Result<Proposal, S
         let may_be_absent = |name: &String| {
             line.get("where")
                 .and_then(|it| it.get(name))
-                .is_some_and(|it| list(it, "one_of").contains(&Value::Null))
+                .is_some_and(|it| list(it, "one_of") == [Value::Null])
         };
         if let Some(name) =
             bounded.iter().find(|it| !takes_any && !is_known(it) && !may_be_absent(it))
         {
             return Err(format!(
-                "`calls[{index}].where`: `{shown}` has no argument `{name}`; it has {}",
+                "`calls[{index}]`: `{shown}` has no argument `{name}`; it has {}",
                 known.join(", ")
             ));
         }
@@ -215,6 +221,9 @@ fn proposal(api: &Api, arguments: &Value, tools: &[Value]) -> Result<Proposal, S
         }
         glossary.insert(call.to_owned(), words);
         kept.push(line.clone());
+    }
+    if let Some(why) = plan.idle_bound(&glossary) {
+        return Err(why);
     }
     instance.get_mut("boundary").into_iter().for_each(|it| set(it, "calls", kept.clone()));
     Ok(Proposal { instance, glossary, unasked })
