@@ -90,6 +90,7 @@ prompts_per_client = 100000
 prompts_per_person = 100000
 failed_logins_per_person = 100000
 failed_logins_per_address = 100000
+revocations_per_client = 100000
 
 [gateway]
 listen = "127.0.0.1:${ports.gateway}"
