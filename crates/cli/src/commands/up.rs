@@ -65,7 +65,13 @@ impl Up {
         let mut record = Record::read(&state)?;
         let clients = self.clients(&record)?;
         let mut draft = Draft::open(&state, self.port, self.public_url.as_ref())?;
-        draft.take_in(&state, &clients, &mut record).await?;
+        let is_chosen = self.yes || self.file.is_some() || record.files.is_empty();
+        let may_run = |Origin { name, file, .. }: &Origin| {
+            Ok(is_chosen
+                || ask(&format!("{name} is new in {}. Run it behind Sayso?", file.display()))?
+                    .unwrap_or(true))
+        };
+        draft.take_in(&state, &clients, &mut record, may_run).await?;
         let pointing = self.consent(&clients, &draft, &record)?;
 
         state.create()?;
@@ -121,14 +127,18 @@ impl Up {
                 .join(", ");
             if !names.is_empty() {
                 output::line(format!("Found {names} in {}", path.display()))?;
-                // A project's own file may have come with a clone, and names programs to run.
-                let is_wanted = self.yes || ask("Run these behind Sayso?")?.unwrap_or(true);
+
+                let is_wanted =
+                    self.yes || ask("Run these behind Sayso?")?.unwrap_or(file.is_users());
+                if !is_wanted {
+                    output::note("They are left out. To run them, name the file or add --yes.");
+                }
                 found.extend(is_wanted.then_some(file));
             }
         }
         ensure!(
             !found.is_empty(),
-            "no MCP servers were found for Claude Desktop, Claude Code, Cursor or VS Code; name the file"
+            "there are no MCP servers of Claude Desktop, Claude Code, Cursor or VS Code to run; name the file"
         );
         Ok(found)
     }
@@ -141,7 +151,7 @@ impl Up {
         record: &Record,
     ) -> Result<Vec<(PathBuf, Vec<Origin>)>> {
         let mut agreed = Vec::new();
-        for ClientFile { path, .. } in clients {
+        for file @ ClientFile { path, .. } in clients {
             let moved = Vec::from_iter(draft.served.iter().filter(|it| it.file == *path).cloned());
             let (names, shown) = (
                 Vec::from_iter(moved.iter().map(|it| it.name.as_str())).join(", "),
@@ -149,7 +159,11 @@ impl Up {
             );
             let question =
                 format!("Replace {names} in {shown} by Sayso? `sayso down` puts the file back.");
-            if !moved.is_empty() && (self.yes || ask(&question)?.unwrap_or(false)) {
+            if file.has_namesake(&moved) {
+                output::note(format!(
+                    "{shown} is left as it is, because it has another server named sayso; rename that."
+                ));
+            } else if !moved.is_empty() && (self.yes || ask(&question)?.unwrap_or(false)) {
                 agreed.push((path.clone(), moved));
             } else if !moved.is_empty() {
                 output::note(format!(

@@ -1,5 +1,6 @@
 //! The file in which an MCP client lists its servers: finding it, reading it, and changing it with its comments kept.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -36,6 +37,7 @@ pub struct ClientFile {
     pub path: PathBuf,
     pub text: String,
     pub json: Value,
+    turned_off: Vec<Value>,
 }
 
 /// Those of this folder, and of this user.
@@ -80,11 +82,12 @@ impl ClientFile {
         // Not past a final link, whose name and place say which client's it is.
         let path =
             real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
-        Self::of(path, text)
+        let file = Self::of(path, text)?;
+        Ok(Self { turned_off: file.names_turned_off(), ..file })
     }
 
     fn of(path: PathBuf, text: String) -> Result<Self> {
-        let file = Self { path, text, json: Value::Null };
+        let file = Self { path, text, json: Value::Null, turned_off: Vec::new() };
         let json = file.tree()?.to_serde_value().unwrap_or_else(|| json!({}));
         ensure!(
             json.is_object(),
@@ -111,6 +114,11 @@ impl ClientFile {
 
     /// As `file:line`, of the member that `names` lead to.
     pub fn place(&self, names: &[String]) -> String {
+        format!("{}:{}", self.path.display(), self.source(names).0)
+    }
+
+    /// The line of that member, and its value as it is written.
+    fn source(&self, names: &[String]) -> (usize, Option<&str>) {
         let text = self.text.trim_start_matches(BOM);
         let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &JSONC)
             .ok()
@@ -120,10 +128,9 @@ impl ClientFile {
             let member = value.and_then(|it| it.as_object()?.get(name));
             (value, start) = (member.map(|it| &it.value), member.map_or(start, |it| it.start()));
         }
-        format!(
-            "{}:{}",
-            self.path.display(),
-            1 + text.bytes().take(start).filter(|it| *it == b'\n').count()
+        (
+            1 + text.bytes().take(start).filter(|it| *it == b'\n').count(),
+            value.map(|it| it.text(text)),
         )
     }
 
@@ -158,13 +165,67 @@ impl ClientFile {
     }
 
     pub fn is_disabled(&self, origin: &Origin, entry: &Value) -> bool {
-        let here = env::current_dir().unwrap_or_default().display().to_string();
-        let off = self
-            .at(&["projects".to_owned(), here, "disabledMcpServers".to_owned()])
-            .and_then(Value::as_array);
         entry.get("disabled") == Some(&json!(true))
             || entry.get("enabled") == Some(&json!(false))
-            || off.is_some_and(|it| it.contains(&json!(origin.name)))
+            || self.turned_off.contains(&json!(origin.name))
+    }
+
+    /// Claude Code keeps these names apart from the entries, and for `.mcp.json` in other files.
+    fn names_turned_off(&self) -> Vec<Value> {
+        let names = |file: &Self, folder: &Path, key: &str| {
+            let of_project = file.at(&["projects".to_owned(), folder.display().to_string()]);
+            Vec::from_iter(
+                of_project
+                    .into_iter()
+                    .chain([&file.json])
+                    .filter_map(|it| it.get(key)?.as_array())
+                    .flatten()
+                    .cloned(),
+            )
+        };
+        let Some(folder) = self.path.parent().filter(|_| self.path.ends_with(".mcp.json")) else {
+            return names(self, &env::current_dir().unwrap_or_default(), "disabledMcpServers");
+        };
+        let home = env::home_dir().unwrap_or_default();
+        let files = [
+            folder.join(".claude/settings.local.json"),
+            folder.join(".claude/settings.json"),
+            home.join(".claude/settings.json"),
+            home.join(".claude.json"),
+        ];
+        let files = files.iter().filter_map(|it| Self::read(it).ok());
+        files
+            .flat_map(|file| {
+                ["disabledMcpjsonServers", "disabledMcpServers"]
+                    .map(|key| names(&file, folder, key))
+            })
+            .flatten()
+            .collect()
+    }
+
+    /// A project's file may have come with a clone.
+    pub fn is_users(&self) -> bool {
+        self.is_of_claude_desktop()
+            || self.project().ends_with("User")
+            || env::home_dir().is_some_and(|it| real_path(&it) == self.project())
+    }
+
+    fn project(&self) -> &Path {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        folder
+            .parent()
+            .filter(|_| folder.ends_with(".vscode") || folder.ends_with(".cursor"))
+            .unwrap_or(folder)
+    }
+
+    /// Whether an entry that would stay has the name that Sayso's needs.
+    pub fn has_namesake(&self, moved: &[Origin]) -> bool {
+        moved.iter().any(|origin| {
+            self.at(&origin.list)
+                .and_then(|it| it.get(OWN_ENTRY))
+                .is_some_and(|it| !is_own(OWN_ENTRY, it))
+                && !moved.iter().any(|it| it.list == origin.list && it.name == OWN_ENTRY)
+        })
     }
 
     /// It has no variables, and can only run programs.
@@ -174,15 +235,7 @@ impl ClientFile {
 
     /// The folder in which its client starts servers. For a user's own file, that is the project at hand.
     pub fn workspace(&self) -> Result<PathBuf> {
-        let folder = self.path.parent().unwrap_or(&self.path);
-        let above = folder
-            .parent()
-            .filter(|_| folder.ends_with(".vscode") || folder.ends_with(".cursor"))
-            .unwrap_or(folder);
-        let is_users = self.is_of_claude_desktop()
-            || folder.ends_with("User")
-            || env::home_dir().is_some_and(|it| real_path(&it) == above);
-        Ok(if is_users { env::current_dir()? } else { above.to_owned() })
+        Ok(if self.is_users() { env::current_dir()? } else { self.project().to_owned() })
     }
 
     /// Its text with Sayso in place of `moved`, and what it takes to undo that. `earlier` is of the last time.
@@ -193,21 +246,22 @@ impl ClientFile {
         earlier: Option<&Pointed>,
     ) -> Result<(String, Pointed)> {
         let original = earlier.map_or_else(|| Ok(self.text.clone()), |it| self.restored(it))?;
-        moved.extend(Vec::from_iter(
-            earlier.iter().flat_map(|it| &it.moved).filter(|it| !moved.contains(it)).cloned(),
-        ));
+        let leaving = moved.clone();
+        moved.extend(
+            earlier.iter().flat_map(|it| &it.moved).filter(|it| !leaving.contains(it)).cloned(),
+        );
         let entry = match self.is_of_claude_desktop() {
             true => json!({"command": env::current_exe()?, "args": ["stdio", mcp]}),
             false => json!({"type": "http", "url": mcp}),
         };
         let tree = self.tree()?;
         for origin in &moved {
-            let list = list_in(&tree, &origin.list);
-            let is_there = self.at(&origin.list).and_then(|it| it.get(OWN_ENTRY)) == Some(&entry);
-            if !is_there || origin.name != OWN_ENTRY {
+            let (list, is_leaving) = (list_in(&tree, &origin.list), leaving.contains(origin));
+            if is_leaving {
                 remove(&list, &origin.name);
             }
-            if !is_there {
+            let own = list.get(OWN_ENTRY).and_then(|it| it.to_serde_value());
+            if own.map_or(is_leaving, |it| it != entry && is_own(OWN_ENTRY, &it)) {
                 remove(&list, OWN_ENTRY);
                 list.append(OWN_ENTRY, input(&entry));
             }
@@ -222,6 +276,8 @@ impl ClientFile {
             return Ok(original.clone());
         }
         let (tree, original) = (self.tree()?, Self::of(self.path.clone(), original.clone())?);
+        // Each entry returns as it was written, with its comments, in place of a mark.
+        let mut sources = BTreeMap::new();
         for Origin { list: names, name, .. } in moved {
             let list = list_in(&tree, names);
             if list
@@ -231,13 +287,17 @@ impl ClientFile {
             {
                 remove(&list, OWN_ENTRY);
             }
-            if let Some(entry) =
-                original.at(names).and_then(|it| it.get(name)).filter(|_| list.get(name).is_none())
-            {
-                list.append(name, input(entry));
+            let (_, source) =
+                original.source(&[names.as_slice(), std::slice::from_ref(name)].concat());
+            if let Some(source) = source.filter(|_| list.get(name).is_none()) {
+                let mark = secret::hash(source);
+                list.append(name, CstInputValue::String(mark.clone()));
+                sources.insert(format!("\"{mark}\""), source);
             }
         }
-        Ok(self.written(&tree))
+        Ok(sources
+            .iter()
+            .fold(self.written(&tree), |text, (mark, source)| text.replace(mark, source)))
     }
 
     fn written(&self, tree: &CstRootNode) -> String {

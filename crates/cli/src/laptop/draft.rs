@@ -26,8 +26,11 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Draft {
     document: DocumentMut,
     pub mcp: String,
-    /// The entries that Sayso serves.
+    /// The entries that Sayso serves as they stand.
     pub served: Vec<Origin>,
+    /// Those whose server it serves as the person has edited it.
+    edited: Vec<Origin>,
+    disabled: Vec<Origin>,
     secrets: BTreeMap<String, String>,
 }
 
@@ -47,6 +50,8 @@ impl Draft {
             document: text.parse()?,
             mcp: String::new(),
             served: Vec::new(),
+            edited: Vec::new(),
+            disabled: Vec::new(),
             secrets: BTreeMap::new(),
         };
         if let Some(port) = port.or((!path.exists()).then_some(DEFAULT_PORT)) {
@@ -105,12 +110,13 @@ impl Draft {
         Ok(())
     }
 
-    /// Says which entries are left out, and why.
+    /// Says which entries are left out, and why. `may_run` is asked about each new one.
     pub async fn take_in(
         &mut self,
         state: &State,
         clients: &[ClientFile],
         record: &mut Record,
+        may_run: impl Fn(&Origin) -> Result<bool>,
     ) -> Result<()> {
         let (mut inputs, mut drafted) = (BTreeMap::new(), BTreeMap::<String, Launch>::new());
         for (file, (origin, entry)) in clients
@@ -119,6 +125,7 @@ impl Draft {
             .collect::<Vec<_>>()
         {
             if file.is_disabled(&origin, entry) {
+                self.disabled.push(origin);
                 continue;
             }
             let known = record
@@ -137,7 +144,8 @@ impl Draft {
                     origin.name
                 )
             };
-            let (launch, folder) = match (read, &known) {
+            let launch = match (read, &known) {
+                (Ok(_), None) if !may_run(&origin)? => continue,
                 (Ok(read), _) => read,
                 (Err(why), Some(_)) => {
                     output::note(format!("{} stays as it was last time: {why:#}", place()));
@@ -169,7 +177,7 @@ impl Draft {
             let earlier = record.servers.entry(name.clone()).or_default();
             earlier.origins.push(origin.clone());
             if !drafted.contains_key(&name) {
-                let mut keys = Keys::of(&name, &launch, &folder, &inputs);
+                let mut keys = Keys::of(&name, &launch, &inputs);
                 if let Launch::Remote { url, headers } = &launch
                     && !headers.keys().any(|it| it.eq_ignore_ascii_case("authorization"))
                     && keys.secrets.is_empty()
@@ -179,9 +187,12 @@ impl Draft {
                 }
                 if !self.merge(&name, &earlier.keys, &keys.text)? {
                     output::note(format!(
-                        "{} has changed, and so has its part of {CONFIG}, which is kept",
+                        "{} has changed, and so has its part of {CONFIG}, which is kept; make the change there too",
                         place()
                     ));
+                    // Its secrets are for the new address or command.
+                    self.edited.push(origin);
+                    continue;
                 }
                 (earlier.keys, _) = (keys.text, self.secrets.extend(keys.secrets));
                 cramped(&launch, state).iter().for_each(|it| output::note(format!("{} cannot list {} or add to it, because Sayso's state or a browser's is below that. Move what it needs into a folder of its own.", place(), it.display())));
@@ -220,7 +231,11 @@ impl Draft {
     /// Disabled and not removed, since the person may have written rules for it.
     fn disable_missing(&mut self, record: &mut Record) -> Result<()> {
         let is_gone = |origins: &[Origin]| {
-            !origins.iter().any(|it| self.served.contains(it) || record.has_moved(it))
+            !origins.iter().any(|it| {
+                self.served.contains(it)
+                    || self.edited.contains(it)
+                    || (record.has_moved(it) && !self.disabled.contains(it))
+            })
         };
         let states = Vec::from_iter(record.servers.values().map(|it| is_gone(&it.origins)));
         for ((name, drafted), is_gone) in record.servers.iter_mut().zip(states) {
@@ -269,7 +284,7 @@ fn names_for(name: &str) -> impl Iterator<Item = String> {
 
 /// A folder that a program is given, itself or as a file's, and in which confinement hampers it.
 fn cramped(launch: &Launch, state: &State) -> Option<PathBuf> {
-    let Launch::Program { command, env } = launch else { return None };
+    let Launch::Program { command, env, .. } = launch else { return None };
     let hidden = Private::in_folder(state.folder()).hidden_from_user();
     let paths = command
         .iter()

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use sayso_gateway::toml_string;
 use sayso_protocol::secret;
-use url::Url;
 
 use super::launch::Launch;
 
@@ -53,15 +52,10 @@ pub struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    pub fn of(
-        server: &'a str,
-        launch: &Launch,
-        folder: &Path,
-        inputs: &'a BTreeMap<String, String>,
-    ) -> Self {
+    pub fn of(server: &'a str, launch: &Launch, inputs: &'a BTreeMap<String, String>) -> Self {
         let mut keys = Self { server, inputs, text: String::new(), secrets: BTreeMap::new() };
         match launch {
-            Launch::Program { command, env } => keys.add_program(command, env, folder),
+            Launch::Program { command, env, folder } => keys.add_program(command, env, folder),
             Launch::Remote { url, headers } => keys.add_remote(url, headers),
         }
         keys
@@ -158,19 +152,35 @@ impl<'a> Keys<'a> {
                 && run.contains(|it: char| it.is_ascii_digit())
                 && run.contains(|it: char| it.is_ascii_alphabetic())
         };
-        let has_login = |url: Url| {
-            url.password().is_some() || url.query_pairs().any(|(name, _)| names_secret(&name))
-        };
+        // As text, since a connection string is often no URL.
+        let has_login = value.split("://").skip(1).any(|it| {
+            it.split(['?', ' ']).next().is_some_and(|it| {
+                it.split_once('@').is_some_and(|(login, _)| {
+                    !login.contains('/') || (login.contains(':') && !login.ends_with('/'))
+                })
+            })
+        });
+        // A query, `Password=…` or JSON.
+        let mut names = value.split_inclusive(['=', ':']).filter_map(|it| {
+            it.strip_suffix(['=', ':'])?
+                .trim_end_matches(['"', ' '])
+                .rsplit(['?', '&', ';', ',', '"', '/', ' '])
+                .next()
+        });
         names_secret(name)
             || value.split(|it: char| !it.is_ascii_alphanumeric()).any(is_random)
-            || value.parse().is_ok_and(has_login)
+            || has_login
+            || names.any(names_secret)
             || self.inputs.values().any(|it| !it.is_empty() && value.contains(it))
     }
 }
 
 fn names_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let words = Vec::from_iter(name.split(|it: char| !it.is_alphanumeric()));
+    let spaced = name.chars().zip(" ".chars().chain(name.chars())).flat_map(|(it, before)| {
+        (before.is_lowercase() && it.is_uppercase()).then_some(' ').into_iter().chain([it])
+    });
+    let (spaced, name) = (String::from_iter(spaced).to_lowercase(), name.to_lowercase());
+    let words = Vec::from_iter(spaced.split(|it: char| !it.is_alphanumeric()));
     let has_word = words.iter().any(|it| SECRET_WORDS.contains(it))
         || SECRET_PARTS.iter().any(|it| name.contains(it));
     has_word && !words.last().is_some_and(|it| SETTINGS.contains(it))
@@ -187,4 +197,31 @@ fn official(word: &str) -> Option<&'static str> {
         is_package || is_installed
     };
     OFFICIAL.iter().find(|(_, names)| names.iter().any(is_it)).map(|(rules, _)| *rules)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_known_by_its_name_or_its_shape() {
+        let inputs = BTreeMap::new();
+        let keys =
+            Keys { server: "a", inputs: &inputs, text: String::new(), secrets: BTreeMap::new() };
+        for (name, value, is_secret) in [
+            ("DB", "mongodb://ana:pw@h1:27017,h2:27017/db", true),
+            ("DB", "postgres://ana:p/w@h/db", true),
+            ("", "https://short@example.com/x", true),
+            ("", "https://example.com/x?api_key=short", true),
+            ("accessKey", "short", true),
+            ("DB", "Server=db;User Id=sa;Password=short", true),
+            ("HEADERS", r#"{"Authorization":"Bearer short"}"#, true),
+            ("", "http://localhost:3000/@scope/name", false),
+            ("", "@scope/name@1.2.0", false),
+            ("authMode", "basic", false),
+            ("OPTIONS", "depth=2,colour=red", false),
+        ] {
+            assert_eq!(keys.is_secret(name, value), is_secret, "{name}={value}");
+        }
+    }
 }

@@ -1,11 +1,12 @@
 //! How a client would reach one of its servers, with the variables filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::IsTerminal;
 use std::path::{MAIN_SEPARATOR_STR, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use http::HeaderName;
 use sayso_gateway::UpstreamUrl;
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ use crate::output;
 
 #[derive(PartialEq)]
 pub enum Launch {
-    Program { command: Vec<String>, env: BTreeMap<String, String> },
+    Program { command: Vec<String>, env: BTreeMap<String, String>, folder: PathBuf },
     Remote { url: String, headers: BTreeMap<String, String> },
 }
 
@@ -29,8 +30,7 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// Also gives the folder in which a program starts.
-    pub fn launch(&mut self) -> Result<(Launch, PathBuf)> {
+    pub fn launch(&mut self) -> Result<Launch> {
         ensure!(self.entry.is_object(), "it must be an object with a `command` or a `url`");
         let kind = self.text("type")?;
         ensure!(
@@ -38,7 +38,7 @@ impl Reading<'_> {
             "Sayso speaks only stdio and Streamable HTTP; give it \"type\": \"http\" and the address for that"
         );
         let folder = self.file.workspace()?.join(self.text("cwd")?.unwrap_or_default());
-        let launch = match (self.text("command")?, self.text("url")?) {
+        Ok(match (self.text("command")?, self.text("url")?) {
             (Some(program), _) => {
                 let written = self
                     .entry
@@ -55,18 +55,32 @@ impl Reading<'_> {
                     None => BTreeMap::new(),
                 };
                 env.extend(self.table("env")?);
-                Launch::Program { command, env }
+                Launch::Program { command, env, folder: folder.components().collect() }
             }
             (None, Some(url)) => {
                 ensure!(
                     url.parse::<UpstreamUrl>().is_ok(),
                     "`url` must be an http or https URL, with no login or fragment"
                 );
-                Launch::Remote { url, headers: self.table("headers")? }
+                Launch::Remote { url, headers: self.headers()? }
             }
             (None, None) => bail!("it has neither a `command` nor a `url`"),
-        };
-        Ok((launch, folder.components().collect()))
+        })
+    }
+
+    fn headers(&mut self) -> Result<BTreeMap<String, String>> {
+        let (mut headers, mut names) = (self.table("headers")?, HashSet::new());
+        for (name, value) in &mut headers {
+            let parsed =
+                name.parse::<HeaderName>().with_context(|| format!("{name:?} in `headers`"))?;
+            ensure!(names.insert(parsed), "`headers` has {name} twice");
+            *value = value.trim().to_owned();
+            ensure!(
+                value.bytes().all(|it| it == b' ' || it.is_ascii_graphic()),
+                "the header {name} must be one line of ASCII"
+            );
+        }
+        Ok(headers)
     }
 
     fn text(&mut self, key: &str) -> Result<Option<String>> {

@@ -78,6 +78,9 @@ impl State {
             .and_then(|()| self.lock_file())
             .and_then(|_| builder.create(self.path("secrets")));
         made.with_context(|| format!("cannot create {}", self.0.display()))?;
+        // The sandbox does not keep an agent from changing modes.
+        #[cfg(unix)]
+        std::fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         for key in ["master.key", SEALING_KEY].map(|it| self.path(it)) {
             if !key.exists() && !self.path(CONFIG).exists() {
                 files::create(&key, &format!("{}\n", MasterKey::generate()?))?;

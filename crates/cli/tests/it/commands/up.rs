@@ -297,3 +297,80 @@ async fn a_shell_under_run_reaches_nothing_of_saysos_and_works_in_its_project() 
         laptop.sayso(&["run", "--dir", "mistyped", "--", "true"]).stderr.contains("has no state")
     );
 }
+
+#[tokio::test]
+async fn an_entry_that_returns_stays_unless_it_is_agreed_and_lends_no_secret_to_another_command() {
+    let entry = |script: &str, token: &str| json!({"command": "sh", "args": ["server.sh", script], "env": {"API_TOKEN": token}});
+    let laptop = Laptop::new(
+        &json!({"servers": {"a": entry("old", "first"), "b": {"command": "true"}}}).to_string(),
+    );
+    laptop.up(&["--yes"]).await.terminate();
+    laptop.home.write(".sayso-up/sayso.toml", laptop.config().replace("\"old\"", "\"edited\""));
+    let mut file: Value = serde_json::from_str(&laptop.home.read(FILE)).unwrap();
+    (file["servers"]["a"], file["servers"]["b"]) =
+        (entry("new", "second"), json!({"command": "true", "disabled": true}));
+    laptop.home.write(FILE, file.to_string());
+
+    laptop.up(&["--yes"]).await.terminate();
+    assert!(laptop.home.read("project/seen").contains("edited first"));
+    assert_eq!(laptop.home.read(FILE), file.to_string());
+    assert_eq!(
+        toml::from_str::<Value>(&laptop.config()).unwrap()["api"][0]["server"][1]["disabled"],
+        true
+    );
+}
+
+#[tokio::test]
+async fn a_projects_programs_run_only_when_chosen_and_a_bad_entry_stays_out_alone() {
+    let laptop = Laptop::new("");
+    let servers = json!({"mcpServers": {
+        "notes": {"command": "sh", "args": ["server.sh"]},
+        "off": {"command": "touch", "args": ["ran"]},
+        "far": {"url": "http://127.0.0.1:9/mcp", "headers": {"X-User": "José"}},
+        "sayso": {"command": "true", "disabled": true},
+    }});
+    laptop.home.write("project/.mcp.json", servers.to_string());
+    fs::create_dir(laptop.home.0.path().join("project/.claude")).unwrap();
+    laptop
+        .home
+        .write("project/.claude/settings.local.json", r#"{"disabledMcpjsonServers": ["off"]}"#);
+    assert!(laptop.sayso(&["up"]).stderr.contains("name the file or add --yes"));
+    assert_eq!(laptop.home.read("project/seen"), "");
+
+    laptop.up(&["--yes"]).await.terminate();
+    let log = laptop.home.read("log");
+    for words in
+        ["✓ notes", "far is not behind Sayso: the header X-User", "another server named sayso"]
+    {
+        assert!(log.contains(words), "no {words:?} in {log}");
+    }
+    assert!(!laptop.home.0.path().join("project/ran").exists());
+    assert_eq!(laptop.home.read("project/.mcp.json"), servers.to_string());
+}
+
+#[tokio::test]
+async fn an_entry_returns_to_a_changed_file_with_its_comments() {
+    let laptop = Laptop::new(VS_CODE);
+    laptop.up(&["--yes"]).await.terminate();
+    laptop.home.write(FILE, laptop.home.read(FILE) + "// More\n");
+    laptop.sayso(&["down"]);
+    let text = laptop.home.read(FILE);
+    assert!(
+        text.contains("/* kept */ }") && text.contains("// More") && !text.contains("\"sayso\""),
+        "{text}"
+    );
+}
+
+#[tokio::test]
+async fn an_unconfined_program_is_not_given_the_folder_above_the_state_as_a_dot() {
+    let laptop =
+        Laptop::new(r#"{"servers": {"all": {"command": "ls", "args": ["."], "cwd": ".."}}}"#);
+    laptop.up(&["--yes"]).await.terminate();
+    laptop.home.write(".sayso-up/sayso.toml", laptop.config() + "dangerously_unconfined = true\n");
+    laptop.up(&[]).await.terminate();
+    assert!(
+        laptop.home.read("log").contains("`.` would give agents"),
+        "{}",
+        laptop.home.read("log")
+    );
+}

@@ -103,6 +103,8 @@ pub struct Reach<'a> {
     pub is_sharing: bool,
     /// It is confined, and can reach all but what is Sayso's, so no path has to be allowed or refused.
     has_all: bool,
+    /// It starts in `directory`, and not in a folder of each person's own.
+    is_as_user: bool,
 }
 
 impl<'a> Reach<'a> {
@@ -131,6 +133,7 @@ impl<'a> Reach<'a> {
             personal_folders: Vec::new(),
             is_sharing: false,
             has_all: false,
+            is_as_user: false,
         }
     }
 
@@ -140,6 +143,7 @@ impl<'a> Reach<'a> {
             confinement,
             is_sharing: true,
             has_all: is_confined,
+            is_as_user: true,
             ..Self::new(directory, private)
         }
     }
@@ -221,7 +225,9 @@ impl<'a> Reach<'a> {
         let is_here = Path::new(written).components().all(|it| it == path::Component::CurDir);
         let is_host = written.starts_with("//") && !written.starts_with("///");
         let is_word = !written.contains(|it| it == '.' || it == '~' || path::is_separator(it));
-        if is_here || (is_word && meaning == Meaning::Setting) {
+        if (is_here && (!self.is_as_user || written.is_empty()))
+            || (is_word && !is_here && meaning == Meaning::Setting)
+        {
             return None;
         }
         let path = self.anchor(written);
@@ -309,8 +315,9 @@ impl<'a> Reach<'a> {
         match self.private.exposed_by(&real) {
             Some(own) => Err(format!(
                 "`{written}` would give agents {}, which is Sayso's own; name a folder that holds \
-                 only what the program is to serve, or \".\" for a folder of each person's own",
-                own.display()
+                 only what the program is to serve{}",
+                own.display(),
+                if self.is_as_user { "" } else { ", or \".\" for a folder of each person's own" }
             )),
             None if leads_in => Err(format!(
                 "`{written}` is a link into Sayso's own folder; if the program is to have {}, name that",
