@@ -32,9 +32,17 @@ async function start(...more) {
   up?.child.kill();
   await up?.ended;
   up = new Program(sayso, ["up", join(project, "mcp.json"), "--port", port, ...more], { env });
-  await up.until(() => existsSync(join(state, "up.json")) && up.stdout.match(/✓/g)?.length === 3);
+  await up.until(() => existsSync(join(state, "up.json")) && up.stdout.match(/✓/g)?.length === 4);
   ready = JSON.parse(readFileSync(join(state, "up.json"), "utf8"));
 }
+
+const NOTES = `
+  import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+  import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+  const server = new McpServer({ name: "notes", version: "1" });
+  server.registerResource("today", "notes://all/today", {}, ({ href }) => ({ contents: [{ uri: href, text: "Milk" }] }));
+  await server.connect(new StdioServerTransport());
+`;
 
 before(async () => {
   [port] = await freePorts();
@@ -49,6 +57,7 @@ before(async () => {
   const mcpServers = {
     files: { command: "node", args: [official("server-filesystem"), "."] },
     git: { command: GIT_SERVER },
+    notes: { command: "node", args: ["--input-type=module", "-e", NOTES], cwd: ROOT },
     memory: { command: "node", args: [official("server-memory")], env: { MEMORY_FILE_PATH: "${HOME}/memory/all.jsonl" } },
   };
   writeFileSync(join(project, "mcp.json"), JSON.stringify({ mcpServers }));
@@ -98,7 +107,7 @@ async function bridged(t) {
   t.after(() => client.close());
   const call = (name, args, onProgress) =>
     client.callTool({ name, arguments: args }, undefined, { onprogress: (it) => onProgress(it.message) });
-  return { call };
+  return { call, client };
 }
 
 test("through the bridge, a job across three servers takes one prompt", async (t) => {
@@ -123,8 +132,17 @@ test("through the bridge, a job across three servers takes one prompt", async (t
   assert.equal((await new Program(sayso, ["status", "--json"], { env }).json()).plans.length, 1);
 });
 
+test("a server's resources are listed, and reading one asks", async (t) => {
+  const { client } = await bridged(t);
+  const [{ uri }] = (await client.listResources()).resources;
+  const before = opened();
+  const read = client.readResource({ uri });
+  await person.open(await up.until(() => opened().slice(before.length).trim()));
+  await person.press("Approve");
+  assert.equal((await read).contents[0].uri, uri);
+});
+
 test("a server's hints hold only once they are accepted on the page", async (t) => {
-  
   // With no shipped rules, as any other server.
   const config = join(state, "sayso.toml");
   const usual = readFileSync(config, "utf8");

@@ -31,6 +31,12 @@ impl Status {
     pub async fn run(self) -> Result<()> {
         let state = self.directory.state()?;
         state.must_exist()?;
+        state.folder().read_dir().with_context(|| {
+            format!(
+                "{} is closed to this process; run this outside `sayso run`",
+                state.folder().display()
+            )
+        })?;
         let (config, is_running) = (Config::load(state.path(CONFIG))?, state.lock()?.is_none());
         config.database.must_exist()?;
         let (db, issuer) =
@@ -46,7 +52,8 @@ impl Status {
             .unwrap_or_default();
         say(format!("Your pages    {issuer}\nFor clients   {mcp}\n\nServers"))?;
 
-        let (mut checks, mut servers) = (health::check(&config, &db, person, PATIENCE), Vec::new());
+        let (mut checks, mut servers) =
+            (health::check(&config, &db, person, PATIENCE, false), Vec::new());
         while let Some(health) = checks.next().await {
             say(format!("  {}", health.line()))?;
             servers.push(health);

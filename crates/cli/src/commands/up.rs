@@ -113,6 +113,15 @@ impl Up {
         if let Some(path) = &self.file {
             return Ok(vec![ClientFile::read(path)?]);
         } else if !record.files.is_empty() {
+            let others = client::find()?.into_iter().filter_map(|it| ClientFile::read(&it).ok());
+            for file in
+                others.filter(|it| !record.files.contains(&it.path) && !it.entries("").is_empty())
+            {
+                output::note(format!(
+                    "{} has servers that are not behind Sayso; to add them, name it.",
+                    file.path.display()
+                ));
+            }
             return record
                 .files
                 .iter()

@@ -25,7 +25,11 @@ pub fn gather(
     for source in included.iter().map(|it| &it.source).chain([source]) {
         secrets(&source.parse()?, &mut |kind, name| match kind {
             "env" => private.variables.push(name.to_owned()),
-            _ => private.secret_files.push(source.directory().join(name)),
+            _ => {
+                let sealed = (kind == "sealed").then(|| sayso_gateway::Secret::Sealed(name.into()));
+                private.sealed.extend(sealed.and_then(|it| it.read(source.directory()).ok()));
+                private.secret_files.push(source.directory().join(name));
+            }
         });
         private.secret_files.push(source.directory().join(SEALING_KEY));
         private.other_files.push(source.path().to_owned());

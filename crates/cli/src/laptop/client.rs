@@ -86,7 +86,7 @@ impl ClientFile {
         Ok(Self { turned_off: file.names_turned_off(), ..file })
     }
 
-    fn of(path: PathBuf, text: String) -> Result<Self> {
+    pub fn of(path: PathBuf, text: String) -> Result<Self> {
         let file = Self { path, text, json: Value::Null, turned_off: Vec::new() };
         let json = file.tree()?.to_serde_value().unwrap_or_else(|| json!({}));
         ensure!(

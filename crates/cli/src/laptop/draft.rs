@@ -21,6 +21,8 @@ use super::{CONFIG, State};
 use crate::{config, files, output};
 
 const DEFAULT_PORT: u16 = 8400;
+const RESOURCES: &str =
+    r#"mcp_resource = [{ match = "*", ask = { scope = "mcp.call", reason = "Read {args.uri}" } }]"#;
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Draft {
@@ -201,6 +203,16 @@ impl Draft {
             self.served.push(origin);
         }
         self.disable_missing(record)?;
+        self.renew_secrets(record);
+        let here = env::current_dir()?;
+        for server in self.servers()?.iter().filter(|it| !it.contains_key("disabled")) {
+            if let [Some(name), Some(folder)] =
+                ["name", "as_user"].map(|key| server.get(key)?.as_str())
+                && Path::new(folder) != here
+            {
+                output::note(format!("{name} runs in {folder}"));
+            }
+        }
         let names =
             Vec::from_iter(clients.iter().map(|it| it.path.display().to_string())).join(" or ");
         ensure!(
@@ -210,10 +222,47 @@ impl Draft {
         Ok(())
     }
 
+    /// An entry that has left its file still takes its secrets from the variables that it named.
+    fn renew_secrets(&mut self, record: &Record) {
+        let originals = record
+            .pointed
+            .iter()
+            .filter_map(|(path, it)| ClientFile::of(path.clone(), it.original.clone()).ok());
+        let reaching = |keys: &str| {
+            Vec::from_iter(keys.lines().filter(|it| !it.starts_with("as_user")).map(str::to_owned))
+        };
+        for file in originals {
+            for (origin, entry) in file.entries(&self.mcp) {
+                let is_back = [&self.served, &self.edited].iter().any(|it| it.contains(&origin));
+                let has_variables =
+                    entry.to_string().contains("${") || entry.get("envFile").is_some();
+                let server =
+                    record.servers.iter().find(|(_, it)| it.origins.first() == Some(&origin));
+                let mut inputs = BTreeMap::new();
+                if let Some((name, drafted)) =
+                    server.filter(|_| has_variables && !is_back && record.has_moved(&origin))
+                    && let Ok(launch) =
+                        (Reading { file: &file, entry, may_prompt: false, inputs: &mut inputs })
+                            .launch()
+                {
+                    let keys = Keys::of(name, &launch, &inputs);
+                    if reaching(&keys.text) == reaching(&drafted.keys) {
+                        self.secrets.extend(keys.secrets);
+                    }
+                }
+            }
+        }
+    }
+
     /// False if the person's edits keep a change out.
     fn merge(&mut self, name: &str, earlier: &str, keys: &str) -> Result<bool> {
         if self.server(name)?.is_none() {
-            self.servers()?.push(Table::from_iter([("name", name)]));
+            let mut table = Table::from_iter([("name", name)]);
+            // Resources without a rule would be hidden.
+            if !keys.contains("\nrules = ") {
+                table.extend(RESOURCES.parse::<DocumentMut>()?.into_table());
+            }
+            self.servers()?.push(table);
         }
         let Some(table) = self.server(name)?.filter(|_| earlier != keys) else { return Ok(true) };
         let own = Table::from_iter(
@@ -284,21 +333,25 @@ fn names_for(name: &str) -> impl Iterator<Item = String> {
 
 /// A folder that a program is given, itself or as a file's, and in which confinement hampers it.
 fn cramped(launch: &Launch, state: &State) -> Option<PathBuf> {
-    let Launch::Program { command, env, .. } = launch else { return None };
+    let Launch::Program { command, env, folder } = launch else { return None };
     let hidden = Private::in_folder(state.folder()).hidden_from_user();
     let paths = command
         .iter()
         .skip(1)
         .chain(env.values())
-        .map(Path::new)
-        .filter(|it| it.is_absolute() && cfg!(target_os = "linux"));
+        .filter_map(|it| match Path::new(it).strip_prefix("~") {
+            Ok(rest) => Some(env::home_dir()?.join(rest)),
+            Err(_) => it.starts_with(['/', '.']).then(|| folder.join(it)),
+        })
+        .filter(|_| cfg!(target_os = "linux"));
     let is_data = |it: &Path| {
         it.extension()
             .is_some_and(|it| ["db", "json", "jsonl", "sqlite"].iter().any(|data| it == *data))
     };
-    let mut folders = paths
-        .filter_map(|it| if it.is_dir() { Some(it) } else { it.parent().filter(|_| is_data(it)) })
-        .map(real_path);
+    let mut folders = paths.filter_map(|it| {
+        if it.is_dir() { Some(it.as_path()) } else { it.parent().filter(|_| is_data(&it)) }
+            .map(real_path)
+    });
     folders.find(|folder| hidden.iter().any(|it| it.starts_with(folder)))
 }
 

@@ -35,12 +35,13 @@ pub fn names(config: &Config) -> Vec<String> {
     config.apis.iter().flat_map(Api::members).map(|it| it.name().to_owned()).collect()
 }
 
-/// As each answers. What it offers is noted for the person's review.
+/// As each answers. With `is_noted`, what it offers is put up for review, in place of what clients were offered.
 pub fn check<'a>(
     config: &'a Config,
     db: &'a Db,
     person: &'a Person,
     patience: Duration,
+    is_noted: bool,
 ) -> impl Stream<Item = Health> + Unpin + 'a {
     let groups = config.apis.iter().filter_map(Api::group);
     let unusable = groups.clone().flat_map(|it| &it.unusable).map(|(name, why)| Health {
@@ -60,7 +61,9 @@ pub fn check<'a>(
             problem: found.err(),
         }
     };
-    let members = groups.flat_map(|group| group.members.iter().map(|it| (it, group.is_reviewed)));
+    let members = groups.flat_map(move |group| {
+        group.members.iter().map(move |it| (it, group.is_reviewed && is_noted))
+    });
     futures_util::stream::select(
         futures_util::stream::iter(unusable),
         FuturesUnordered::from_iter(members.map(of_member)),

@@ -21,7 +21,7 @@ const OFFICIAL: [(&str, &[&str]); 4] = [
     ("git", &["mcp-server-git", "mcp_server_git", "mcp/git"]),
     ("fetch", &["mcp-server-fetch", "mcp_server_fetch", "mcp/fetch"]),
 ];
-const SECRET_WORDS: [&str; 13] = [
+const SECRET_WORDS: [&str; 12] = [
     "auth",
     "authorization",
     "bearer",
@@ -29,17 +29,17 @@ const SECRET_WORDS: [&str; 13] = [
     "credential",
     "credentials",
     "dsn",
-    "key",
     "keys",
     "pass",
     "pat",
     "pwd",
     "sig",
 ];
-const SECRET_PARTS: [&str; 5] = ["apikey", "passw", "secret", "token", "passphrase"];
+const SECRET_PARTS: [&str; 4] = ["passw", "secret", "token", "passphrase"];
 /// A name that ends in one says how or where, as `AUTH_MODE` does.
 const SETTINGS: [&str; 10] =
     ["dir", "file", "header", "limit", "method", "mode", "path", "tokens", "type", "url"];
+const UUID_CHARS: usize = 36;
 const MIN_RANDOM_CHARS: usize = 20;
 
 pub struct Keys<'a> {
@@ -170,6 +170,8 @@ impl<'a> Keys<'a> {
         names_secret(name)
             || value.split(|it: char| !it.is_ascii_alphanumeric()).any(is_random)
             || has_login
+// Alone, a UUID is more often an id.
+|| (value.contains("://") && value.split('/').any(|it| it.len() == UUID_CHARS && it.bytes().all(|it| it == b'-' || it.is_ascii_hexdigit())))
             || names.any(names_secret)
             || self.inputs.values().any(|it| !it.is_empty() && value.contains(it))
     }
@@ -181,13 +183,13 @@ fn names_secret(name: &str) -> bool {
     });
     let (spaced, name) = (String::from_iter(spaced).to_lowercase(), name.to_lowercase());
     let words = Vec::from_iter(spaced.split(|it: char| !it.is_alphanumeric()));
-    let has_word = words.iter().any(|it| SECRET_WORDS.contains(it))
+    let has_word = words.iter().any(|it| SECRET_WORDS.contains(it) || it.ends_with("key"))
         || SECRET_PARTS.iter().any(|it| name.contains(it));
     has_word && !words.last().is_some_and(|it| SETTINGS.contains(it))
 }
 
 /// By what is run, and never by what a server says of itself.
-fn official(word: &str) -> Option<&'static str> {
+pub fn official(word: &str) -> Option<&'static str> {
     let is_it = |name: &&str| {
         let is_package = word
             .strip_prefix(name)
@@ -214,6 +216,8 @@ mod tests {
             ("", "https://short@example.com/x", true),
             ("", "https://example.com/x?api_key=short", true),
             ("accessKey", "short", true),
+            ("ACCESSKEY", "short", true),
+            ("", "https://example.com/3f2b8c1e-9d4a-4b7e-8a21-5c6d7e8f9a0b/mcp", true),
             ("DB", "Server=db;User Id=sa;Password=short", true),
             ("HEADERS", r#"{"Authorization":"Bearer short"}"#, true),
             ("", "http://localhost:3000/@scope/name", false),

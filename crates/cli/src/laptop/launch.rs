@@ -11,6 +11,7 @@ use sayso_gateway::UpstreamUrl;
 use serde_json::Value;
 
 use super::client::ClientFile;
+use super::keys::official;
 use crate::output;
 
 #[derive(PartialEq)]
@@ -49,7 +50,13 @@ impl Reading<'_> {
                     .context("`args` must be a list")?
                     .iter()
                     .map(|it| self.value("args", it));
-                let command = [Ok(program)].into_iter().chain(arguments).collect::<Result<_>>()?;
+                let command: Vec<String> =
+                    [Ok(program)].into_iter().chain(arguments).collect::<Result<_>>()?;
+                ensure!(
+                    command.last().and_then(|it| official(it)) != Some("filesystem")
+                        || command.iter().any(|it| it.ends_with("docker")),
+                    "it takes its folders from the client's roots, which Sayso does not pass on; name them in `args`"
+                );
                 let mut env = match self.text("envFile")? {
                     Some(name) => env_file(&self.file.workspace()?.join(name))?,
                     None => BTreeMap::new(),

@@ -109,7 +109,7 @@ impl Terminal<'_> {
     async fn start_servers(&self, person: &Person) -> Result<()> {
         let (mut starting, mut checks) = (
             health::names(self.config),
-            health::check(self.config, self.db, person, START_PATIENCE),
+            health::check(self.config, self.db, person, START_PATIENCE, true),
         );
         output::line(format!("Starting {}", starting.join(", ")))?;
         loop {

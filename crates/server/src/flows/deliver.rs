@@ -188,6 +188,7 @@ async fn tell(server: &Server, channel: &Channel, approval: &Approval, item: &Ou
         to: person.as_ref(),
         device: item.to.device.as_deref(),
         notice: &notice_of(server, channel, approval, zone).await?,
+        request: Some(&approval.id),
     };
     server.courier.send(channel, message).await
 }
@@ -207,7 +208,8 @@ async fn warn(server: &Server, channel: &Channel, alert: &Alert, item: &Outgoing
         zone: person.zone(),
     };
     let (to, device) = (item.to.sub.as_ref().map(|_| &person), item.to.device.as_deref());
-    let message = Message { id: &item.id, created_at: item.created_at, to, device, notice };
+    let message =
+        Message { id: &item.id, created_at: item.created_at, to, device, notice, request: None };
     server.courier.send(channel, message).await
 }
 

@@ -121,8 +121,9 @@ async fn send(
         expires_at: created_at + LIFETIME,
         zone: to.map_or(jiff::tz::TimeZone::UTC, Person::zone),
     };
-    channels::in_time(
-        courier.send(channel, Message { id: &secret::id(), created_at, to, device, notice }),
-    )
+    channels::in_time(courier.send(
+        channel,
+        Message { id: &secret::id(), created_at, to, device, notice, request: None },
+    ))
     .await
 }

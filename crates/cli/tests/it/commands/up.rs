@@ -41,6 +41,7 @@ const FILE: &str = "project/.vscode/mcp.json";
 struct Laptop {
     home: Folder,
     ports: [Port; 3],
+    token: &'static str,
 }
 
 impl Laptop {
@@ -49,7 +50,7 @@ impl Laptop {
         fs::create_dir_all(home.0.path().join("project/.vscode")).unwrap();
         home.write("project/server.sh", SERVER);
         home.write(FILE, file);
-        Self { home, ports: Port::in_a_row() }
+        Self { home, ports: Port::in_a_row(), token: "" }
     }
 
     fn command(&self, words: &[&str]) -> Command {
@@ -61,6 +62,7 @@ impl Laptop {
             .env_remove("XDG_CONFIG_HOME");
         command.envs([
             ("SHADE", "green"),
+            ("TOKEN", self.token),
             ("SAYSO_INPUT_API_KEY", "typed-by-hand"),
             ("SAYSO_NO_BROWSER", "1"),
         ]);
@@ -373,4 +375,21 @@ async fn an_unconfined_program_is_not_given_the_folder_above_the_state_as_a_dot(
         "{}",
         laptop.home.read("log")
     );
+}
+
+#[tokio::test]
+async fn a_secret_follows_its_variable_after_the_entry_has_left_the_file() {
+    let servers = json!({"servers": {
+    "notes": {"command": "sh", "args": ["server.sh"], "env": {"API_TOKEN": "${TOKEN}"}},
+    "other": {"command": "sh", "args": ["-c", "echo $TOKEN >&2"]},
+    "roots": {"command": "npx", "args": ["@modelcontextprotocol/server-filesystem"]},
+    }});
+    let mut laptop = Laptop::new(&servers.to_string());
+    for token in ["the-first-token", "the-second-token"] {
+        laptop.token = token;
+        laptop.up(&["--yes"]).await.terminate();
+        let log = laptop.home.read("log");
+        assert!(laptop.home.read("project/seen").contains(token));
+        assert!(log.contains("last words were: ***") && log.contains("client's roots"), "{log}");
+    }
 }

@@ -58,6 +58,13 @@ async fn a_diff_shows_what_changes_and_counts_what_does_not() {
 }
 
 #[tokio::test]
+async fn a_diff_that_is_too_long_for_the_page_says_what_is_replaced() {
+    let old = String::from_iter((1..=3000).map(|it| format!("{it}\n")));
+    let (_, page) = page("/edit", json!({"old": old, "new": "x\n"})).await;
+    page.shows("Lines removed: 3000. Lines added: 1.").shows("Read the whole request");
+}
+
+#[tokio::test]
 async fn a_diff_can_be_against_a_lookup_in_base64() {
     let content = STANDARD.encode("one\nthree\n");
     let (_, page) = page("/write", json!({"content": content})).await;

@@ -127,10 +127,12 @@ impl ApiConfig {
             let path = env::home_dir().map(|home| home.join(file)).filter(|it| it.exists());
             env.extend(path.map(|path| (name.to_owned(), path.into())));
         }
+        let mut secrets = Vec::new();
         if self.as_user.is_some() {
             env = as_user::environment(private);
+            let is_inherited = |secret: &&String| env.values().any(|it| it == secret.as_str());
+            secrets.extend(private.sealed.iter().filter(is_inherited).cloned());
         }
-        let mut secrets = Vec::new();
         for (name, written) in &self.env {
             let value = match written.get_ref() {
                 Setting::Text(text) if name == "PATH" => Ok(text.clone()),

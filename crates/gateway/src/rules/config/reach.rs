@@ -36,6 +36,8 @@ pub struct Private {
     pub certificates: Vec<PathBuf>,
     /// The master key, and PostgreSQL's URL.
     pub values: Vec<String>,
+    /// The secrets that are sealed, which the user's variables may hold too.
+    pub sealed: Vec<String>,
     /// The names of the variables that hold secrets.
     pub variables: Vec<String>,
     /// Where PostgreSQL lets Sayso in without a password.

@@ -150,15 +150,15 @@ pub struct Message<'a> {
     pub to: Option<&'a Person>,
     pub device: Option<&'a str>,
     pub notice: &'a Notice,
+    /// The approval that it asks for.
+    pub request: Option<&'a str>,
 }
 
 impl Courier {
     pub async fn send(&self, channel: &Channel, message: Message<'_>) -> Sent {
-        let Message { id, created_at, to, device, notice } = message;
+        let Message { id, created_at, to, device, notice, request } = message;
         match &channel.medium {
-            Medium::Desktop => {
-                desktop::send(notice, self.db.clock().until(notice.expires_at)).await
-            }
+            Medium::Desktop => desktop::send(&self.db, notice, request).await,
             Medium::Email(mailer) => {
                 let address = to.and_then(|person| person.email.as_deref());
                 mailer.send(id, address.unwrap_or_default(), notice).await

@@ -47,7 +47,7 @@ pub struct Row {
     /// It is a message's text.
     pub is_prose: bool,
     /// Why its rule's view is not there.
-    pub remark: Option<&'static str>,
+    pub remark: Option<String>,
 }
 
 /// A stretch of a block, with the class that makes it visible.
@@ -93,24 +93,30 @@ impl Rows {
         for (number, field) in ordered.into_iter().take(count) {
             let viewed = Shown::of(field, zone, patience);
             let remark = match (&field.view, &viewed) {
-                (Some(View::Diff { old: None, .. }), _) => {
-                    Some("There is no earlier text to compare it with.")
-                }
+                (Some(View::Diff { old: None, .. }), _) => Some(
+                    "There is no earlier text to compare it with. It is new, or replaces what could not be read.",
+                ),
                 (Some(View::Image), None) => Some("This is no image that can be shown here."),
                 (Some(View::Base64 | View::Diff { .. }), None) => {
                     Some("This is no text in base64.")
                 }
                 _ => None,
             };
-            let shown = viewed.filter(|(_, size)| take(*size)).map(|(it, _)| it);
+            let (shown, too_long) = match viewed {
+                Some((it, size)) if take(size) => (Some(it), None),
+                other => (None, other.and_then(|(it, _)| it.changes())),
+            };
             let is_in_place = shown.as_ref().is_some_and(|it| !matches!(it, Shown::Words(_)));
             // A long value behind its view would take the room of those that have none.
             let fits =
                 !(is_in_place && count != usize::MAX && field.value.len() > MAX_FOLDED_BYTES)
                     && take(field.name.len() + field.value.len());
             let (row, is_whole) = Row::new(field, if fits { usize::MAX } else { START_CHARS });
-            rows.missing +=
-                usize::from(!(is_whole || (is_in_place && field.name.len() <= START_CHARS)));
+            rows.missing += usize::from(
+                too_long.is_some()
+                    || !(is_whole || (is_in_place && field.name.len() <= START_CHARS)),
+            );
+            let remark = too_long.or(remark.map(str::to_owned));
             let is_prose = field.view == Some(View::Message);
             if let Some(section) = rows.listed.get_mut(place(field).0) {
                 section.push(Row { number, shown, is_prose, remark, ..row });

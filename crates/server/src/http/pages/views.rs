@@ -62,6 +62,20 @@ impl Shown {
             _ => return None,
         })
     }
+
+    /// What stands for a diff that is too long for its page.
+    pub fn changes(&self) -> Option<String> {
+        let Self::Diff(lines) = self else { return None };
+        let [removed, added] = ["removed", "added"].map(|kind| {
+            lines
+                .iter()
+                .filter(|it| matches!(it, DiffLine::Text(class, ..) if *class == kind))
+                .count()
+        });
+        Some(format!(
+            "This replaces earlier text, with too many changes to show here. Lines removed: {removed}. Lines added: {added}."
+        ))
+    }
 }
 
 /// In either alphabet, with or without padding and line breaks.

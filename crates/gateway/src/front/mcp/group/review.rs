@@ -124,28 +124,29 @@ impl Member {
         let is_believed = |it: &Arc<Catalog>| {
             now < it.until && it.changes == changes && it.index.contains_key(name)
         };
-        let (catalog, rule) = match self.catalogs.tools.get(&key(peer)).filter(is_believed) {
-            Some(catalog) => {
-                let remembered = caller
-                    .person()
-                    .and_then(|it| self.catalogs.verdicts.get(it))
-                    .filter(|(_, until)| now < *until);
-                let rule = match remembered
-                    .and_then(|(it, _)| self.rule(name, &catalog, Some(&it)))
-                    .filter(NamedRule::is_safe)
-                {
-                    Some(safe) => Some(safe),
-                    None => {
-                        self.rule(name, &catalog, self.verdicts(caller, None).await?.as_deref())
-                    }
-                };
-                (catalog, rule)
-            }
-            None => {
-                let (catalog, verdicts) = self.list(peer, caller).await?;
-                (Arc::clone(&catalog), self.rule(name, &catalog, verdicts.as_deref()))
-            }
+        let mut found = None;
+        if let Some(catalog) = self.catalogs.tools.get(&key(peer)).filter(is_believed) {
+            let remembered = caller.person().and_then(|it| self.catalogs.verdicts.get(it)).filter(
+                |(it, until)| {
+                    now < *until
+                        && self.rule(name, &catalog, Some(it)).is_some_and(|it| it.is_safe())
+                },
+            );
+            let verdicts = match remembered {
+                Some((verdicts, _)) => Some(verdicts),
+                None => self.verdicts(caller, None).await?,
+            };
+            // Another client may have been offered fewer tools since, and this one been forgotten.
+            found = verdicts
+                .as_ref()
+                .is_none_or(|it| it.contains_key(name))
+                .then_some((catalog, verdicts));
+        }
+        let (catalog, verdicts) = match found {
+            Some(found) => found,
+            None => self.list(peer, caller).await?,
         };
+        let rule = self.rule(name, &catalog, verdicts.as_deref());
         let tool = catalog.index.get(name).and_then(|(at, _)| catalog.tools.get(*at));
         tool.cloned().zip(rule).ok_or_else(|| visible::unknown(Kind::Tool, name, false))
     }
