@@ -9,6 +9,7 @@ mod figures;
 mod footprint;
 mod growth;
 mod load;
+mod mcp;
 mod pages;
 mod peers;
 mod person;
@@ -57,6 +58,7 @@ enum Part {
     Charges,
     SafeRoute,
     Accounts,
+    Mcp,
     Footprint,
     Waiting,
     Withdrawal,
@@ -111,6 +113,9 @@ async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Re
     }
     if options.includes(Part::Accounts) {
         accounts::measure(bench, ratios).await?;
+    }
+    if options.includes(Part::Mcp) {
+        mcp::measure(bench, ratios).await?;
     }
     if options.includes(Part::Footprint) {
         footprint::measure(bench, ratios).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::contest::contest;
-use crate::deployment::{Deployment, Engine, Layout};
+use crate::deployment::{Agent, Deployment, Engine, Layout};
 use crate::figures::{Samples, Table, verdict};
 use crate::load::Load;
 use crate::requests::{ACTIVE, TOKEN, access_tokens, in_rotation, purchase, read};
@@ -94,7 +94,7 @@ impl<'a> Contenders<'a> {
                     Some(post_form("/token", &basic("agent", "secret"), &fields))
                 }))
             });
-            add(table, work, "oidc-provider's CIBA", &rates.await?, 2.0);
+            add(table, work, "oidc-provider's CIBA", &rates.await?, 1.5);
         }
         Ok(())
     }
@@ -119,14 +119,31 @@ impl<'a> Contenders<'a> {
             add(table, work, names[0], &rates.await?, 0.9);
         }
         if options.includes(Part::Charges) {
+            for sayso in [&self.sqlite, &self.postgres] {
+                for Agent { owner, .. } in &sayso.agents {
+                    sayso.command(
+                        &[
+                            "allowance",
+                            "set",
+                            "--user",
+                            owner,
+                            "--amount",
+                            "1000000 USD",
+                            "--period",
+                            "month",
+                        ],
+                        "",
+                    )?;
+                }
+            }
             for (count, works) in [(1, "one work"), (1000, "1,000 works")] {
-                let work = format!("Gateway, a durable charge, {works}");
+                let work = format!("Gateway, a durable charge with an allowance, {works}");
                 let (own, other) =
                     (self.sqlite.works(count).await?, self.postgres.works(count).await?);
                 let rates = contest(options, &work, names, Duration::ZERO, async |it| {
                     Ok(in_rotation(port(it), if it == 2 { &other } else { &own }, purchase))
                 });
-                add(table, &work, names[0], &rates.await?, 0.75);
+                add(table, &work, names[0], &rates.await?, 1.0);
             }
         }
         if options.includes(Part::SafeRoute) {

@@ -10,6 +10,7 @@ use sayso_protocol::{Identifier, secret};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use crate::mcp;
 use crate::wire::Connection;
 
 /// Every answer of the API holds this.
@@ -57,9 +58,11 @@ impl Upstream {
 
 async fn answer(mut connection: Connection, [metadata, keys, product]: &[String; 3]) -> Result<()> {
     loop {
-        let answer = match connection.receive().await?.first_line.split(' ').nth(1) {
+        let request = connection.receive().await?;
+        let answer = match request.first_line.split(' ').nth(1) {
             Some("/.well-known/oauth-protected-resource") => metadata,
             Some("/jwks") => keys,
+            Some("/mcp") => &response(mcp::answer(request.body)?),
             _ => product,
         };
         connection.send(answer.as_bytes()).await?;

@@ -8,8 +8,8 @@ use crate::events::Watchers;
 use crate::postgres::{self, Postgres};
 use crate::sql::QueryResult;
 use crate::sqlite::{self, Sqlite};
-use crate::value::Param;
-use crate::{Db, Result};
+use crate::value::{Param, Row};
+use crate::{Db, Result, rows};
 
 /// How long a migration may take, or wait for another process's.
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -70,6 +70,19 @@ impl Transaction {
             Self::Sqlite(transaction) => transaction.run(query, params),
             Self::Postgres(transaction) => Box::pin(transaction.run(query, params)).await,
         }
+    }
+
+    pub async fn for_each(&mut self, statement: &str, all: &[Vec<Param<'_>>]) -> Result<Vec<Row>> {
+        if let (Self::Postgres(transaction), [first, _, ..]) = (&mut *self, all) {
+            let statement = rows::for_arrays(statement, first.len());
+            return Ok(Box::pin(transaction.run_on_arrays(&statement, all)).await?.rows);
+        }
+        let (statement, mut found) =
+            (rows::for_one(statement, matches!(self, Self::Postgres(_))), Vec::new());
+        for params in all {
+            found.extend(self.run(&statement, params).await?.rows);
+        }
+        Ok(found)
     }
 
     pub async fn run_script(&mut self, script: &str) -> Result<()> {

@@ -38,6 +38,8 @@ pub enum Error {
     NotEmpty(String),
     #[error("{0}")]
     Move(String),
+    #[error(transparent)]
+    OfBatch(std::sync::Arc<Error>),
     #[error(
         "it was moved to PostgreSQL, so point `database` there; to go back to it as it was before \
          the move, delete {}",

@@ -5,6 +5,7 @@
 //! Queries keep to what SQLite and PostgreSQL share: `$1` parameters, `BIGINT` and `TEXT` columns,
 //! `ON CONFLICT` and `RETURNING`. Times are milliseconds since the epoch.
 
+mod batches;
 mod clock;
 mod engine;
 mod error;
@@ -19,6 +20,7 @@ mod prune;
 mod pruner;
 mod queue;
 mod restored;
+mod rows;
 mod sql;
 mod sqlite;
 mod value;
@@ -26,6 +28,7 @@ mod value;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use batches::{Batched, Batches};
 pub use clock::Clock;
 use engine::Engine;
 pub use error::{Error, Result};
@@ -39,6 +42,7 @@ pub use migrate::Schema;
 pub use moving::move_to_postgres;
 pub use prune::Expired;
 pub use pruner::Pruner;
+pub use rows::Rows;
 use sayso_protocol::secret;
 pub use sql::{Sql, Tx};
 pub use value::{FromRow, Json, Row, ToValue};

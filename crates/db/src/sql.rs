@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::engine::Transaction;
 use crate::events::{self, Event};
 use crate::value::{FromRow, Row, ToValue};
-use crate::{Db, Error, Result};
+use crate::{Db, Error, Result, Rows};
 
 type Params<'a> = &'a [&'a dyn ToValue];
 
@@ -93,6 +93,20 @@ impl Tx {
     /// Runs a statement and says how many rows it changed, which decides every once-only rule.
     pub async fn execute(&mut self, statement: &str, params: Params<'_>) -> Result<u64> {
         Ok(self.sql.run(statement, params).await?.changed)
+    }
+
+    /// Runs a statement for each of `rows`, in their order, and on PostgreSQL in one round trip. No two
+    /// may change the same row. Write it as for one, with a mark where a table of the parameters could
+    /// stand: `{from rows}`, or after another table `{and rows}`. `{unless locked}` makes a `SELECT` lock
+    /// its rows, and skip those that others have locked.
+    pub async fn for_each<T: FromRow>(&mut self, statement: &str, rows: &Rows) -> Result<Vec<T>> {
+        let outcome = self.start_statement()?.for_each(statement, &rows.0).await;
+        self.end_statement(outcome)?.iter_mut().map(Row::take).collect()
+    }
+
+    /// As [`for_each`](Self::for_each), for a statement that gives nothing back.
+    pub async fn execute_each(&mut self, statement: &str, rows: &Rows) -> Result<()> {
+        self.for_each::<i64>(statement, rows).await.map(drop)
     }
 
     pub(crate) async fn execute_script(&mut self, script: &str) -> Result<()> {

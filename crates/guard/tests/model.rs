@@ -196,18 +196,20 @@ impl Run {
             charges.add(reference, instance.evaluate(&behaviour, self.now).unwrap(), self.now);
         }
         let order = Order {
-            resource: &resource,
+            resource,
             answer_timeout: Duration::ZERO,
-            standing: &self.standing(person, &tags),
+            standing: self.standing(person, &tags).into(),
             time: self.now,
-            client_id: "agent",
-            subject: "person",
+            client_id: "agent".into(),
+            subject: "person".into(),
             tags: tags.clone(),
             request: String::new(),
             approval: None,
-            purchase: &Purchase { amount: Some(usd(amount)), ..Purchase::default() },
-            bill: &if payers.is_empty() { Bill::Free } else { Bill::Work(charges) },
+            purchase: Purchase { amount: Some(usd(amount)), ..Purchase::default() },
+            bill: if payers.is_empty() { Bill::Free } else { Bill::Work(charges) },
         };
+        // Some are reserved several times in one batch.
+        let count = 1 + self.random.below(6).saturating_sub(3);
         let left_of = |limit: &Limit| {
             limit.amount
                 - self.sum(Some((limit.period, &self.zones[limit.person])), |it| {
@@ -227,26 +229,40 @@ impl Run {
             .min();
         let is_paused =
             self.pauses.iter().any(|(_, it)| !it.is_lifted && Some(&it.work) == work.as_ref());
-        match reserve(self.db.write().await.unwrap(), &order).await.unwrap() {
-            Ok((id, remaining)) => {
-                let told = remaining.to_json(0).unwrap_or_default();
-                let told = ["allowance", "total_amount_limit"]
-                    .map(|it| told[it]["value"].as_f64().map(|it| (it * 1e6).round() as i64));
-                assert_eq!(told, [of_allowances, of_payers].map(|it| it.map(|left| left - amount)));
-                assert!(!is_paused);
-                let payers = payers.into_iter().map(|it| it.0).collect();
-                self.entries.push(Entry {
-                    id,
-                    person,
-                    time: self.now,
-                    tags,
-                    payers,
-                    reserved: amount,
-                    amount,
-                    is_open: true,
-                    is_released: false,
-                    refunds: Vec::new(),
-                });
+        let mut tx = self.db.write().await.unwrap();
+        match reserve(&mut tx, &vec![order; count]).await.unwrap() {
+            Err(_) if count > 1 => assert!(
+                is_paused
+                    || [of_allowances, of_payers]
+                        .iter()
+                        .flatten()
+                        .any(|left| *left < count as i64 * amount)
+            ),
+            Ok(all) => {
+                tx.commit().await.unwrap();
+                for ((id, remaining), number) in all.into_iter().zip(1..) {
+                    let told = remaining.to_json(0).unwrap_or_default();
+                    let told = ["allowance", "total_amount_limit"]
+                        .map(|it| told[it]["value"].as_f64().map(|it| (it * 1e6).round() as i64));
+                    assert_eq!(
+                        told,
+                        [of_allowances, of_payers].map(|it| it.map(|left| left - number * amount))
+                    );
+                    assert!(!is_paused);
+                    let payers = payers.iter().map(|it| it.0.clone()).collect();
+                    self.entries.push(Entry {
+                        id,
+                        person,
+                        time: self.now,
+                        tags: tags.clone(),
+                        payers,
+                        reserved: amount,
+                        amount,
+                        is_open: true,
+                        is_released: false,
+                        refunds: Vec::new(),
+                    });
+                }
                 return;
             }
             Err(Shortfall::Allowance { allowance, left, .. }) => {

@@ -7,7 +7,8 @@ use futures_util::TryStreamExt;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{ANSWER_TIMEOUT, value};
+use super::ANSWER_TIMEOUT;
+use super::value::{self, Typed};
 use crate::sql::QueryResult;
 use crate::value::Param;
 use crate::{Error, Result};
@@ -34,6 +35,10 @@ impl Lease {
     }
 
     pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
+        self.run_typed(query, params.iter().map(value::typed).collect()).await
+    }
+
+    pub async fn run_typed(&mut self, query: &str, params: Vec<Typed>) -> Result<QueryResult> {
         let client = self.client.as_ref().ok_or(Error::Timeout)?;
         let exchange = exchange(client, query, params, self.is_pooled);
         let answer = tokio::time::timeout(self.patience, exchange).await;
@@ -83,15 +88,13 @@ impl Drop for Lease {
 async fn exchange(
     client: &Object,
     query: &str,
-    params: &[Param<'_>],
+    params: Vec<Typed>,
     is_pooled: bool,
 ) -> Result<QueryResult> {
-    // Declared, because PostgreSQL would infer another type in `$1 > 0`, and none in `$1 IS NULL`.
-    let types: Vec<_> = params.iter().map(value::type_of).collect();
-    let values: Vec<_> = params.iter().map(value::encode).collect();
     let found = if is_pooled {
-        client.query_typed_raw(query, Vec::from_iter(values.into_iter().zip(types))).await?
+        client.query_typed_raw(query, params).await?
     } else {
+        let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
         client.query_raw(&client.prepare_typed_cached(query, &types).await?, values).await?
     };
     let mut found = std::pin::pin!(found);

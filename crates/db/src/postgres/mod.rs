@@ -108,6 +108,14 @@ impl Transaction {
         self.0.run(query, params).await
     }
 
+    pub async fn run_on_arrays(
+        &mut self,
+        query: &str,
+        rows: &[Vec<Param<'_>>],
+    ) -> Result<QueryResult> {
+        self.0.run_typed(query, value::arrays(rows)).await
+    }
+
     pub async fn run_script(&mut self, script: &str) -> Result<()> {
         self.0.run_script(script).await
     }
@@ -115,6 +123,7 @@ impl Transaction {
     /// Gives each further statement of this transaction up to `time`.
     pub async fn allow(&mut self, time: Duration) -> Result<()> {
         self.run_script(&format!("SET LOCAL statement_timeout = {}", time.as_millis())).await?;
+        self.run_script(session::ANY_PLAN).await?;
         self.0.patience = time + ANSWER_TIMEOUT;
         Ok(())
     }

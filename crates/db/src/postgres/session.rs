@@ -27,11 +27,17 @@ macro_rules! settings {
     };
 }
 
+/// A prepared statement keeps its plan, and one made while a table was small would go on reading all
+/// of it. Every statement has an index to use, as SQLite needs one.
 const FOR_SESSION: &str = concat!(
     "SET default_transaction_isolation = 'read committed';
-     SET default_transaction_read_only = on;",
+     SET default_transaction_read_only = on;
+     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;",
     settings!(is_local = false)
 );
+
+/// For a migration, which does read whole tables.
+pub(super) const ANY_PLAN: &str = "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on";
 
 pub(super) const FOR_TRANSACTION: &str = settings!(is_local = true);
 

@@ -7,11 +7,34 @@ use tokio_postgres::types::{FromSql, ToSql, Type};
 use crate::value::{Kind, Param, Row, Value};
 use crate::{Error, Result};
 
-pub(super) fn type_of(param: &Param<'_>) -> Type {
+/// A parameter with its type, since PostgreSQL would infer another in `$1 > 0`, and none in `$1 IS NULL`.
+pub(super) type Typed = (Box<dyn ToSql + Send + Sync>, Type);
+
+pub(super) fn typed(param: &Param<'_>) -> Typed {
     match param.kind {
-        Kind::Integer => Type::INT8,
-        Kind::Text => Type::TEXT,
+        Kind::Integer => (encode(param), Type::INT8),
+        Kind::Text => (encode(param), Type::TEXT),
     }
+}
+
+/// An array for each column.
+pub(super) fn arrays(rows: &[Vec<Param<'_>>]) -> Vec<Typed> {
+    let array = |(at, first): (usize, &Param<'_>)| -> Typed {
+        let column = rows.iter().filter_map(|it| it.get(at)).map(|it| &it.value);
+        match first.kind {
+            Kind::Integer => {
+                let numbers = column
+                    .map(|it| if let Value::Integer(number) = it { Some(*number) } else { None });
+                (Box::new(Vec::from_iter(numbers)), Type::INT8_ARRAY)
+            }
+            Kind::Text => {
+                let texts = column
+                    .map(|it| if let Value::Text(text) = it { Some(escape(text)) } else { None });
+                (Box::new(Vec::from_iter(texts)), Type::TEXT_ARRAY)
+            }
+        }
+    };
+    rows.first().into_iter().flatten().enumerate().map(array).collect()
 }
 
 pub(super) fn encode(param: &Param<'_>) -> Box<dyn ToSql + Send + Sync> {

@@ -14,13 +14,15 @@ use super::remaining::Remaining;
 /// A rate by the minute or hour is kept in this many parts. No part is as long as a minute.
 const SLICES: i64 = 120;
 
-pub enum Bill<'a> {
+#[derive(Clone)]
+pub enum Bill {
     Free,
-    Threshold(&'a Threshold),
+    Threshold(Threshold),
     Work(Charges),
 }
 
-/// Accounts in the order of their instances, the work first. Every transaction locks in that order.
+/// Accounts in the order of their instances, the work first.
+#[derive(Clone)]
 pub struct Charges {
     /// Which of the caller's lineages they are of.
     pub payer: usize,
@@ -31,7 +33,7 @@ pub struct Charges {
 }
 
 /// One row of totals.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
     pub reference: String,
     pub field: String,
@@ -78,7 +80,7 @@ pub enum Shortfall {
     },
 }
 
-impl Bill<'_> {
+impl Bill {
     /// Whether it takes more than a plan's calls.
     pub fn is_spending(&self) -> bool {
         match self {

@@ -50,9 +50,9 @@ pub enum DefaultWork {
 }
 
 pub enum Decision<'a> {
-    Allow(Bill<'a>),
+    Allow(Bill),
     /// If the bill could be paid. Nobody is asked about a step that would then be refused.
-    Ask(Box<Ask<'a>>, Bill<'a>),
+    Ask(Box<Ask<'a>>, Bill),
     Deny(Refusal),
 }
 
@@ -86,7 +86,7 @@ pub fn decide<'a>(case: &Case<'a>) -> Decision<'a> {
         Need::Threshold(_, threshold)
             if case.shortfalls.is_empty() && require_minimal(case.caller).is_ok() =>
         {
-            Ok(Decision::Allow(Bill::Threshold(threshold)))
+            Ok(Decision::Allow(Bill::Threshold(threshold.clone())))
         }
         Need::Approval(step) | Need::Threshold(step, _) => {
             case.ask(step).map(|ask| Decision::Ask(ask, Bill::Free))

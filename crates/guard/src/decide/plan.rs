@@ -181,7 +181,7 @@ impl Plan {
 
 impl StandIn {
     /// What the step costs in all. A work that pays for it stays the one that it is listed under.
-    pub fn with<'a>(self, bill: Bill<'a>) -> Bill<'a> {
+    pub fn with(self, bill: Bill) -> Bill {
         match (self, bill) {
             (Self::Plan(plan), Bill::Work(mut work)) => {
                 work.ends_at = work.ends_at.zip(plan.ends_at).map(|(own, other)| own.max(other));

@@ -1,9 +1,10 @@
-//! The totals, and the conditional writes that keep each within its limit.
+//! The totals, and the writes that keep each within its limit.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sayso_db::{Db, Result, Sql, Tx};
+use sayso_db::{Db, Result, Rows, Sql, Tx};
 use sayso_protocol::usage;
 use sayso_protocol::usage::Usage;
 use sayso_protocol::{Identifier, secret};
@@ -25,38 +26,87 @@ pub struct Entries {
     pub remaining: Remaining,
 }
 
-/// After a shortfall, the transaction must be dropped. It must hold the spender's lock.
-pub async fn charge(
-    tx: &mut Tx,
-    charges: &Charges,
-    resource: &Identifier,
-) -> Result<Result<Entries, Shortfall>> {
-    let mut entries = Entries::default();
-    for (paid, (account, charge)) in charges.lines.iter().enumerate() {
-        let expires_at = charge.period.map(|(_, end)| end).or(charges.ends_at);
-        let limit = match charge.trailing() {
-            Some(length) => charge.limit - beside(tx, account, length).await?,
-            None => charge.limit,
-        };
-        let Some(spent) = add(tx, account, charge.amount, limit, resource, expires_at).await?
-        else {
-            // A task may have less left than its work. A release may also have come in between.
-            let raced = charges.short_of(account, charge, 0);
-            return Ok(Err(shortfall(tx, charges, paid).await?.unwrap_or(raced)));
-        };
-        entries.lines.push((account.clone(), charge.amount));
-        entries.currencies.push(charge.currency().map(str::to_owned));
-        entries.remaining.note(charge, limit - spent);
+/// Sums that a transaction has added to, and must be dropped with if one has passed its limit.
+pub struct Added(BTreeMap<Account, i64>);
+
+/// An account, the resource that adds to it, the amount, and when the account is of no more use.
+pub type Addition<'a> = (&'a Account, &'a Identifier, i64, Option<Timestamp>);
+
+impl Charges {
+    pub fn additions<'a>(&'a self, resource: &'a Identifier) -> impl Iterator<Item = Addition<'a>> {
+        self.lines.iter().map(move |(account, charge)| {
+            (account, resource, charge.amount, charge.period.map(|(_, end)| end).or(self.ends_at))
+        })
     }
-    Ok(Ok(entries))
+
+    /// Such amounts are never added, as they could overflow a sum.
+    pub fn is_beyond_limit(&self) -> bool {
+        self.lines.iter().any(|(_, charge)| charge.amount > charge.limit)
+    }
 }
 
-/// Leaves out the first `paid` lines.
-pub async fn shortfall(sql: &mut Sql, charges: &Charges, paid: usize) -> Result<Option<Shortfall>> {
+impl Added {
+    /// The transaction must hold the locks of those who spend.
+    pub async fn write(tx: &mut Tx, additions: Vec<Addition<'_>>) -> Result<Self> {
+        let mut sums = BTreeMap::new();
+        for (account, resource, amount, expires_at) in additions {
+            let (sum, ..) =
+                sums.entry(account).or_insert((0_i64, account.reporter(resource), expires_at));
+            *sum = sum.saturating_add(amount);
+        }
+        let mut rows = Rows::default();
+        for (Account { reference, field, period: (start, end) }, (amount, reporter, expires_at)) in
+            &sums
+        {
+            rows.push(&[reference, field, start, end, amount, reporter, expires_at])?;
+        }
+        let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version, reporter, expires_at)
+                   SELECT $1, $2, $3, $4, $5, 1, $6, $7 {from rows} WHERE true
+                   ON CONFLICT (reference, field, period_start, period_end) DO UPDATE
+                       SET spent = totals.spent + excluded.spent, version = totals.version + 1,
+                           reporter = excluded.reporter
+                   RETURNING reference, field, period_start, period_end, spent";
+        let before = |(reference, field, period, spent): (_, _, _, i64)| {
+            let account = Account { reference, field, period };
+            let added = sums.get(&account).map_or(0, |it| it.0);
+            (account, spent - added)
+        };
+        Ok(Self(tx.for_each(add, &rows).await?.into_iter().map(before).collect()))
+    }
+
+    /// Gives the sum as it was before this amount.
+    fn take(&mut self, account: &Account, amount: i64) -> Result<i64> {
+        let sum = self.0.get_mut(account).ok_or(sayso_db::Error::Aborted)?;
+        Ok(std::mem::replace(sum, sum.saturating_add(amount)))
+    }
+
+    /// Checks one of the bills that were added, after those before it.
+    pub async fn check(
+        &mut self,
+        sql: &mut Sql,
+        charges: &Charges,
+    ) -> Result<Result<Entries, Shortfall>> {
+        let (mut entries, mut before) = (Entries::default(), Vec::new());
+        for (account, charge) in &charges.lines {
+            let spent = self.take(account, charge.amount)?
+                + match charge.trailing() {
+                    Some(length) => beside(sql, account, length).await?,
+                    None => 0,
+                };
+            before.push(spent);
+            entries.lines.push((account.clone(), charge.amount));
+            entries.currencies.push(charge.currency().map(str::to_owned));
+            entries.remaining.note(charge, charge.limit - spent - charge.amount);
+        }
+        Ok(charges.shortfall(before).map_or(Ok(entries), Err))
+    }
+}
+
+pub async fn shortfall(sql: &mut Sql, charges: &Charges) -> Result<Option<Shortfall>> {
     let query = "SELECT spent FROM totals
                  WHERE reference = $1 AND field = $2 AND period_start = $3 AND period_end = $4";
-    let mut spent = vec![0; paid];
-    for (account, charge) in charges.lines.iter().skip(paid) {
+    let mut spent = Vec::new();
+    for (account, charge) in &charges.lines {
         let Account { reference, field, period: (start, end) } = account;
         let own: i64 = sql.optional(query, &[reference, field, start, end]).await?.unwrap_or(0);
         spent.push(match charge.trailing() {
@@ -90,34 +140,15 @@ pub async fn charge_threshold(
     let start = now.as_millisecond() / MINUTE_MS * MINUTE_MS;
     let account = Account::new(&reference, THRESHOLD_FIELD, (start, start + MINUTE_MS));
     let limit = per_day.millionths() - beside(tx, &account, DAY).await?;
-    let added = add(tx, &account, amount, limit, resource, Some(now + DAY)).await?;
-    let (lines, currencies) = (vec![(account, amount)], vec![Some(per_day.currency().to_owned())]);
-    Ok(added
-        .map(|_| Entries { lines, currencies, ..Entries::default() })
-        .ok_or(Shortfall::Threshold))
-}
-
-/// Gives the new sum, or `None` if that would pass `limit`.
-async fn add(
-    tx: &mut Tx,
-    account: &Account,
-    amount: i64,
-    limit: i64,
-    resource: &Identifier,
-    expires_at: Option<Timestamp>,
-) -> Result<Option<i64>> {
     if amount > limit {
-        return Ok(None);
+        return Ok(Err(Shortfall::Threshold));
     }
-    let Account { reference, field, period: (start, end) } = account;
-    let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version,
-                   reporter, expires_at)
-               VALUES ($1, $2, $3, $4, $5, 1, $6, $8)
-               ON CONFLICT (reference, field, period_start, period_end) DO UPDATE
-                   SET spent = totals.spent + $5, version = totals.version + 1, reporter = $6
-                   WHERE totals.spent + $5 <= $7 RETURNING spent";
-    let reporter = account.reporter(resource);
-    tx.optional(add, &[reference, field, start, end, &amount, &reporter, &limit, &expires_at]).await
+    let mut added = Added::write(tx, vec![(&account, resource, amount, Some(now + DAY))]).await?;
+    let fits = added.take(&account, amount)? <= limit - amount;
+    let (lines, currencies) = (vec![(account, amount)], vec![Some(per_day.currency().to_owned())]);
+    Ok(fits
+        .then(|| Entries { lines, currencies, ..Entries::default() })
+        .ok_or(Shortfall::Threshold))
 }
 
 /// Changes a sum whatever its limit, since the API has acted.
@@ -160,14 +191,20 @@ pub async fn unreported(
     Ok(rows.into_iter().map(usage).collect())
 }
 
-/// In a transaction of its own: holding several totals at once could deadlock with a reservation.
-pub async fn mark_reported(db: &Db, usage: &Usage) -> Result<()> {
+/// One that is locked is about to change, and waiting for it could deadlock with a reservation.
+pub async fn mark_reported(db: &Db, reported: &[Usage]) -> Result<()> {
+    let mut rows = Rows::default();
+    for usage in reported {
+        let (field, (start, end)) = usage::field_and_period(&usage.field);
+        rows.push(&[&usage.reference, &field, &start, &end, &usage.version])?;
+    }
+    let mark =
+        "UPDATE totals SET reporter = NULL WHERE (reference, field, period_start, period_end) IN (
+                    SELECT reference, field, period_start, period_end FROM totals {and rows}
+                    WHERE reference = $1 AND field = $2 AND period_start = $3 AND period_end = $4
+                      AND version = $5 {unless locked})";
     let mut tx = db.write().await?;
-    let mark = "UPDATE totals SET reporter = NULL
-                WHERE reference = $1 AND field = $2 AND period_start = $4 AND period_end = $5
-                  AND version = $3";
-    let (field, (start, end)) = usage::field_and_period(&usage.field);
-    tx.execute(mark, &[&usage.reference, &field, &usage.version, &start, &end]).await?;
+    tx.execute_each(mark, &rows).await?;
     tx.commit().await
 }
 

@@ -1,14 +1,16 @@
 //! The sums that allowances cap. The charges are the truth: a sum is only remembered, and one that is
 //! missing is added up anew. So no change to an allowance forgets anything.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sayso_db::{Json, Result, Sql, Tx};
-use sayso_protocol::allowance::{Allowance, Pause, Standing, Tags};
+use sayso_db::{Json, Result, Rows, Sql, Tx};
+use sayso_protocol::allowance::{Allowance, Pause, Tags};
 use serde::{Deserialize, Serialize};
 
 use super::charges::first_id_at;
+use super::reserve::Order;
 
 /// Longer than a node can go on without knowing of a new allowance.
 const SETTLING: Duration = Duration::from_secs(10);
@@ -38,36 +40,68 @@ struct Spender {
     books: Books,
 }
 
-impl Spender {
-    async fn lock(tx: &mut Tx, id: String, agent: Option<&String>) -> Result<Self> {
-        let lock = "INSERT INTO spenders (id, books) VALUES ($1, $2)
-                    ON CONFLICT (id) DO UPDATE SET books = spenders.books RETURNING books";
-        let Json(stored): Json<Books> = tx.one(lock, &[&id, &Json(Books::default())]).await?;
-        Ok(Self { id, agent: agent.cloned(), books: stored.clone(), stored })
-    }
-}
+/// The rows of all who spend in one transaction, by their ids.
+pub struct Locked(BTreeMap<String, Spender>);
 
-fn row_of(agent: &str) -> String {
-    format!("agent {agent}")
-}
-
-impl Spenders {
-    /// Brings the sums into line with the allowances in `standing`.
-    pub async fn lock_for(tx: &mut Tx, standing: &Standing, tags: &Tags) -> Result<Self> {
-        let mut all = vec![Spender::lock(tx, standing.principal.clone(), None).await?];
-        for agent in &tags.agents {
-            if standing.allowances.iter().any(|it| it.agent.as_ref() == Some(agent)) {
-                all.push(Spender::lock(tx, row_of(agent), Some(agent)).await?);
-            }
+impl Locked {
+    /// Principals first, and each kind in order, so that no two transactions wait for each other.
+    async fn rows(
+        tx: &mut Tx,
+        principals: BTreeSet<&String>,
+        agents: BTreeSet<&String>,
+    ) -> Result<Self> {
+        let agents = Vec::from_iter(agents.into_iter().map(|it| (row_of(it), it)));
+        let (mut rows, empty) = (Rows::default(), Json(Books::default()));
+        for id in principals.into_iter().chain(agents.iter().map(|it| &it.0)) {
+            rows.push(&[id, &empty])?;
         }
+        let lock = "INSERT INTO spenders (id, books) SELECT $1, $2 {from rows} WHERE true
+                    ON CONFLICT (id) DO UPDATE SET books = spenders.books RETURNING id, books";
+        let spender = |(id, Json(stored)): (String, Json<Books>)| {
+            let agent = agents.iter().find(|it| it.0 == id).map(|it| it.1.clone());
+            (id.clone(), Spender { id, agent, books: stored.clone(), stored })
+        };
+        Ok(Self(tx.for_each(lock, &rows).await?.into_iter().map(spender).collect()))
+    }
+
+    pub async fn of(tx: &mut Tx, orders: &[Order]) -> Result<Self> {
+        Self::rows(
+            tx,
+            orders.iter().map(|it| &it.standing.principal).collect(),
+            orders.iter().flat_map(Order::limited_agents).collect(),
+        )
+        .await
+    }
+
+    /// Those of one order, with their sums brought into line with its allowances. `earlier` are not yet among the charges.
+    pub async fn take(
+        &mut self,
+        tx: &mut Tx,
+        order: &Order,
+        earlier: &[Order],
+    ) -> Result<Spenders> {
+        let standing = &order.standing;
+        let ids = [standing.principal.clone()]
+            .into_iter()
+            .chain(order.limited_agents().map(|it| row_of(it)));
+        let mut all = Vec::from_iter(ids.filter_map(|it| self.0.remove(&it)));
         for Spender { agent, books, .. } in &mut all {
             let mut sums = Vec::new();
             for allowance in standing.allowances.iter().filter(|it| it.agent == *agent) {
                 let known = books.find(allowance).cloned();
+                let pending = earlier
+                    .iter()
+                    .filter(|it| agent.is_some() || it.standing.principal == standing.principal);
                 sums.push(match known {
                     Some(sum) if sum.check_at.is_none_or(|it| tx.now() < it) => sum,
                     _ => Sum {
-                        spent: add_up(tx, allowance, &standing.principal, None).await?,
+                        spent: add_up(tx, allowance, &standing.principal, None)
+                            .await?
+                            .saturating_add(
+                                pending
+                                    .map(|it| it.amount_under(allowance))
+                                    .fold(0, i64::saturating_add),
+                            ),
                         check_at: (agent.is_some() && known.is_none()).then(|| tx.now() + SETTLING),
                         of: allowance.clone(),
                     },
@@ -78,13 +112,28 @@ impl Spenders {
                 !standing.pauses.iter().any(|it| it.is_lifted && it.charge == own.charge)
             });
         }
-        Ok(Self(all))
+        Ok(Spenders(all))
     }
 
+    pub fn put_back(&mut self, spenders: Spenders) {
+        self.0.extend(spenders.0.into_iter().map(|it| (it.id.clone(), it)));
+    }
+
+    pub async fn store(self, tx: &mut Tx) -> Result<()> {
+        Spenders(self.0.into_values().collect()).store(tx).await
+    }
+}
+
+fn row_of(agent: &str) -> String {
+    format!("agent {agent}")
+}
+
+impl Spenders {
     /// For changing a charge that exists.
     pub async fn lock(tx: &mut Tx, principal: Option<&String>, tags: &Tags) -> Result<Self> {
         let Some(principal) = principal else { return Ok(Self(Vec::new())) };
-        let mut all = vec![Spender::lock(tx, principal.clone(), None).await?];
+        let mut all =
+            Vec::from_iter(Locked::rows(tx, [principal].into(), [].into()).await?.0.into_values());
         for agent in &tags.agents {
             let (id, lock) =
                 (row_of(agent), "UPDATE spenders SET books = books WHERE id = $1 RETURNING books");
@@ -114,11 +163,11 @@ impl Spenders {
     }
 
     pub async fn store(self, tx: &mut Tx) -> Result<()> {
+        let mut rows = Rows::default();
         for Spender { id, books, .. } in self.0.into_iter().filter(|it| it.books != it.stored) {
-            tx.execute("UPDATE spenders SET books = $2 WHERE id = $1", &[&id, &Json(books)])
-                .await?;
+            rows.push(&[&id, &Json(books)])?;
         }
-        Ok(())
+        tx.execute_each("UPDATE spenders SET books = $2 {from rows} WHERE id = $1", &rows).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sayso_bounds::Money;
-use sayso_db::{Db, Result};
+use sayso_db::{Db, Result, Rows};
 use sayso_protocol::Identifier;
 use sayso_protocol::usage::ChargeState;
 
@@ -143,14 +143,13 @@ pub async fn unreported(db: &Db, resource: &Identifier) -> Result<Vec<Charge>> {
 
 /// `reported` has ids with versions, the newest first.
 pub async fn mark_reported(db: &Db, reported: &[(String, i64)]) -> Result<()> {
-    let mut tx = db.write().await?;
-    for (id, version) in reported {
-        tx.execute(
-            "UPDATE charges SET is_reported = 1 WHERE id = $1 AND version = $2",
-            &[id, version],
-        )
-        .await?;
-    }
+    let mut rows = Rows::default();
+    reported.iter().try_for_each(|(id, version)| rows.push(&[id, version]))?;
+    let (mut tx, mark) = (
+        db.write().await?,
+        "UPDATE charges SET is_reported = 1 {from rows} WHERE id = $1 AND version = $2",
+    );
+    tx.execute_each(mark, &rows).await?;
     tx.commit().await
 }
 

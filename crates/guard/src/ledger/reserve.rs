@@ -1,17 +1,18 @@
-//! Reserving a charge: against every allowance and account in one transaction, or against none.
+//! Reserving charges: against every allowance and account in one transaction, or against none.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sayso_db::{Json, Result, Sql, Tx};
+use sayso_db::{Batched, Json, Result, Rows, Sql, Tx};
 use sayso_protocol::allowance::{Allowance, Pause, Standing, Tags};
 use sayso_protocol::usage::Level;
 use sayso_protocol::{Identifier, secret};
 
-use super::accounts::{self, Entries};
-use super::allowances::{self, Books, Spenders};
+use super::accounts::{self, Added, Entries};
+use super::allowances::{self, Books, Locked};
 use super::charges::{Record, first_id_at};
-use crate::decide::bill::{Bill, Shortfall};
+use crate::decide::bill::{Bill, Charges, Shortfall};
 use crate::decide::purchase::Purchase;
 use crate::decide::remaining::Remaining;
 
@@ -19,22 +20,43 @@ use crate::decide::remaining::Remaining;
 const NEARLY_TENTHS: i128 = 8;
 
 /// All that a charge is made of.
-pub struct Order<'a> {
-    pub resource: &'a Identifier,
+#[derive(Clone)]
+pub struct Order {
+    pub resource: Identifier,
     pub answer_timeout: Duration,
-    pub standing: &'a Standing,
+    pub standing: Arc<Standing>,
     /// It lies in the period of each allowance.
     pub time: Timestamp,
-    pub client_id: &'a str,
-    pub subject: &'a str,
+    pub client_id: String,
+    pub subject: String,
     pub tags: Tags,
     pub request: String,
-    pub approval: Option<&'a String>,
-    pub purchase: &'a Purchase,
-    pub bill: &'a Bill<'a>,
+    pub approval: Option<String>,
+    pub purchase: Purchase,
+    pub bill: Bill,
 }
 
-impl Order<'_> {
+/// A charge's id, and what is left after it.
+type Reserved = (String, Remaining);
+
+impl Order {
+    pub(super) fn limited_agents(&self) -> impl Iterator<Item = &String> {
+        self.tags.agents.iter().filter(|agent| {
+            self.standing.allowances.iter().any(|it| it.agent.as_ref() == Some(agent))
+        })
+    }
+
+    pub(super) fn amount_under(&self, allowance: &Allowance) -> i64 {
+        let money = self.purchase.amount.as_ref().filter(|it| {
+            allowance.window.contains(self.time) && allowance.counts(it.currency(), &self.tags)
+        });
+        money.map_or(0, |it| it.millionths())
+    }
+
+    fn charges(&self) -> Option<&Charges> {
+        if let Bill::Work(charges) = &self.bill { Some(charges) } else { None }
+    }
+
     fn amount(&self) -> i64 {
         self.purchase.amount.as_ref().map_or(0, |it| it.millionths())
     }
@@ -46,7 +68,7 @@ impl Order<'_> {
     }
 
     fn work(&self) -> Option<&String> {
-        if let Bill::Work(charges) = self.bill { charges.work.as_ref() } else { None }
+        self.charges()?.work.as_ref()
     }
 
     /// `spent` follows the allowances. Of several, the one that renews last says when to come back.
@@ -59,7 +81,7 @@ impl Order<'_> {
             let (allowance, needed) = (Box::new(allowance.clone()), self.amount());
             return Some(Shortfall::Allowance { allowance, needed, left });
         }
-        let Bill::Work(charges) = self.bill else { return None };
+        let charges = self.charges()?;
         let told = &self.standing.pauses;
         let holds = |pause: &Pause| {
             Some(&pause.work) == self.work()
@@ -73,32 +95,74 @@ impl Order<'_> {
     }
 }
 
-/// Commits, and gives the charge's id with what is left. After a shortfall nothing is changed.
-pub async fn reserve(
-    mut tx: Tx,
-    order: &Order<'_>,
-) -> Result<Result<(String, Remaining), Shortfall>> {
+impl Batched for Order {
+    type Outcome = Result<Reserved, Shortfall>;
+
+    async fn write(
+        tx: &mut Tx,
+        batch: &[Self],
+    ) -> Result<Result<Vec<Self::Outcome>, Self::Outcome>> {
+        Ok(reserve(tx, batch).await?.map(|all| all.into_iter().map(Ok).collect()).map_err(Err))
+    }
+}
+
+/// Reserves all of them, as if one after another. After a shortfall, the transaction must be dropped.
+pub async fn reserve(tx: &mut Tx, orders: &[Order]) -> Result<Result<Vec<Reserved>, Shortfall>> {
+    let (mut locked, mut spent_before, mut additions) =
+        (Locked::of(tx, orders).await?, Vec::new(), Vec::new());
+    for (at, order) in orders.iter().enumerate() {
+        let mut spenders = locked.take(tx, order, orders.split_at(at).0).await?;
+        let spent = Vec::from_iter(order.allowances().map(|it| spenders.spent(it)));
+        if let Some(shortfall) = order.shortfall(&spent, spenders.pauses().map_or(&[], |it| it)) {
+            return Ok(Err(shortfall));
+        }
+        if let Some(charges) = order.charges() {
+            if charges.is_beyond_limit()
+                && let Some(shortfall) = accounts::shortfall(tx, charges).await?
+            {
+                return Ok(Err(shortfall));
+            }
+            additions.extend(charges.additions(&order.resource));
+        }
+        let currency = order.purchase.amount.as_ref().map(|it| it.currency());
+        spenders.add(order.amount(), currency.unwrap_or_default(), &order.tags, order.time);
+        locked.put_back(spenders);
+        spent_before.push(spent);
+    }
+    let (mut added, mut rows, mut reserved) =
+        (Added::write(tx, additions).await?, Rows::default(), Vec::new());
+    for (order, spent) in orders.iter().zip(spent_before) {
+        let charged = match &order.bill {
+            Bill::Free => Ok(Entries::default()),
+            Bill::Work(it) => added.check(tx, it).await?,
+            Bill::Threshold(it) => {
+                accounts::charge_threshold(tx, it, &order.resource, &order.subject).await?
+            }
+        };
+        match charged {
+            Ok(entries) => reserved.push(add_row(&mut rows, order, entries, spent, tx.now())?),
+            Err(shortfall) => return Ok(Err(shortfall)),
+        }
+    }
+    locked.store(tx).await?;
+    let insert =
+        "INSERT INTO charges (id, resource, detail, state, created_at, answer_by, principal, tags,
+                                       currency, amount, spent, is_free, check_at)
+                  SELECT $1, $2, $3, 'open', $4, $5, $6, $7, $8, $9, $9, $10, $11 {from rows}";
+    tx.execute_each(insert, &rows).await?;
+    Ok(Ok(reserved))
+}
+
+/// `spent` is what each of its allowances held before it.
+fn add_row(
+    rows: &mut Rows,
+    order: &Order,
+    Entries { lines, currencies, mut remaining }: Entries,
+    spent: Vec<i64>,
+    now: Timestamp,
+) -> Result<Reserved> {
     let Order { resource, standing, time, tags, purchase, bill, .. } = order;
     let (amount, currency) = (order.amount(), purchase.amount.as_ref().map(|it| it.currency()));
-    let mut spenders = Spenders::lock_for(&mut tx, standing, tags).await?;
-    let spent = Vec::from_iter(order.allowances().map(|it| spenders.spent(it)));
-    if let Some(shortfall) = order.shortfall(&spent, spenders.pauses().map_or(&[], |it| it)) {
-        return Ok(Err(shortfall));
-    }
-    let charged = match bill {
-        Bill::Free => Ok(Entries::default()),
-        Bill::Work(it) => accounts::charge(&mut tx, it, resource).await?,
-        Bill::Threshold(it) => {
-            accounts::charge_threshold(&mut tx, it, resource, order.subject).await?
-        }
-    };
-    let Entries { lines, currencies, mut remaining } = match charged {
-        Ok(entries) => entries,
-        Err(shortfall) => return Ok(Err(shortfall)),
-    };
-    spenders.add(amount, currency.unwrap_or_default(), tags, *time);
-    spenders.store(&mut tx).await?;
-
     let mut levels = Vec::new();
     for (allowance, spent) in order.allowances().zip(spent) {
         let left = allowance.limit - spent - amount;
@@ -113,8 +177,8 @@ pub async fn reserve(
             && lines.get(*at).is_some_and(|it| it.1 == amount)
     };
     let record = Record {
-        client_id: order.client_id.to_owned(),
-        subject: order.subject.to_owned(),
+        client_id: order.client_id.clone(),
+        subject: order.subject.clone(),
         request: order.request.clone(),
         amount: match bill {
             Bill::Work(it) if it.spending().next().is_some() => it.summary(),
@@ -124,48 +188,42 @@ pub async fn reserve(
         reserved: amount,
         description: purchase.description.clone(),
         work: order.work().cloned(),
-        approval: order.approval.cloned(),
+        approval: order.approval.clone(),
         levels,
         check: purchase.check.clone(),
         lines,
         ..Record::default()
     };
     let (id, answer_by) =
-        (format!("{}{:.16}", first_id_at(*time), secret::id()), tx.now() + order.answer_timeout);
+        (format!("{}{:.16}", first_id_at(*time), secret::id()), now + order.answer_timeout);
     let (is_free, check_at) =
         (!bill.is_spending() && purchase.is_free(), record.check.as_ref().map(|_| answer_by));
-    tx.execute(
-        "INSERT INTO charges (id, resource, detail, state, created_at, answer_by, principal, tags,
-                              currency, amount, spent, is_free, check_at)
-         VALUES ($1, $2, $3, 'open', $4, $5, $6, $7, $8, $9, $9, $10, $11)",
-        &[
-            &id,
-            resource,
-            &Json(record),
-            time,
-            &answer_by,
-            &standing.principal,
-            &Json(tags),
-            &currency,
-            &amount,
-            &is_free,
-            &check_at,
-        ],
-    )
-    .await?;
-    tx.commit().await.map(|()| Ok((id, remaining)))
+    rows.push(&[
+        &id,
+        resource,
+        &Json(record),
+        time,
+        &answer_by,
+        &standing.principal,
+        &Json(tags),
+        &currency,
+        &amount,
+        &is_free,
+        &check_at,
+    ])?;
+    Ok((id, remaining))
 }
 
 /// What [`reserve`] would lack, for a step that has yet to be approved.
-pub async fn shortfall(sql: &mut Sql, order: &Order<'_>) -> Result<Option<Shortfall>> {
+pub async fn shortfall(sql: &mut Sql, order: &Order) -> Result<Option<Shortfall>> {
     let (principal, mut spent) = (&order.standing.principal, Vec::new());
     for allowance in Vec::from_iter(order.allowances()) {
         spent.push(allowances::peek(sql, allowance, principal).await?);
     }
     let books =
         if order.work().is_some() { Books::read(sql, principal).await? } else { Books::default() };
-    match (order.shortfall(&spent, &books.pauses), order.bill) {
-        (None, Bill::Work(charges)) => accounts::shortfall(sql, charges, 0).await,
+    match (order.shortfall(&spent, &books.pauses), &order.bill) {
+        (None, Bill::Work(charges)) => accounts::shortfall(sql, charges).await,
         (shortfall, _) => Ok(shortfall),
     }
 }

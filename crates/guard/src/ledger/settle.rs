@@ -1,10 +1,11 @@
 //! Changing a charge once it is reserved: keeping, releasing and refunding it.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use sayso_bounds::Money;
-use sayso_db::{Db, Json, Result, Tx};
+use sayso_db::{Batched, Db, Json, Result, Rows, Tx};
 use sayso_protocol::Identifier;
 use sayso_protocol::allowance::{Pause, Tags};
 use sayso_protocol::usage::Refunded;
@@ -122,6 +123,60 @@ impl Change {
     }
 }
 
+/// Settling a charge so that no sum changes, for which nothing else is locked.
+pub struct Mark {
+    id: String,
+    is_kept: bool,
+    reference: Option<String>,
+    due_by: Timestamp,
+}
+
+impl Mark {
+    /// `None` if it takes more.
+    pub fn of(
+        id: &str,
+        (outcome, billing): (Outcome, &Billing),
+        due_by: Timestamp,
+    ) -> Option<Self> {
+        (outcome != Outcome::Refused && billing.billed.is_none() && !billing.is_made).then(|| {
+            Self {
+                id: id.to_owned(),
+                is_kept: outcome == Outcome::Done,
+                reference: billing.reference.clone(),
+                due_by,
+            }
+        })
+    }
+}
+
+impl Batched for Mark {
+    /// As of [`settle`].
+    type Outcome = Option<i64>;
+
+    async fn write(tx: &mut Tx, batch: &[Self]) -> Result<Result<Vec<Option<i64>>, Option<i64>>> {
+        let (mut rows, mut ids) = (Rows::default(), HashSet::new());
+        for Self { id, is_kept, reference, due_by } in batch {
+            if !ids.insert(id) {
+                return Ok(Err(None));
+            }
+            rows.push(&[
+                id,
+                &if *is_kept { "kept" } else { "open" },
+                &tx.now(),
+                due_by,
+                reference,
+            ])?;
+        }
+        // As `state = 'open'`, it would be found through the index of all open charges.
+        let mark = "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
+                        version = version + 1, is_reported = 0,
+                        check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
+                    {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4 RETURNING id";
+        let marked: HashSet<String> = tx.for_each(mark, &rows).await?.into_iter().collect();
+        Ok(Ok(batch.iter().map(|it| marked.contains(&it.id).then_some(0)).collect()))
+    }
+}
+
 /// `None` unless the charge was open, and its answer was due by `due_by`. Else how much less it is
 /// now than was reserved.
 pub async fn settle(
@@ -131,16 +186,11 @@ pub async fn settle(
     due_by: Timestamp,
 ) -> Result<Option<i64>> {
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
-    if outcome != Outcome::Refused && billing.billed.is_none() && !billing.is_made {
-        // No sum changes, so nothing else is locked.
-        let settle =
-            "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
-                          version = version + 1, is_reported = 0,
-                          check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
-                      WHERE id = $1 AND state = 'open' AND answer_by <= $4";
+    if let Some(mark) = Mark::of(id, (outcome, billing), due_by) {
         let mut tx = db.write().await?;
-        let changed = tx.execute(settle, &[&id, &state, &now, &due_by, &billing.reference]).await?;
-        return tx.commit().await.map(|()| (changed == 1).then_some(0));
+        let marked =
+            Mark::write(&mut tx, &[mark]).await?.ok().and_then(|mut it| it.pop().flatten());
+        return tx.commit().await.map(|()| marked);
     }
     let is_due = |it: &Change| it.charge.state == "open" && it.charge.answer_by <= due_by;
     let Some(mut change) = Change::begin(db, id).await?.filter(is_due) else { return Ok(None) };

@@ -21,7 +21,7 @@ use hold::Stop;
 use http::StatusCode;
 use issuer::Issuer;
 use jiff::Timestamp;
-use sayso_db::{Db, Keyring, MasterKey, Memory};
+use sayso_db::{Batches, Db, Keyring, MasterKey, Memory};
 use sayso_net::{Outbound, Shutdown};
 use sayso_protocol::Identifier;
 use sayso_protocol::allowance::{Standing, Tags};
@@ -43,6 +43,7 @@ use crate::decide::settings::Settings;
 use crate::decide::step::Operation;
 use crate::decide::{self, Ask, Case, Decision};
 use crate::ledger::reserve::{self, Order};
+use crate::ledger::settle::Mark;
 
 /// What the guards of one process share.
 #[derive(Clone)]
@@ -73,6 +74,8 @@ pub struct Enforcer {
     /// The instances whose reported totals have been fetched since the start.
     recovered: Memory<()>,
     standings: Standings,
+    orders: Batches<Order>,
+    marks: Batches<Mark>,
     /// Those that the server has yet to hear of.
     blocks: Mutex<HashSet<Block>>,
     pub(crate) shutdown: Shutdown,
@@ -106,6 +109,8 @@ impl Enforcer {
             db: parts.db.clone(),
             tokens: Tokens::default(),
             standings: Standings::new(parts.db.clock().now()),
+            orders: Batches::new(parts.db.clone()),
+            marks: Batches::new(parts.db.clone()),
             blocks: Mutex::default(),
             recovered: Memory::new(report::REMEMBERED_INSTANCES),
             shutdown: Shutdown { begun, ..parts.shutdown.clone() },
@@ -235,7 +240,7 @@ impl Enforcer {
     async fn reserve(
         &self,
         case: &Case<'_>,
-        bill: &Bill<'_>,
+        bill: &Bill,
         reused: Option<&String>,
     ) -> Result<Result<Permit, Shortfall>, Refusal> {
         let &Case { caller, rule, .. } = case;
@@ -247,55 +252,57 @@ impl Enforcer {
         }
         self.recover(bill).await?;
         let standing = self.standing(caller.subject(), &caller.agents()).await?;
-        let mut tx = self.db.write().await.map_err(Refusal::unavailable)?;
-        if let Some(id) = caller.one_use_id()
-            && !tx.use_once(&id, caller.claims().exp).await.map_err(Refusal::unavailable)?
-        {
-            return Err(Refusal::invalid_token(tokens::SPENT));
-        }
-        let order = self.order(case, bill, &standing);
-        let reserved =
-            reserve::reserve(tx, &Order { approval: order.approval.or(reused), ..order }).await;
-        Ok(reserved
-            .map_err(Refusal::unavailable)?
-            .map(|(id, remaining)| permit(Some(id), remaining)))
+        let mut order = self.order(case, bill, standing);
+        order.approval = order.approval.or(reused.cloned());
+        let reserved = match caller.one_use_id() {
+            None => self.orders.write(order).await.map_err(Refusal::unavailable)?,
+            Some(id) => {
+                let mut tx = self.db.write().await.map_err(Refusal::unavailable)?;
+                if !tx.use_once(&id, caller.claims().exp).await.map_err(Refusal::unavailable)? {
+                    return Err(Refusal::invalid_token(tokens::SPENT));
+                }
+                let reserved =
+                    reserve::reserve(&mut tx, &[order]).await.map_err(Refusal::unavailable)?;
+                if reserved.is_ok() {
+                    tx.commit().await.map_err(Refusal::unavailable)?;
+                }
+                reserved.map(|mut it| it.swap_remove(0))
+            }
+        };
+        Ok(reserved.map(|(id, remaining)| permit(Some(id), remaining)))
     }
 
-    async fn shortfall(
-        &self,
-        case: &Case<'_>,
-        bill: &Bill<'_>,
-    ) -> Result<Option<Shortfall>, Refusal> {
+    async fn shortfall(&self, case: &Case<'_>, bill: &Bill) -> Result<Option<Shortfall>, Refusal> {
         if bill.is_free() && case.rule.1.is_free() {
             return Ok(None);
         }
         self.recover(bill).await?;
         let standing = self.standing(case.caller.subject(), &case.caller.agents()).await?;
-        let order = self.order(case, bill, &standing);
+        let order = self.order(case, bill, standing);
         reserve::shortfall(&mut self.db.read(), &order).await.map_err(Refusal::unavailable)
     }
 
-    fn order<'a>(
-        &'a self,
-        &Case { caller, operation, rule, .. }: &Case<'a>,
-        bill: &'a Bill<'a>,
-        (standing, time): &'a (Arc<Standing>, Timestamp),
-    ) -> Order<'a> {
+    fn order(
+        &self,
+        &Case { caller, operation, rule, .. }: &Case<'_>,
+        bill: &Bill,
+        (standing, time): (Arc<Standing>, Timestamp),
+    ) -> Order {
         let (resource, path) =
             (&self.settings.resource, operation.target.split('?').next().unwrap_or_default());
         let (api, categories) = (resource.canonical().to_owned(), rule.1.tagged_categories());
         Order {
-            resource,
+            resource: resource.clone(),
             answer_timeout: self.settings.answer_timeout,
             standing,
-            time: *time,
-            client_id: caller.client_id(),
-            subject: caller.subject(),
+            time,
+            client_id: caller.client_id().to_owned(),
+            subject: caller.subject().to_owned(),
             tags: Tags { api, agents: caller.agents(), categories },
             request: format!("{} {}", operation.method, text::plain(path, 200)),
-            approval: caller.claims().step.as_ref().and_then(|it| it.id.as_ref()),
-            purchase: &rule.1,
-            bill,
+            approval: caller.claims().step.as_ref().and_then(|it| it.id.clone()),
+            purchase: rule.1.clone(),
+            bill: bill.clone(),
         }
     }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use sayso_protocol::usage::Usage;
 use sayso_protocol::usage::{Block, Blocker, Report};
 
@@ -49,9 +48,7 @@ async fn report_batch(
         accounts::unreported(&enforcer.db, &enforcer.settings.resource, from, BATCH).await?;
     if !usage.is_empty() {
         enforcer.issuer.report(&usage).await?;
-    }
-    for some in usage.chunks(8) {
-        try_join_all(some.iter().map(|usage| accounts::mark_reported(&enforcer.db, usage))).await?;
+        accounts::mark_reported(&enforcer.db, &usage).await?;
     }
     Ok(usage.get(BATCH as usize - 1).map(|last| last.reference.clone()).unwrap_or_default())
 }
@@ -117,7 +114,7 @@ impl Enforcer {
     }
 
     /// Once this succeeds, no total on the bill is behind its last report.
-    pub(super) async fn recover(&self, bill: &Bill<'_>) -> Result<(), Refusal> {
+    pub(super) async fn recover(&self, bill: &Bill) -> Result<(), Refusal> {
         // On one database, the totals and their reports are lost together or not at all.
         let (Bill::Work(charges), false) = (bill, self.issuer.is_local()) else { return Ok(()) };
         let unknown =

@@ -14,6 +14,7 @@ use super::{Enforcer, Permit};
 use crate::decide::caller::Caller;
 use crate::decide::refusal::Refusal;
 use crate::decide::remaining::Remaining;
+use crate::ledger::settle::Mark;
 use crate::ledger::{Billing, Outcome, Refund, settle};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -45,7 +46,11 @@ impl Enforcer {
         let attempt = move || {
             let given = Arc::clone(&given);
             async move {
-                settle::settle(&given.2.db, &given.0, (outcome, &given.1), Timestamp::MAX).await
+                let (id, billing, own) = &*given;
+                match Mark::of(id, (outcome, billing), Timestamp::MAX) {
+                    Some(mark) => own.marks.write(mark).await,
+                    None => settle::settle(&own.db, id, (outcome, billing), Timestamp::MAX).await,
+                }
             }
         };
         let settling = async move { own.insist("a charge could not be settled", attempt).await };

@@ -41,6 +41,9 @@ struct Recording<'a> {
     /// By principal, slot, currency and tags.
     spending: BTreeMap<(String, i64, String, Tags), i64>,
     levels: HashMap<(String, Level), Timestamp>,
+    /// By their ids: as they are stored, and what is to be written.
+    stored: HashMap<String, Deed>,
+    changed: BTreeMap<String, Deed>,
 }
 
 pub async fn report(
@@ -57,12 +60,21 @@ pub async fn report(
         return Err(invalid_request("a charge must be settled, and have no negative amount"));
     }
     // Two nodes can report one charge, and its sums must move once.
-    let tx = locks::record(&server.db, &format!("reports of {}", resource.ledger()), None).await?;
-    let (principals, works, spending, levels) = Default::default();
-    let mut recording = Recording { server, resource, tx, principals, works, spending, levels };
-    for charge in charges {
-        recording.charge(charge).await?;
+    let mut tx =
+        locks::record(&server.db, &format!("reports of {}", resource.ledger()), None).await?;
+    let ids = Vec::from_iter(charges.iter().map(|it| deed_id(resource, it)));
+    let stored = activity::find_all(&mut tx, &ids)
+        .await?
+        .into_iter()
+        .map(|it| (it.id.clone(), it))
+        .collect();
+    let (principals, works, spending, levels, changed) = Default::default();
+    let mut recording =
+        Recording { server, resource, tx, principals, works, spending, levels, stored, changed };
+    for (id, charge) in ids.into_iter().zip(charges) {
+        recording.charge(id, charge).await?;
     }
+    activity::put_all(&mut recording.tx, &Vec::from_iter(recording.changed.values())).await?;
     for ((principal, slot, currency, tags), amount) in std::mem::take(&mut recording.spending) {
         let sum = Sum { ledger: resource.ledger().to_owned(), currency, tags, amount };
         activity::add_spending(&mut recording.tx, &principal, slot, &sum).await?;
@@ -74,6 +86,11 @@ pub async fn report(
         recording.block(block).await?;
     }
     recording.tx.commit().await
+}
+
+fn deed_id(resource: &Resource, charge: &Charge) -> String {
+    let hash = secret::hash_parts([resource.id().canonical(), &charge.id]);
+    format!("{:.40}-{hash:.8}", text::plain(&charge.id, 40))
 }
 
 impl Recording<'_> {
@@ -100,14 +117,9 @@ impl Recording<'_> {
         Ok(self.works.get(reference).cloned().flatten().filter(|it| it.principal == principal))
     }
 
-    async fn charge(&mut self, charge: Charge) -> Result<()> {
+    async fn charge(&mut self, id: String, charge: Charge) -> Result<()> {
         let resource = self.resource.id();
-        let id = format!(
-            "{:.40}-{:.8}",
-            text::plain(&charge.id, 40),
-            secret::hash_parts([resource.canonical(), &charge.id])
-        );
-        let old = activity::find(&mut self.tx, &id).await?;
+        let old = self.changed.get(&id).or(self.stored.get(&id)).cloned();
         if old.as_ref().is_some_and(|it| it.version >= charge.version) {
             return Ok(());
         }
@@ -167,12 +179,11 @@ impl Recording<'_> {
         deed.open_until = of_pause.max(
             (state == DeedState::Unknown && deed.spent > 0).then(|| deed.time + UNCERTAIN_FOR),
         );
-        for deed in refunds.iter().chain([&deed]) {
-            activity::put(&mut self.tx, deed).await?;
-        }
+
         for level in charge.levels.into_iter().filter(|_| state != DeedState::Released) {
             self.levels.insert((principal.clone(), level), deed.time);
         }
+        self.changed.extend(refunds.into_iter().chain([deed]).map(|it| (it.id.clone(), it)));
         Ok(())
     }
 

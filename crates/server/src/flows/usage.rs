@@ -24,10 +24,11 @@ pub async fn report(db: &Db, resource: &Identifier, usage: &str) -> Result<()> {
         return Err(invalid_request(format!("a `field` must be at most {MAX_FIELD_BYTES} bytes")));
     }
     // Two resources with one ledger may report at once, so both lock in one order.
-    reports.sort_by(|a, b| (&a.reference, &a.field).cmp(&(&b.reference, &b.field)));
+    reports.sort_by(|a, b| {
+        (&a.reference, &a.field, b.version).cmp(&(&b.reference, &b.field, a.version))
+    });
+    reports.dedup_by(|a, b| (&a.reference, &a.field) == (&b.reference, &b.field));
     let mut tx = db.write().await?;
-    for usage in &reports {
-        instances::report(&mut tx, resource, usage).await?;
-    }
+    instances::report(&mut tx, resource, &reports).await?;
     Ok(tx.commit().await?)
 }

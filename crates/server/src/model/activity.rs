@@ -7,6 +7,7 @@ use sayso_protocol::allowance::{Pause, Tags};
 use sayso_protocol::usage::Blocker;
 use serde::{Deserialize, Serialize};
 
+#[derive(Clone)]
 pub struct Deed {
     pub id: String,
     pub principal: String,
@@ -57,7 +58,7 @@ pub enum DeedState {
 }
 
 /// It is stored, so its members are part of the data format.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DeedDetail {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,7 @@
 //! The rows of what agents did, and the sums of what they spent.
 
 use jiff::Timestamp;
-use sayso_db::{FromRow, Json, Row, Sql, ToValue, Tx};
+use sayso_db::{FromRow, Json, Row, Rows, Sql, ToValue, Tx};
 use sayso_protocol::calendar::Window;
 use sayso_protocol::secret;
 use serde_json::json;
@@ -14,12 +14,12 @@ pub const SLOT_MS: i64 = 15 * 60 * 1000;
 const MAX_OPEN: i64 = 1000;
 
 macro_rules! select {
-($rest:literal) => {
+($rest:literal) => { select!("", $rest) };
+($and:literal, $rest:literal) => {
 concat!(
 "SELECT id, principal, created_at, kind, state, client_id, resource, work_id, description, ledger,
                 tags, currency, amount, spent, version, open_until, detail
-             FROM activity WHERE ",
-$rest
+             FROM activity", $and, " WHERE ", $rest
 )
 };
 }
@@ -59,34 +59,69 @@ pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Deed>> {
     Ok(sql.optional(select!("id = $1"), &[&id]).await?)
 }
 
+pub async fn find_all(tx: &mut Tx, ids: &[String]) -> Result<Vec<Deed>> {
+    let mut rows = Rows::default();
+    ids.iter().try_for_each(|id| rows.push(&[id]))?;
+    Ok(tx.for_each(select!(" {and rows}", "id = $1"), &rows).await?)
+}
+
 /// In place of any with its id.
 pub async fn put(tx: &mut Tx, deed: &Deed) -> Result<()> {
-    let Deed {
-        id,
-        principal,
-        time,
-        client_id,
-        resource,
-        work_id,
-        description,
-        ledger,
-        currency,
-        amount,
-        spent,
-        version,
-        open_until,
-        ..
-    } = deed;
-    let (kind, state, tags) = (json!(deed.kind), json!(deed.state), deed.tags.as_ref().map(Json));
-    tx.execute(
-"INSERT INTO activity (id, principal, created_at, kind, state, client_id, resource, work_id, description,
-            search, ledger, tags, currency, amount, spent, version, open_until, detail)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
-         ON CONFLICT (id) DO UPDATE SET created_at = $3, kind = $4, state = $5, description = $9, search = $10,
-            amount = $14, spent = $15, version = $16, open_until = $17, detail = $18",
-&[id, principal, time, &kind.as_str(), &state.as_str(), client_id, resource, work_id, description, &description.to_lowercase(), ledger, &tags, currency, amount, spent, version, open_until, &Json(&deed.detail)],
-).await?;
-    Ok(())
+    put_all(tx, &[deed]).await
+}
+
+/// No two may have the same id.
+pub async fn put_all(tx: &mut Tx, deeds: &[&Deed]) -> Result<()> {
+    let mut rows = Rows::default();
+    for deed in deeds {
+        let Deed {
+            id,
+            principal,
+            time,
+            client_id,
+            resource,
+            work_id,
+            description,
+            ledger,
+            currency,
+            amount,
+            spent,
+            version,
+            open_until,
+            ..
+        } = deed;
+        let (kind, state, tags) =
+            (json!(deed.kind), json!(deed.state), deed.tags.as_ref().map(Json));
+        rows.push(&[
+            id,
+            principal,
+            time,
+            &kind.as_str(),
+            &state.as_str(),
+            client_id,
+            resource,
+            work_id,
+            description,
+            &description.to_lowercase(),
+            ledger,
+            &tags,
+            currency,
+            amount,
+            spent,
+            version,
+            open_until,
+            &Json(&deed.detail),
+        ])?;
+    }
+    let put = "INSERT INTO activity (id, principal, created_at, kind, state, client_id, resource, work_id,
+                   description, search, ledger, tags, currency, amount, spent, version, open_until, detail)
+               SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18
+               {from rows} WHERE true
+               ON CONFLICT (id) DO UPDATE SET created_at = excluded.created_at, kind = excluded.kind,
+                   state = excluded.state, description = excluded.description, search = excluded.search,
+                   amount = excluded.amount, spent = excluded.spent, version = excluded.version,
+                   open_until = excluded.open_until, detail = excluded.detail";
+    Ok(tx.execute_each(put, &rows).await?)
 }
 
 /// What was going to run out has ended otherwise.

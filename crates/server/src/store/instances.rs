@@ -3,7 +3,7 @@
 //! Ending reads only outlines, since it holds locks and an agent can make thousands of large tasks.
 
 use jiff::Timestamp;
-use sayso_db::{FromRow, Json, Row, Sql, Tx};
+use sayso_db::{FromRow, Json, Row, Rows, Sql, Tx};
 use sayso_protocol::Identifier;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::token::AccessClaims;
@@ -313,14 +313,19 @@ pub async fn end(tx: &mut Tx, id: &str, reason: EndReason) -> Result<bool> {
     Ok(is_first)
 }
 
-pub async fn report(tx: &mut Tx, resource: &Identifier, usage: &Usage) -> Result<()> {
+/// No two may be of the same total.
+pub async fn report(tx: &mut Tx, resource: &Identifier, reports: &[Usage]) -> Result<()> {
     let upsert = "INSERT INTO reported_totals (reference, field, spent, version, instance_id)
-                  SELECT reference, $3, $4, $5, instance_id FROM instance_references
+                  SELECT reference, $3, $4, $5, instance_id FROM instance_references {and rows}
                   WHERE reference = $1 AND resource = $2
-                  ON CONFLICT (reference, field) DO UPDATE SET spent = $4, version = $5
-                      WHERE reported_totals.version < $5";
-    let Usage { reference, field, spent, version, .. } = usage;
-    Ok(tx.execute(upsert, &[reference, resource, field, spent, version]).await.map(drop)?)
+                  ON CONFLICT (reference, field) DO UPDATE
+                      SET spent = excluded.spent, version = excluded.version
+                      WHERE reported_totals.version < excluded.version";
+    let mut rows = Rows::default();
+    for Usage { reference, field, spent, version, .. } in reports {
+        rows.push(&[reference, resource, field, spent, version])?;
+    }
+    Ok(tx.execute_each(upsert, &rows).await?)
 }
 
 pub async fn spent(sql: &mut Sql, reference: Option<&String>, field: &str) -> Result<i64> {
