@@ -8,7 +8,7 @@ use crate::events::Watchers;
 use crate::postgres::{self, Postgres};
 use crate::sql::QueryResult;
 use crate::sqlite::{self, Sqlite};
-use crate::value::{Param, Row};
+use crate::value::Param;
 use crate::{Db, Result, rows};
 
 /// How long a migration may take, or wait for another process's.
@@ -72,15 +72,23 @@ impl Transaction {
         }
     }
 
-    pub async fn for_each(&mut self, statement: &str, all: &[Vec<Param<'_>>]) -> Result<Vec<Row>> {
+    pub async fn for_each(
+        &mut self,
+        statement: &str,
+        all: &[Vec<Param<'_>>],
+    ) -> Result<QueryResult> {
         if let (Self::Postgres(transaction), [first, _, ..]) = (&mut *self, all) {
             let statement = rows::for_arrays(statement, first.len());
-            return Ok(Box::pin(transaction.run_on_arrays(&statement, all)).await?.rows);
+            return Box::pin(transaction.run_on_arrays(&statement, all)).await;
         }
-        let (statement, mut found) =
-            (rows::for_one(statement, matches!(self, Self::Postgres(_))), Vec::new());
+        let (statement, mut found) = (
+            rows::for_one(statement, matches!(self, Self::Postgres(_))),
+            QueryResult { rows: Vec::new(), changed: 0 },
+        );
         for params in all {
-            found.extend(self.run(&statement, params).await?.rows);
+            let QueryResult { rows, changed } = self.run(&statement, params).await?;
+            found.rows.extend(rows);
+            found.changed += changed;
         }
         Ok(found)
     }

@@ -37,7 +37,12 @@ pub(crate) fn for_arrays(statement: &str, width: usize) -> String {
     let list =
         |prefix: &str| Vec::from_iter((1..=width).map(|it| format!("{prefix}{it}"))).join(", ");
     let table = format!("unnest({}) AS given ({})", list("$"), list("p"));
-    let named = statement.replace('$', "given.p");
+    let mut named = statement.replace('$', "given.p");
+    if let Some((before, (values, after))) =
+        named.split_once("VALUES (").and_then(|(before, it)| Some((before, it.split_once(')')?)))
+    {
+        named = format!("{before}SELECT {values} FROM {table}{after}");
+    }
     let joined = JOINS
         .iter()
         .fold(named, |text, (mark, word)| text.replace(mark, &format!("{word} {table}")));

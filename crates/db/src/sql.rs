@@ -96,17 +96,19 @@ impl Tx {
     }
 
     /// Runs a statement for each of `rows`, in their order, and on PostgreSQL in one round trip. No two
-    /// may change the same row. Write it as for one, with a mark where a table of the parameters could
-    /// stand: `{from rows}`, or after another table `{and rows}`. `{unless locked}` makes a `SELECT` lock
+    /// may change the same row. Write it as for one: with `VALUES`, or with a mark where a table of the
+    /// parameters could stand, `{from rows}` or after another table `{and rows}`.
+    /// `{unless locked}` makes a `SELECT` lock
     /// its rows, and skip those that others have locked.
     pub async fn for_each<T: FromRow>(&mut self, statement: &str, rows: &Rows) -> Result<Vec<T>> {
         let outcome = self.start_statement()?.for_each(statement, &rows.0).await;
-        self.end_statement(outcome)?.iter_mut().map(Row::take).collect()
+        self.end_statement(outcome)?.rows.iter_mut().map(Row::take).collect()
     }
 
-    /// As [`for_each`](Self::for_each), for a statement that gives nothing back.
-    pub async fn execute_each(&mut self, statement: &str, rows: &Rows) -> Result<()> {
-        self.for_each::<i64>(statement, rows).await.map(drop)
+    /// As [`for_each`](Self::for_each), and says how many rows changed in all.
+    pub async fn execute_each(&mut self, statement: &str, rows: &Rows) -> Result<u64> {
+        let outcome = self.start_statement()?.for_each(statement, &rows.0).await;
+        Ok(self.end_statement(outcome)?.changed)
     }
 
     pub(crate) async fn execute_script(&mut self, script: &str) -> Result<()> {

@@ -60,7 +60,8 @@ impl Writer {
         let batch = Arc::clone(&self.batch).lock_owned().await;
         let is_open = !batch.connection.is_autocommit();
         let is_urgent = !batch.keeps_reserve || URGENT.try_with(|()| ()).is_ok();
-        let mut transaction = Transaction { batch, flush: self.flush.clone(), unfinished: false };
+        let mut transaction =
+            Transaction { batch, flush: self.flush.clone(), unfinished: false, is_first: false };
         if !is_open {
             let opening = tokio::task::spawn_blocking(move || {
                 transaction.batch.open(is_urgent).map(|()| transaction)
@@ -68,7 +69,11 @@ impl Writer {
             transaction = opening.await.map_err(|error| Error::Commit(error.to_string()))??;
         }
         transaction.batch.admit(is_urgent)?;
-        transaction.run("SAVEPOINT turn", &[])?;
+        // Under a savepoint, each page that changes is copied first. The first of a batch needs none.
+        transaction.is_first = transaction.batch.waiting.is_empty();
+        if !transaction.is_first {
+            transaction.run("SAVEPOINT turn", &[])?;
+        }
         transaction.unfinished = true;
         Ok(transaction)
     }
@@ -133,6 +138,7 @@ pub(crate) struct Transaction {
     batch: OwnedMutexGuard<Batch>,
     flush: mpsc::Sender<()>,
     unfinished: bool,
+    is_first: bool,
 }
 
 impl Transaction {
@@ -145,7 +151,9 @@ impl Transaction {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.run("RELEASE turn", &[])?;
+        if !self.is_first {
+            self.run("RELEASE turn", &[])?;
+        }
         self.unfinished = false;
         let (waiter, durable) = oneshot::channel();
         self.batch.waiting.push(waiter);
@@ -159,7 +167,9 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if self.unfinished && self.run_script("ROLLBACK TO turn; RELEASE turn").is_err() {
+        if self.unfinished
+            && (self.is_first || self.run_script("ROLLBACK TO turn; RELEASE turn").is_err())
+        {
             // Half of a transaction must not commit, so the batch goes with it.
             let _ = self.run_script("ROLLBACK");
         }

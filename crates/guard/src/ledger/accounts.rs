@@ -61,7 +61,7 @@ impl Added {
             rows.push(&[reference, field, start, end, amount, reporter, expires_at])?;
         }
         let add = "INSERT INTO totals (reference, field, period_start, period_end, spent, version, reporter, expires_at)
-                   SELECT $1, $2, $3, $4, $5, 1, $6, $7 {from rows} WHERE true
+                   VALUES ($1, $2, $3, $4, $5, 1, $6, $7)
                    ON CONFLICT (reference, field, period_start, period_end) DO UPDATE
                        SET spent = totals.spent + excluded.spent, version = totals.version + 1,
                            reporter = excluded.reporter

@@ -55,7 +55,7 @@ impl Locked {
         for id in principals.into_iter().chain(agents.iter().map(|it| &it.0)) {
             rows.push(&[id, &empty])?;
         }
-        let lock = "INSERT INTO spenders (id, books) SELECT $1, $2 {from rows} WHERE true
+        let lock = "INSERT INTO spenders (id, books) VALUES ($1, $2)
                     ON CONFLICT (id) DO UPDATE SET books = spenders.books RETURNING id, books";
         let spender = |(id, Json(stored)): (String, Json<Books>)| {
             let agent = agents.iter().find(|it| it.0 == id).map(|it| it.1.clone());
@@ -167,7 +167,9 @@ impl Spenders {
         for Spender { id, books, .. } in self.0.into_iter().filter(|it| it.books != it.stored) {
             rows.push(&[&id, &Json(books)])?;
         }
-        tx.execute_each("UPDATE spenders SET books = $2 {from rows} WHERE id = $1", &rows).await
+        tx.execute_each("UPDATE spenders SET books = $2 {from rows} WHERE id = $1", &rows)
+            .await
+            .map(drop)
     }
 }
 

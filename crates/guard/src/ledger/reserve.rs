@@ -148,7 +148,7 @@ pub async fn reserve(tx: &mut Tx, orders: &[Order]) -> Result<Result<Vec<Reserve
     let insert =
         "INSERT INTO charges (id, resource, detail, state, created_at, answer_by, principal, tags,
                                        currency, amount, spent, is_free, check_at)
-                  SELECT $1, $2, $3, 'open', $4, $5, $6, $7, $8, $9, $9, $10, $11 {from rows}";
+                  VALUES ($1, $2, $3, 'open', $4, $5, $6, $7, $8, $9, $9, $10, $11)";
     tx.execute_each(insert, &rows).await?;
     Ok(Ok(reserved))
 }

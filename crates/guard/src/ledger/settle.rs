@@ -147,18 +147,11 @@ impl Mark {
             }
         })
     }
-}
 
-impl Batched for Mark {
-    /// As of [`settle`].
-    type Outcome = Option<i64>;
-
-    async fn write(tx: &mut Tx, batch: &[Self]) -> Result<Result<Vec<Option<i64>>, Option<i64>>> {
-        let (mut rows, mut ids) = (Rows::default(), HashSet::new());
-        for Self { id, is_kept, reference, due_by } in batch {
-            if !ids.insert(id) {
-                return Ok(Err(None));
-            }
+    /// Gives how many were open and due.
+    async fn write_all(tx: &mut Tx, marks: &[Self]) -> Result<u64> {
+        let mut rows = Rows::default();
+        for Self { id, is_kept, reference, due_by } in marks {
             rows.push(&[
                 id,
                 &if *is_kept { "kept" } else { "open" },
@@ -167,13 +160,24 @@ impl Batched for Mark {
                 reference,
             ])?;
         }
-        // As `state = 'open'`, it would be found through the index of all open charges.
-        let mark = "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
+        // As `state = 'open'`, it could be found through the index of all open charges.
+        let mark =
+            "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
                         version = version + 1, is_reported = 0,
                         check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
-                    {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4 RETURNING id";
-        let marked: HashSet<String> = tx.for_each(mark, &rows).await?.into_iter().collect();
-        Ok(Ok(batch.iter().map(|it| marked.contains(&it.id).then_some(0)).collect()))
+                    {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4";
+        tx.execute_each(mark, &rows).await
+    }
+}
+
+impl Batched for Mark {
+    type Outcome = ();
+
+    async fn write(tx: &mut Tx, batch: &[Self]) -> Result<Result<Vec<()>, ()>> {
+        if HashSet::<_>::from_iter(batch.iter().map(|it| &it.id)).len() < batch.len() {
+            return Ok(Err(()));
+        }
+        Self::write_all(tx, batch).await.map(|_| Ok(vec![(); batch.len()]))
     }
 }
 
@@ -188,8 +192,7 @@ pub async fn settle(
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
     if let Some(mark) = Mark::of(id, (outcome, billing), due_by) {
         let mut tx = db.write().await?;
-        let marked =
-            Mark::write(&mut tx, &[mark]).await?.ok().and_then(|mut it| it.pop().flatten());
+        let marked = (Mark::write_all(&mut tx, &[mark]).await? == 1).then_some(0);
         return tx.commit().await.map(|()| marked);
     }
     let is_due = |it: &Change| it.charge.state == "open" && it.charge.answer_by <= due_by;

@@ -48,7 +48,7 @@ impl Enforcer {
             async move {
                 let (id, billing, own) = &*given;
                 match Mark::of(id, (outcome, billing), Timestamp::MAX) {
-                    Some(mark) => own.marks.write(mark).await,
+                    Some(mark) => own.marks.write(mark).await.map(|()| None),
                     None => settle::settle(&own.db, id, (outcome, billing), Timestamp::MAX).await,
                 }
             }

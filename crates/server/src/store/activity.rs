@@ -115,13 +115,12 @@ pub async fn put_all(tx: &mut Tx, deeds: &[&Deed]) -> Result<()> {
     }
     let put = "INSERT INTO activity (id, principal, created_at, kind, state, client_id, resource, work_id,
                    description, search, ledger, tags, currency, amount, spent, version, open_until, detail)
-               SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18
-               {from rows} WHERE true
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
                ON CONFLICT (id) DO UPDATE SET created_at = excluded.created_at, kind = excluded.kind,
                    state = excluded.state, description = excluded.description, search = excluded.search,
                    amount = excluded.amount, spent = excluded.spent, version = excluded.version,
                    open_until = excluded.open_until, detail = excluded.detail";
-    Ok(tx.execute_each(put, &rows).await?)
+    Ok(tx.execute_each(put, &rows).await.map(drop)?)
 }
 
 /// What was going to run out has ended otherwise.

@@ -325,7 +325,7 @@ pub async fn report(tx: &mut Tx, resource: &Identifier, reports: &[Usage]) -> Re
     for Usage { reference, field, spent, version, .. } in reports {
         rows.push(&[reference, resource, field, spent, version])?;
     }
-    Ok(tx.execute_each(upsert, &rows).await?)
+    Ok(tx.execute_each(upsert, &rows).await.map(drop)?)
 }
 
 pub async fn spent(sql: &mut Sql, reference: Option<&String>, field: &str) -> Result<i64> {

@@ -81,7 +81,7 @@ async fn a_work_that_policy_is_approving_does_not_outlive_the_stop_button() {
     };
     let (granted, (), ()) = tokio::join!(ask(&shop, &client, &work), stop, release);
     // PostgreSQL may let either of two that wait for a row go first.
-    assert!(granted.status == 200 || granted.body.contains("access_denied"), "{granted:?}");
+    assert!(granted.status == 200 || granted.body.contains("has not connected"), "{granted:?}");
     let home = shop.home().await;
     assert!(!home.text.contains("Work in progress"), "{}", home.text);
 }
