@@ -1,6 +1,7 @@
 //! Bringing `sayso.toml` up to date with the clients' files, and keeping what the person has edited.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -178,7 +179,7 @@ impl Draft {
             record.servers.values_mut().for_each(|it| it.origins.retain(|it| *it != origin));
             let earlier = record.servers.entry(name.clone()).or_default();
             earlier.origins.push(origin.clone());
-            if !drafted.contains_key(&name) {
+            if let Entry::Vacant(free) = drafted.entry(name.clone()) {
                 let mut keys = Keys::of(&name, &launch, &inputs);
                 if let Launch::Remote { url, headers } = &launch
                     && !headers.keys().any(|it| it.eq_ignore_ascii_case("authorization"))
@@ -198,7 +199,7 @@ impl Draft {
                 }
                 (earlier.keys, _) = (keys.text, self.secrets.extend(keys.secrets));
                 cramped(&launch, state).iter().for_each(|it| output::note(format!("{} cannot list {} or add to it, because Sayso's state or a browser's is below that. Move what it needs into a folder of its own.", place(), it.display())));
-                drafted.insert(name, launch);
+                free.insert(launch);
             }
             self.served.push(origin);
         }

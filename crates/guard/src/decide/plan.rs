@@ -66,7 +66,7 @@ impl Covers {
     }
 
     /// The error is how the step stands to the plans.
-    pub fn stand_in(&self, case: &Case<'_>, ask: &Ask<'_>) -> Result<StandIn, Placing> {
+    pub fn stand_in(&self, case: &Case<'_>, ask: &Ask<'_>) -> Result<StandIn, Box<Placing>> {
         let Ask { step, challenge, .. } = ask;
         let may_seek = self.told.scopes.as_ref().is_none_or(|it| it.covers(&challenge.scope));
         // A call that has an approval of its own is decided by that.
@@ -78,7 +78,7 @@ impl Covers {
             self.plans.iter().filter(|it| case.now < it.expires_at && !step.calls.is_empty())
         {
             match (plan.charges(case, step), obstacle) {
-                (Ok(_), None) if is_asked => return Err(Placing::default()),
+                (Ok(_), None) if is_asked => return Err(Box::default()),
                 (Ok(charges), None) => return Ok(StandIn::Plan(charges)),
                 (Ok(_), Some(words)) => {
                     misfits.push((plan, Misfit { is_listed: true, words: words.to_owned() }))
@@ -100,12 +100,12 @@ impl Covers {
         let plans =
             misfits.iter().rev().take(MAX_NAMED_PLANS).map(|(it, _)| it.id.clone()).collect();
         let more = offer(case, step).filter(|_| obstacle.is_none());
-        Err(Placing {
+        Err(Box::new(Placing {
             is_within: false,
             outside: nearest.map(|words| Outside { plans, words }),
             more,
             server: None,
-        })
+        }))
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Covering<'a> {
                 Placing { is_within: is_planned, ..Placing::default() }
             }
             Ok(_) => Placing::default(),
-            Err(placing) => placing,
+            Err(placing) => *placing,
         };
         // Policy may approve on this call's values, so the token must be for this call alone.
         if covers.told.reads_calls && ask.challenge.digest.is_none() {

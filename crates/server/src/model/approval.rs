@@ -271,6 +271,7 @@ impl Request {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most approvals are of steps")]
 pub enum Kind {
     /// One step, which the resource described in a challenge.
     Step(Step),

@@ -92,7 +92,7 @@ async fn serve(
         }
         _ => {}
     }
-    let key = headers.get("authorization").map_or("", |it| &it.to_str().unwrap()[..10]);
+    let key = headers.get("authorization").map_or("", |it| it.to_str().unwrap().split_at(10).0);
     framed(match method {
         "tools/list" => json!({"tools": [
             {"name": "read", "description": *servers.description.lock().unwrap(), "annotations": {"readOnlyHint": true}},

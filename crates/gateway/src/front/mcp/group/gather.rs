@@ -23,6 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A method, the list in its result, and the member that names an item.
 pub type List = (&'static str, &'static str, &'static str);
+/// What each server has listed.
+type Lists = Vec<(Arc<Member>, Result<Vec<Value>, Fault>)>;
 pub const RESOURCES: List = ("resources/list", "resources", "uri");
 pub const TEMPLATES: List = ("resources/templates/list", "resourceTemplates", "uriTemplate");
 
@@ -127,7 +129,7 @@ impl Visit {
         &self,
         (method, list, key): List,
         patience: Duration,
-    ) -> Vec<(Arc<Member>, Result<Vec<Value>, Fault>)> {
+    ) -> Lists {
         let errand = move |Asked { member, peer, session, .. }| -> BoxFuture<'static, _> {
             Box::pin(async move {
                 let mut all = if session.offers("resources") {
@@ -183,6 +185,6 @@ impl Member {
     }
 }
 
-fn items(answers: Vec<(Arc<Member>, Result<Vec<Value>, Fault>)>) -> Vec<Value> {
+fn items(answers: Lists) -> Vec<Value> {
     answers.into_iter().flat_map(|(_, answer)| answer.unwrap_or_default()).collect()
 }
