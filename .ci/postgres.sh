@@ -86,6 +86,7 @@ stop_postgres() {
         as_postgres_owner "$SAYSO_TEST_POSTGRES_BIN/pg_ctl" stop --silent --wait \
             --pgdata data --mode immediate || return
     fi
-    rm -rf "$postgres_dir"
+    # In the background, since the files of a thousand databases take a minute.
+    rm -rf "$postgres_dir" &>/dev/null &
     unset postgres_dir SAYSO_TEST_POSTGRES SAYSO_TEST_POSTGRES_CA SAYSO_TEST_POSTGRES_BIN
 }
