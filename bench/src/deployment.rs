@@ -10,10 +10,10 @@ use sayso_protocol::{Identifier, secret};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::Bench;
 use crate::load::CONNECTIONS;
 use crate::process::{Process, free_port, pinned};
 use crate::wire::basic;
+use crate::{Bench, distance};
 
 pub const PASSWORD: &str = "a password for the benchmark";
 pub const INTROSPECTION_SECRET: &str = "a-secret-for-the-benchmark";
@@ -23,6 +23,8 @@ const READY: Option<&str> = Some("/.well-known/sayso/ready");
 pub enum Engine {
     Sqlite,
     Postgres,
+    /// A millisecond away.
+    DistantPostgres,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,7 +128,8 @@ impl Deployment {
         };
         let server = |port| fill(include_str!("../config/server.toml"), "{server}", port);
         let gateway = |port| fill(include_str!("../config/gateway.toml"), "{gateway}", port);
-        let database = if engine == Engine::Sqlite { "sayso.db".into() } else { new_database()? };
+        let database =
+            if engine == Engine::Sqlite { "sayso.db".into() } else { new_database(engine)? };
         let whole = |one, other| head("both", &database) + &server(one) + &gateway(other);
 
         let (first, second) = match (layout, engine) {
@@ -172,6 +175,24 @@ impl Deployment {
         Process::start(&mut serve, self.directory.path(), port, probe).await
     }
 
+    /// One for each person, too high to be reached.
+    pub fn set_allowances(&self) -> Result<()> {
+        self.agents.iter().try_for_each(|Agent { owner, .. }| {
+            let limit = ["--amount", "1000000 USD", "--period", "month"];
+            self.command(&[["allowance", "set", "--user", owner], limit].concat(), "").map(drop)
+        })
+    }
+
+    pub async fn move_to_postgres(&mut self) -> Result<()> {
+        let (url, file) =
+            (new_database(Engine::Postgres)?, self.directory.path().join("sayso.toml"));
+        self.nodes.clear();
+        self.write("database.url", &url)?;
+        self.command(&["move-database", "--to-file", "database.url"], "")?;
+        self.write("sayso.toml", &fs::read_to_string(file)?.replace("sayso.db", &url))?;
+        self.restart("warn", "/.well-known/sayso/ready").await.map(drop)
+    }
+
     pub fn add_to_configuration(&self, tables: &str) -> Result<()> {
         let before = fs::read_to_string(self.directory.path().join("sayso.toml"))?;
         self.write("sayso.toml", &(before + tables))
@@ -192,12 +213,17 @@ pub fn text<'a>(object: &'a Value, member: &str) -> Result<&'a str> {
 }
 
 /// The URL of an empty database in the cluster that `bench/run` started.
-fn new_database() -> Result<String> {
+fn new_database(engine: Engine) -> Result<String> {
     let setting = |name| std::env::var(name).context("start this with bench/run");
     let (cluster, name) = (setting("SAYSO_TEST_POSTGRES")?, format!("bench_{}", secret::id()));
     let psql = setting("SAYSO_TEST_POSTGRES_BIN")? + "/psql";
     run(Command::new(psql).args([&cluster, "-c", &format!("CREATE DATABASE {name}")]), "")?;
-    Ok(format!("{}{name}?sslmode=disable", cluster.trim_end_matches("postgres")))
+    let mut url: reqwest::Url =
+        format!("{}{name}?sslmode=disable", cluster.trim_end_matches("postgres")).parse()?;
+    if let (Engine::DistantPostgres, Some(port)) = (engine, url.port()) {
+        let _ = url.set_port(Some(distance::delay_to(port)?));
+    }
+    Ok(url.into())
 }
 
 fn run(command: &mut Command, input: &str) -> Result<String> {

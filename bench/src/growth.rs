@@ -1,4 +1,5 @@
-//! What ten times the data costs. Both databases are filled through the front door.
+//! What ten times the data costs. Both databases are filled through the front door, and
+//! later moved to PostgreSQL.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::contest::contest;
 use crate::deployment::{Deployment, Engine, Layout};
 use crate::figures::{Table, verdict};
 use crate::load::Load;
-use crate::requests::{in_rotation, purchase};
+use crate::requests::{in_rotation, purchase, read};
 use crate::upstream::ANSWER;
 
 pub const HEADINGS: [&str; 5] = ["work", "with the data", "with ten times", "ratio", "target"];
@@ -33,6 +34,7 @@ impl Filled {
     /// Leaves room for what the runs will add.
     async fn new(bench: &Bench, times: usize) -> Result<Self> {
         let sayso = Deployment::start(bench, Engine::Sqlite, Layout::Whole).await?;
+        sayso.set_allowances()?;
         let (past, of_one_row) =
             (PAST_APPROVALS_AND_CHARGES * times, RUN * (bench.options.rounds as usize + 1));
         let approvals = past.saturating_sub(of_one_row);
@@ -57,12 +59,31 @@ impl Filled {
 }
 
 pub async fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let Bench { options, upstream, .. } = bench;
     // The slow one first, or the other's tokens could expire meanwhile.
-    let large = Filled::new(bench, 10).await?;
-    let small = Filled::new(bench, 1).await?;
+    let mut large = Filled::new(bench, 10).await?;
+    let mut small = Filled::new(bench, 1).await?;
+    compare(bench, table, "SQLite", [&small, &large]).await?;
+    large.sayso.move_to_postgres().await?;
+    small.sayso.move_to_postgres().await?;
+    for filled in [&small, &large] {
+        // As before the move, the gateway has then seen every token.
+        in_rotation(filled.sayso.gateway_port, &filled.works, read)
+            .perform(filled.works.len(), |_| ())
+            .await?;
+    }
+    compare(bench, table, "PostgreSQL", [&small, &large]).await
+}
+
+async fn compare(
+    bench: &Bench,
+    table: &mut Table,
+    engine: &str,
+    [small, large]: [&Filled; 2],
+) -> Result<()> {
+    let Bench { options, upstream, .. } = bench;
     let mut compare = async |work: &str, load: &dyn Fn(&Filled) -> Result<Load>| {
-        let prepare = async |it| load(if it == 0 { &small } else { &large });
+        let work = &format!("{work}, {engine}");
+        let prepare = async |it| load(if it == 0 { small } else { large });
         let [less, more] = contest(options, work, ["1 ×", "10 ×"], Duration::ZERO, prepare).await?;
         let ratio = more.over(&less);
         let verdict = verdict("0.8", ratio.median() > 0.8);

@@ -5,6 +5,7 @@ mod accounts;
 mod contest;
 mod cpu;
 mod deployment;
+mod distance;
 mod figures;
 mod footprint;
 mod growth;
@@ -14,6 +15,7 @@ mod pages;
 mod peers;
 mod person;
 mod process;
+mod program;
 mod requests;
 mod throughput;
 mod upstream;
@@ -56,12 +58,15 @@ enum Part {
     Approvals,
     NewTokens,
     Charges,
+    Plans,
     SafeRoute,
     Accounts,
     Mcp,
+    Program,
     Footprint,
     Waiting,
     Withdrawal,
+    Distance,
     Growth,
     Pages,
 }
@@ -71,7 +76,7 @@ impl Options {
         self.parts.is_empty() || self.parts.contains(&part)
     }
 
-    fn includes_any(&self, parts: [Part; 3]) -> bool {
+    fn includes_any(&self, parts: impl IntoIterator<Item = Part>) -> bool {
         parts.into_iter().any(|part| self.includes(part))
     }
 }
@@ -84,6 +89,9 @@ struct Bench {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
+    if std::env::args().nth(1).as_deref() == Some(program::ARGUMENT) {
+        return program::serve();
+    }
     let options = Options::parse();
     // Caught from here on, so that the directory is always removed.
     let mut interrupts = signal(SignalKind::interrupt())?;
@@ -93,6 +101,7 @@ async fn main() -> Result<()> {
     let mut tables = [
         Table::new(&throughput::HEADINGS),
         Table::new(&["what", "SQLite", "target", "PostgreSQL"]),
+        Table::new(&distance::HEADINGS),
         Table::new(&growth::HEADINGS),
     ];
     let outcome = tokio::select! {
@@ -103,12 +112,12 @@ async fn main() -> Result<()> {
     outcome
 }
 
-async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Result<()> {
+async fn measure(bench: &Bench, [ratios, pushes, distance, growth]: &mut [Table; 4]) -> Result<()> {
     let options = &bench.options;
     if options.includes_any([Part::Tokens, Part::Introspection, Part::Approvals]) {
         Contenders::start(bench).await?.server(ratios).await?;
     }
-    if options.includes_any([Part::NewTokens, Part::Charges, Part::SafeRoute]) {
+    if options.includes_any([Part::NewTokens, Part::Charges, Part::Plans, Part::SafeRoute]) {
         Contenders::start(bench).await?.gateway(ratios).await?;
     }
     if options.includes(Part::Accounts) {
@@ -116,6 +125,9 @@ async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Re
     }
     if options.includes(Part::Mcp) {
         mcp::measure(bench, ratios).await?;
+    }
+    if options.includes(Part::Program) {
+        program::measure(bench, ratios).await?;
     }
     if options.includes(Part::Footprint) {
         footprint::measure(bench, ratios).await?;
@@ -125,6 +137,9 @@ async fn measure(bench: &Bench, [ratios, pushes, growth]: &mut [Table; 3]) -> Re
     }
     if options.includes(Part::Withdrawal) {
         withdrawal::measure(bench, pushes).await?;
+    }
+    if options.includes(Part::Distance) {
+        distance::measure(bench, distance).await?;
     }
     if options.includes(Part::Growth) {
         growth::measure(bench, growth).await?;

@@ -75,10 +75,22 @@ fn call(tool: &str, token: &str, id: u32) -> Vec<u8> {
 pub fn answer(request: &str) -> Result<Value> {
     let request: Value = serde_json::from_str(request)?;
     let result = match request.get("method").and_then(Value::as_str) {
+        Some("initialize") => json!({
+            "protocolVersion": request.pointer("/params/protocolVersion"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "shop", "version": "1"},
+        }),
         Some("tools/list") => {
             json!({"tools": TOOLS.map(|name| json!({"name": name, "inputSchema": {"type": "object"}}))})
         }
-        _ => json!({"resultType": "complete", "content": [{"type": "text", "text": ANSWER}]}),
+        Some("tools/call") if request.pointer("/params/_meta").is_some() => {
+            json!({"resultType": "complete", "content": [{"type": "text", "text": ANSWER}]})
+        }
+        Some("tools/call") => json!({"content": [{"type": "text", "text": ANSWER}]}),
+        _ => {
+            let error = json!({"code": -32601, "message": "Method not found"});
+            return Ok(json!({"jsonrpc": "2.0", "id": request.get("id"), "error": error}));
+        }
     };
     Ok(json!({"jsonrpc": "2.0", "id": request.get("id"), "result": result}))
 }

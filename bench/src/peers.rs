@@ -11,8 +11,10 @@ use serde_json::Value;
 use crate::Bench;
 use crate::deployment::Deployment;
 use crate::process::{Process, free_port, pinned};
+use crate::program::ARGUMENT;
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
+const PACKAGES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node_modules/.bin");
 
 /// How the SubjectPublicKeyInfo of every P-256 key begins, up to the point's coordinates.
 const P256_PREFIX: &str = "MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE";
@@ -23,6 +25,29 @@ pub async fn oidc_provider(bench: &Bench) -> Result<Process> {
     node.env("NODE_ENV", "production");
     let probe = Some("/.well-known/openid-configuration");
     Process::start(&mut node, bench.directory.path(), port, probe).await
+}
+
+/// With a process for each session. Stateless, it would start one for each call.
+pub async fn supergateway(bench: &Bench, program: &str) -> Result<Process> {
+    let (port, mut node) = (free_port()?, pinned(&bench.options.node));
+    node.arg("--import")
+        .arg(Path::new(FILES).join("loopback.js"))
+        .arg(Path::new(PACKAGES).join("supergateway"));
+    node.args(["--stdio", &format!("'{program}' {ARGUMENT}"), "--port", &port.to_string()]);
+    node.args(["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]);
+    Process::start(node.env("NODE_ENV", "production"), bench.directory.path(), port, None).await
+}
+
+pub async fn mcp_proxy(bench: &Bench, program: &str) -> Result<Process> {
+    let (port, mut node) = (free_port()?, pinned(&bench.options.node));
+    node.arg(Path::new(PACKAGES).join("mcp-proxy")).args([
+        "--host",
+        "127.0.0.1",
+        "--port",
+        &port.to_string(),
+    ]);
+    node.args(["--server", "stream", "--no-eventStore", "--", program, ARGUMENT]);
+    Process::start(node.env("NODE_ENV", "production"), bench.directory.path(), port, None).await
 }
 
 /// It accepts the tokens that `sayso` issues for its own gateway.

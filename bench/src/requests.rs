@@ -28,6 +28,14 @@ pub fn purchase(token: &str) -> Vec<u8> {
     post("/stickers", &format!("Bearer {token}"), "application/json", r#"{"quantity":1}"#)
 }
 
+pub fn review(token: &str) -> Vec<u8> {
+    let (headers, body) = (
+        format!("Bearer {token}\r\nprefer: scope-challenge"),
+        r#"{"sku":"mouse","text":"It clicks."}"#,
+    );
+    post("/reviews", &headers, "application/json", body)
+}
+
 pub fn in_rotation(port: u16, tokens: &[String], request: fn(&str) -> Vec<u8>) -> Load {
     Load::rotating(port, tokens.iter().map(|it| request(it)).collect(), ANSWER)
 }
@@ -58,6 +66,20 @@ impl Deployment {
         let fields = self.work_fields();
         let fields = fields.each_ref().map(|(name, value)| (*name, value.as_str()));
         access_tokens(&self.token_requests(&fields).collect(count).await?)
+    }
+
+    /// Gives each agent a plan, which policy approves, and then a plain token.
+    pub async fn plans(&self) -> Result<Vec<String>> {
+        let line = json!({"call": "POST /reviews", "times": 1_000_000, "where": {"body.sku": {"one_of": ["mouse"]}}});
+        let (plan, api) =
+            (json!([{"type": "api_calls", "boundary": {"calls": [line]}}]).to_string(), self.api());
+        let fields = [
+            ("grant_type", "client_credentials"),
+            ("resource", &api),
+            ("authorization_details", &plan),
+        ];
+        self.token_requests(&fields).collect(self.agents.len()).await?;
+        self.tokens(&api, self.agents.len()).await
     }
 
     pub async fn introspections(&self, resource: &Upstream, count: usize) -> Result<Load> {

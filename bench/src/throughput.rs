@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::contest::contest;
-use crate::deployment::{Agent, Deployment, Engine, Layout};
+use crate::deployment::{Deployment, Engine, Layout};
 use crate::figures::{Samples, Table, verdict};
 use crate::load::Load;
-use crate::requests::{ACTIVE, TOKEN, access_tokens, in_rotation, purchase, read};
+use crate::requests::{ACTIVE, TOKEN, access_tokens, in_rotation, purchase, read, review};
 use crate::upstream::ANSWER;
 use crate::wire::{Connection, basic, post_form};
 use crate::{Bench, Part, peers};
@@ -119,23 +119,8 @@ impl<'a> Contenders<'a> {
             add(table, work, names[0], &rates.await?, 0.9);
         }
         if options.includes(Part::Charges) {
-            for sayso in [&self.sqlite, &self.postgres] {
-                for Agent { owner, .. } in &sayso.agents {
-                    sayso.command(
-                        &[
-                            "allowance",
-                            "set",
-                            "--user",
-                            owner,
-                            "--amount",
-                            "1000000 USD",
-                            "--period",
-                            "month",
-                        ],
-                        "",
-                    )?;
-                }
-            }
+            self.sqlite.set_allowances()?;
+            self.postgres.set_allowances()?;
             for (count, works) in [(1, "one work"), (1000, "1,000 works")] {
                 let work = format!("Gateway, a durable charge with an allowance, {works}");
                 let (own, other) =
@@ -145,6 +130,14 @@ impl<'a> Contenders<'a> {
                 });
                 add(table, &work, names[0], &rates.await?, 1.0);
             }
+        }
+        if options.includes(Part::Plans) {
+            let work = "Gateway, a call within a plan";
+            let (own, other) = (self.sqlite.plans().await?, self.postgres.plans().await?);
+            let rates = contest(options, work, names, Duration::ZERO, async |it| {
+                Ok(in_rotation(port(it), if it == 2 { &other } else { &own }, review))
+            });
+            add(table, work, names[0], &rates.await?, 1.0);
         }
         if options.includes(Part::SafeRoute) {
             self.safe_route(table, peer.port).await?;
@@ -193,7 +186,8 @@ impl<'a> Contenders<'a> {
         let [(signed, signature), (_, another)] = parts[..] else { anyhow::bail!("no JWTs") };
         let mut refused = vec![(read(&format!("{signed}.{another}")), "401")];
         if contender > 0 {
-            refused.push((purchase(&format!("{signed}.{signature}")), "403"));
+            refused
+                .extend([purchase, review].map(|it| (it(&format!("{signed}.{signature}")), "403")));
         }
         for (request, status) in refused {
             let mut connection = Connection::open(port).await?;

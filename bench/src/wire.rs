@@ -68,7 +68,7 @@ impl Connection {
         Ok(self.stream.write_all(message).await?)
     }
 
-    /// One request or response. Nothing here is pipelined or chunked.
+    /// One request or response. Nothing here is pipelined, and a chunked body keeps its framing.
     pub async fn receive(&mut self) -> Result<Message<'_>> {
         self.received.clear();
         let (line_end, body_start) = loop {
@@ -91,7 +91,9 @@ fn outline(received: &[u8]) -> Result<Option<(usize, usize)>> {
         return Ok(None);
     };
     let header = |name| headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-    ensure!(header("transfer-encoding").is_none(), "the message is chunked");
+    if header("transfer-encoding").is_some() {
+        return Ok(rest.ends_with(b"\r\n0\r\n\r\n").then_some((line_end, line_end + 1 + head)));
+    }
     let length = header("content-length").map_or(Ok("0"), |it| str::from_utf8(it.value))?;
     Ok((rest.len() >= head + length.parse::<usize>()?).then_some((line_end, line_end + 1 + head)))
 }

@@ -9,8 +9,10 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{Db, Error, Result, Tx};
 
 const MAX_BATCH: usize = 128;
+/// A batch of this size has little more to gain by waiting.
+const ENOUGH: usize = 32;
 /// After this the next batch starts anyway, so that one locked row holds up only its own batch.
-const TURN: Duration = Duration::from_millis(20);
+pub(crate) const TURN: Duration = Duration::from_millis(20);
 
 pub trait Batched: Send + Sync + Sized + 'static {
     type Outcome: Send;
@@ -36,7 +38,10 @@ impl<T: Batched> Batches<T> {
         let (waiting, mut queue) = mpsc::unbounded_channel::<(Db, T, Reply<T>)>();
         tokio::spawn(async move {
             let mut taken = Vec::new();
-            while queue.recv_many(&mut taken, MAX_BATCH).await > 0 {
+            while let Some(first) = queue.recv().await {
+                let_others_join(|| queue.len()).await;
+                taken.push(first);
+                taken.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_BATCH - 1));
                 taken.retain(|(.., reply)| !reply.is_closed());
                 if let Some(db) = taken.first().map(|it| it.0.clone()) {
                     let batch =
@@ -56,6 +61,17 @@ impl<T: Batched> Batches<T> {
     }
 }
 
+/// Gives way while the tasks that are ready add to those who wait. On an idle process that costs no time.
+pub(crate) async fn let_others_join(waiting: impl Fn() -> usize) {
+    let mut before = waiting();
+    while before < ENOUGH {
+        tokio::task::yield_now().await;
+        if std::mem::replace(&mut before, waiting()) == before {
+            break;
+        }
+    }
+}
+
 fn run<T: Batched>(db: Db, batch: Vec<(T, Reply<T>)>) -> BoxFuture<'static, ()> {
     Box::pin(async move {
         let (changes, mut replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
@@ -64,25 +80,32 @@ fn run<T: Batched>(db: Db, batch: Vec<(T, Reply<T>)>) -> BoxFuture<'static, ()> 
             Err(error) => return fail::<T>(replies, error),
         };
         let size = match T::write(&mut tx, &changes).await {
-            // A commit that fails may have taken effect, so it is never tried again.
-            Ok(Ok(outcomes)) => {
-                return match tx.commit().await {
-                    Ok(()) => replies
+            Ok(Ok(outcomes)) => match tx.commit().await {
+                Ok(()) => {
+                    return replies
                         .into_iter()
                         .zip(outcomes)
-                        .for_each(|(reply, it)| drop(reply.send(Ok(it)))),
-                    Err(error) => fail::<T>(replies, error),
-                };
+                        .for_each(|(reply, it)| drop(reply.send(Ok(it))));
+                }
+                Err(Error::BadValue(_) | Error::Conflict(_)) if changes.len() > 1 => 1,
+                // It may have taken effect, so it is never tried again.
+                Err(error) => return fail::<T>(replies, error),
+            },
+            uncommitted => {
+                drop(tx);
+                match uncommitted {
+                    Ok(Err(outcome)) if changes.len() == 1 => {
+                        return drop(replies.pop().map(|it| it.send(Ok(outcome))));
+                    }
+                    Ok(_) => changes.len().div_ceil(2),
+                    Err(error) if changes.len() == 1 || matches!(error, Error::Timeout) => {
+                        return fail::<T>(replies, error);
+                    }
+                    // It may be the fault of one.
+                    Err(_) => 1,
+                }
             }
-            Ok(Err(_)) if changes.len() > 1 => changes.len().div_ceil(2),
-            Ok(Err(outcome)) => return drop(replies.pop().map(|it| it.send(Ok(outcome)))),
-            Err(error) if changes.len() == 1 || matches!(error, Error::Timeout) => {
-                return fail::<T>(replies, error);
-            }
-            // It may be the fault of one.
-            Err(_) => 1,
         };
-        drop(tx);
         let (mut rest, mut parts) = (changes.into_iter().zip(replies).peekable(), Vec::new());
         while rest.peek().is_some() {
             parts.push(run(db.clone(), rest.by_ref().take(size).collect()));

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::events::Watchers;
-use crate::postgres::{self, Postgres};
+use crate::postgres::{self, Postgres, Statement};
 use crate::sql::QueryResult;
 use crate::sqlite::{self, Sqlite};
-use crate::value::Param;
+use crate::value::{Param, Row};
 use crate::{Db, Result, rows};
 
 /// How long a migration may take, or wait for another process's.
@@ -32,7 +32,14 @@ impl Engine {
         match self {
             Self::Sqlite(engine) => engine.read(query, params),
             // Boxed here and below, or the driver's futures would swell those of every caller.
-            Self::Postgres(engine) => Box::pin(engine.read(query, params)).await,
+            Self::Postgres(engine) => Box::pin(engine.read(Statement::new(query, params))).await,
+        }
+    }
+
+    pub async fn read_each(&self, query: &str, keys: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
+        match self {
+            Self::Sqlite(engine) => engine.read_each(query, keys),
+            Self::Postgres(engine) => Box::pin(engine.read_each(query, keys)).await,
         }
     }
 
@@ -68,7 +75,28 @@ impl Transaction {
     pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         match self {
             Self::Sqlite(transaction) => transaction.run(query, params),
-            Self::Postgres(transaction) => Box::pin(transaction.run(query, params)).await,
+            Self::Postgres(transaction) => Box::pin(transaction.query(query, params)).await,
+        }
+    }
+
+    pub fn defer(&mut self, statement: &'static str, params: &[Param<'_>]) -> Result<()> {
+        match self {
+            Self::Sqlite(transaction) => drop(transaction.run(statement, params)?),
+            Self::Postgres(transaction) => transaction.defer(Statement::new(statement, params)),
+        }
+        Ok(())
+    }
+
+    pub fn prefetch(&mut self, query: &'static str, params: Vec<Param<'_>>) {
+        if let Self::Postgres(transaction) = self {
+            transaction.prefetch(query, owned(params));
+        }
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(transaction) => Box::pin(transaction.flush()).await,
         }
     }
 
@@ -77,41 +105,49 @@ impl Transaction {
         statement: &str,
         all: &[Vec<Param<'_>>],
     ) -> Result<QueryResult> {
-        if let (Self::Postgres(transaction), [first, _, ..]) = (&mut *self, all) {
-            let statement = rows::for_arrays(statement, first.len());
-            return Box::pin(transaction.run_on_arrays(&statement, all)).await;
+        match self {
+            Self::Sqlite(transaction) => {
+                transaction.for_each(&rows::for_one(statement, false), all)
+            }
+            Self::Postgres(transaction) => match for_all(statement, all) {
+                Some(statement) => Box::pin(transaction.run(statement)).await,
+                None => Ok(QueryResult::default()),
+            },
         }
-        let (statement, mut found) = (
-            rows::for_one(statement, matches!(self, Self::Postgres(_))),
-            QueryResult { rows: Vec::new(), changed: 0 },
-        );
-        for params in all {
-            let QueryResult { rows, changed } = self.run(&statement, params).await?;
-            found.rows.extend(rows);
-            found.changed += changed;
+    }
+
+    pub fn defer_each(&mut self, statement: &str, all: &[Vec<Param<'_>>]) -> Result<()> {
+        match self {
+            Self::Sqlite(transaction) => {
+                drop(transaction.for_each(&rows::for_one(statement, false), all)?)
+            }
+            Self::Postgres(transaction) => {
+                for_all(statement, all).into_iter().for_each(|it| transaction.defer(it))
+            }
         }
-        Ok(found)
+        Ok(())
     }
 
     pub async fn run_script(&mut self, script: &str) -> Result<()> {
         match self {
             Self::Sqlite(transaction) => transaction.run_script(script),
-            Self::Postgres(transaction) => transaction.run_script(script).await,
+            Self::Postgres(transaction) => {
+                transaction.run(Statement::script(script)).await.map(drop)
+            }
         }
     }
 
-    pub async fn lock(&mut self, name: &str) -> Result<()> {
+    pub fn lock(&mut self, name: &str, is_shared: bool) -> Result<()> {
         match self {
             // SQLite has one writer at a time.
             Self::Sqlite(_) => Ok(()),
-            Self::Postgres(transaction) => Box::pin(transaction.lock(name)).await,
+            Self::Postgres(transaction) => transaction.lock(name, is_shared),
         }
     }
 
-    pub async fn lock_shared(&mut self, name: &str) -> Result<()> {
-        match self {
-            Self::Sqlite(_) => Ok(()),
-            Self::Postgres(transaction) => Box::pin(transaction.lock_shared(name)).await,
+    pub fn lock_rows(&mut self, query: &str, params: &[Param<'_>]) {
+        if let Self::Postgres(transaction) = self {
+            transaction.defer(Statement::new(format!("{query} FOR NO KEY UPDATE"), params));
         }
     }
 
@@ -121,4 +157,16 @@ impl Transaction {
             Self::Postgres(transaction) => Box::pin(transaction.commit(has_events)).await,
         }
     }
+}
+
+pub(crate) fn owned(params: Vec<Param<'_>>) -> Vec<Param<'static>> {
+    params.into_iter().map(Param::into_owned).collect()
+}
+
+/// For PostgreSQL. `None` if there are no rows.
+fn for_all(statement: &str, all: &[Vec<Param<'_>>]) -> Option<Statement<'static>> {
+    Some(match all {
+        [only] => Statement::new(rows::for_one(statement, true), only),
+        _ => Statement::on_arrays(rows::for_arrays(statement, all.first()?.len()), all),
+    })
 }

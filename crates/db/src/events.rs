@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
-use crate::{Db, Result, Tx};
+use crate::{Db, Result, Rows, Tx};
 
 /// How soon a change made by another process is seen.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -35,18 +35,20 @@ impl Event {
     }
 }
 
-pub(crate) async fn record(tx: &mut Tx, events: &[Event]) -> Result<()> {
-    for event in events {
-        tx.execute("UPDATE event_counter SET last_seq = last_seq + 1", &[]).await?;
-        let Event { topic, subject, audience, detail, keep_until } = event;
-        tx.execute(
-            "INSERT INTO events (seq, topic, subject, audience, detail, keep_until)
-             SELECT last_seq, $1, $2, $3, $4, $5 FROM event_counter",
-            &[topic, subject, audience, detail, keep_until],
-        )
-        .await?;
+pub(crate) fn record(tx: &mut Tx, events: &[Event]) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    tx.defer("UPDATE event_counter SET last_seq = last_seq + $1", &[&(events.len() as i64)])?;
+    let mut rows = Rows::default();
+    for (later, Event { topic, subject, audience, detail, keep_until }) in
+        (0_i64..).zip(events.iter().rev())
+    {
+        rows.push(&[topic, subject, audience, detail, keep_until, &later])?;
+    }
+    let insert = "INSERT INTO events (seq, topic, subject, audience, detail, keep_until)
+                  SELECT last_seq - $6, $1, $2, $3, $4, $5 FROM event_counter {and rows}";
+    tx.defer_each(insert, &rows)
 }
 
 /// A topic, and one subject or all.
@@ -56,9 +58,32 @@ type Interest = (String, Option<String>);
 pub(crate) struct Watchers {
     by_interest: Mutex<HashMap<Interest, watch::Sender<()>>>,
     committed: Notify,
+    hints: Mutex<Hints>,
+}
+
+#[derive(Default)]
+struct Hints {
+    last_at: Option<Instant>,
+    /// By topic and subject.
+    unwritten: HashMap<(&'static str, String), Event>,
 }
 
 impl Watchers {
+    fn hints(&self) -> MutexGuard<'_, Hints> {
+        self.hints.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether hints are rare enough for a transaction to write its own.
+    pub fn may_hint_now(&self) -> bool {
+        self.hints().last_at.replace(Instant::now()).is_none_or(|it| it.elapsed() > POLL_INTERVAL)
+    }
+
+    pub fn hint_later(&self, hints: Vec<Event>) {
+        for hint in hints {
+            self.hints().unwritten.insert((hint.topic, hint.subject.clone()), hint);
+        }
+    }
+
     pub fn look_now(&self) {
         self.committed.notify_one();
     }
@@ -130,6 +155,24 @@ pub(crate) async fn follow(db: &Db) -> Result<()> {
         }
     });
     Ok(())
+}
+
+/// Writes the hints that transactions have left, for as long as the database is open.
+pub(crate) fn write_hints(db: &Db) {
+    let open = Arc::downgrade(&db.0);
+    tokio::spawn(async move {
+        while let Some(db) = open.upgrade().map(Db) {
+            let hints = std::mem::take(&mut db.0.watchers.hints().unwritten);
+            if !hints.is_empty()
+                && let Ok(mut tx) = db.write().await
+            {
+                hints.into_values().for_each(|it| tx.announce(it));
+                let _ = tx.commit().await;
+            }
+            drop(db);
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    });
 }
 
 /// Waits until other processes on this database have had time to see what was just committed.

@@ -11,6 +11,7 @@ mod engine;
 mod error;
 mod events;
 mod keys;
+mod lookups;
 mod memory;
 mod migrate;
 mod moving;
@@ -45,7 +46,7 @@ pub use pruner::Pruner;
 pub use rows::Rows;
 use sayso_protocol::secret;
 pub use sql::{Sql, Tx};
-pub use value::{FromRow, Json, Row, ToValue};
+pub use value::{FromRow, Json, Row, Skipped, ToValue};
 
 tokio::task_local! {
     static URGENT: ();
@@ -65,6 +66,7 @@ struct Shared {
     clock: Clock,
     opened_at: jiff::Timestamp,
     watchers: Arc<events::Watchers>,
+    lookups: lookups::Lookups,
 }
 
 impl Db {
@@ -73,10 +75,12 @@ impl Db {
     pub async fn open(location: &str, schemas: &[&Schema], clock: Clock) -> Result<Self> {
         let watchers = Arc::default();
         let engine = Engine::open(location, &watchers).await?;
-        let db = Self(Arc::new(Shared { engine, opened_at: clock.now(), clock, watchers }));
+        let (opened_at, lookups) = (clock.now(), lookups::Lookups::default());
+        let db = Self(Arc::new(Shared { engine, opened_at, clock, watchers, lookups }));
         migrate::run(&db, schemas).await?;
         pruner::recall_latest(&db).await?;
         events::follow(&db).await?;
+        events::write_hints(&db);
         Ok(db)
     }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value<'a> {
     Null,
     Integer(i64),
@@ -20,15 +20,27 @@ pub enum Value<'a> {
 pub struct Json<T>(pub T);
 
 /// A column type. A parameter has one even when it is `NULL`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Integer,
     Text,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Param<'a> {
     pub kind: Kind,
     pub value: Value<'a>,
+}
+
+impl Param<'_> {
+    pub(crate) fn into_owned(self) -> Param<'static> {
+        let value = match self.value {
+            Value::Text(text) => Value::Text(text.into_owned().into()),
+            Value::Integer(number) => Value::Integer(number),
+            Value::Null => Value::Null,
+        };
+        Param { kind: self.kind, value }
+    }
 }
 
 pub trait Storable: Sync {
@@ -96,6 +108,7 @@ impl<T: Serialize + Sync> Storable for Json<T> {
 }
 
 /// The columns of one row, taken from left to right.
+#[derive(Clone)]
 pub struct Row(std::vec::IntoIter<Value<'static>>);
 
 impl Row {
@@ -185,4 +198,14 @@ from_columns! { (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) }
 
 fn corrupt(cause: impl ToString) -> Error {
     Error::Corrupt(cause.to_string())
+}
+
+/// That many columns, unread.
+pub struct Skipped<const COLUMNS: usize>;
+
+impl<const COLUMNS: usize> FromRow for Skipped<COLUMNS> {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        row.0.by_ref().take(COLUMNS).for_each(drop);
+        Ok(Self)
+    }
 }

@@ -1,35 +1,39 @@
-use std::time::Duration;
+//! Letting clients in a browser call endpoints that never read a cookie, from any origin.
 
+use axum::response::Response;
 use futures_util::FutureExt;
-use http::{HeaderName, header};
-use tower_http::cors::{AllowHeaders, AllowMethods, Any, CorsLayer};
+use http::{HeaderMap, HeaderValue, header};
 
 use crate::Handler;
 
-const MCP_SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+const ANY: HeaderValue = HeaderValue::from_static("*");
+/// The wildcard is for the API's own, such as a count of pages.
+const EXPOSED: HeaderValue = HeaderValue::from_static(
+    "www-authenticate,retry-after,location,link,etag,content-location,mcp-session-id,*",
+);
 
-/// Lets clients in a browser call endpoints that never read a cookie, from any origin.
-pub fn any_origin() -> CorsLayer {
-    CorsLayer::new()
-        .allow_origin(Any)
-        .allow_methods(AllowMethods::mirror_request())
-        // A wildcard would not cover `Authorization`.
-        .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([
-            header::WWW_AUTHENTICATE,
-            header::RETRY_AFTER,
-            header::LOCATION,
-            header::LINK,
-            header::ETAG,
-            header::CONTENT_LOCATION,
-            MCP_SESSION,
-            // Also those of the API's own, such as a count of pages.
-            HeaderName::from_static("*"),
-        ])
-        .max_age(Duration::from_secs(3600))
+pub fn for_any_origin(mut response: Response) -> Response {
+    response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, ANY);
+    response.headers_mut().insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
+    response
 }
 
-/// Takes back what [`any_origin`] or an upstream API allowed.
+/// The answer to `OPTIONS`. It allows what was asked, as a wildcard would not cover `Authorization`.
+pub fn preflight(asked: &HeaderMap) -> Response {
+    let mut response = Response::default();
+    let headers = response.headers_mut();
+    for (question, answer) in [
+        (header::ACCESS_CONTROL_REQUEST_METHOD, header::ACCESS_CONTROL_ALLOW_METHODS),
+        (header::ACCESS_CONTROL_REQUEST_HEADERS, header::ACCESS_CONTROL_ALLOW_HEADERS),
+    ] {
+        headers.extend(asked.get(&question).map(|it| (answer, it.clone())));
+        headers.append(header::VARY, question.into());
+    }
+    headers.insert(header::ACCESS_CONTROL_MAX_AGE, 3600.into());
+    response
+}
+
+/// Takes back what [`for_any_origin`] or an upstream API allowed.
 pub fn without_cors(handler: Handler) -> Handler {
     Handler::new(move |request| {
         Box::pin(handler.answer(request).map(|mut response| {

@@ -21,7 +21,7 @@ mod switch;
 mod tls;
 
 pub use body::{BodyError, media_type, read_body};
-pub use cors::{any_origin, without_cors};
+pub use cors::{for_any_origin, preflight, without_cors};
 pub use descriptors::DescriptorShares;
 pub use document::{Document, Keys, fetch_document, public_document};
 pub use forwarded::{Peer, REQUEST_ID};

@@ -54,8 +54,11 @@ impl<Caller: Clone + Eq + Hash> KeyedLimiter<Caller> {
 
     pub async fn wait(&self, caller: Caller) -> Result<Slot<Caller>, Busy> {
         let (mut slot, slots) = self.join(caller, queue_length(self.at_once))?;
-        let permit = tokio::time::timeout(MAX_WAIT, slots.acquire_owned()).await;
-        slot.permit = Some(permit.ok().and_then(Result::ok).ok_or(Busy)?);
+        slot.permit = Arc::clone(&slots).try_acquire_owned().ok();
+        if slot.permit.is_none() {
+            let permit = Box::pin(tokio::time::timeout(MAX_WAIT, slots.acquire_owned())).await;
+            slot.permit = Some(permit.ok().and_then(Result::ok).ok_or(Busy)?);
+        }
         Ok(slot)
     }
 

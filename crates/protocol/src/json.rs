@@ -1,13 +1,11 @@
 //! Reading JSON that an untrusted party wrote, so that every parser would agree on its meaning.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use rust_decimal::Decimal;
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+
 use serde_json::value::RawValue;
-use serde_json::{Map, Number, Value};
+use serde_json::{Number, Value};
 
 /// The deepest nesting of arrays and objects that [`parse`] accepts.
 pub const MAX_DEPTH: usize = 32;
@@ -36,60 +34,15 @@ pub enum JsonError {
 /// A number that would not survive as a 64-bit value becomes a string of its own digits, so that
 /// nothing is ever rounded. Members are sorted by key, even with `serde_json`'s `preserve_order`.
 pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
-    let raw: &RawValue = serde_json::from_slice(bytes)?;
-    check_limits(raw)?;
-    build(raw)
+    Reader::of(bytes)?.value(0)
 }
 
 /// Applies the rules of [`parse`] and builds nothing, for JSON that serde will read into a struct.
 /// Serde alone would fill one from an array, and skip unknown members at any depth.
 pub(crate) fn is_object(bytes: &[u8]) -> Result<bool, JsonError> {
-    let raw: &RawValue = serde_json::from_slice(bytes)?;
-    check_limits(raw)?;
-    check_text(raw).map(|()| raw.get().starts_with('{'))
-}
-
-fn check_text(raw: &RawValue) -> Result<(), JsonError> {
-    let text = raw.get();
-    match text.bytes().next() {
-        Some(b'{') => members(text)?.into_iter().try_for_each(|(_, raw)| check_text(raw)),
-        Some(b'[') => serde_json::from_str::<Vec<_>>(text)?.into_iter().try_for_each(check_text),
-        // An escape can be half of a surrogate pair.
-        Some(b'"') if text.contains('\\') => build(raw).map(drop),
-        _ => Ok(()),
-    }
-}
-
-/// One pass before anything is built, since building reads each level's text again.
-fn check_limits(valid: &RawValue) -> Result<(), JsonError> {
-    let (mut depth, mut values, mut previous) = (0, 0, b',');
-    let mut bytes = valid.get().bytes().filter(|byte| !byte.is_ascii_whitespace());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b']' | b'}' => depth -= 1,
-            _ if matches!(previous, b',' | b'[' | b'{') => values += 1,
-            _ => {}
-        }
-        match byte {
-            b'[' | b'{' => depth += 1,
-            b'"' => {
-                while let Some(inside) = bytes.next().filter(|&it| it != b'"') {
-                    if inside == b'\\' {
-                        bytes.next();
-                    }
-                }
-            }
-            _ => {}
-        }
-        if depth > MAX_DEPTH {
-            return Err(JsonError::TooDeep);
-        }
-        if values > MAX_VALUES {
-            return Err(JsonError::TooManyValues);
-        }
-        previous = byte;
-    }
-    Ok(())
+    let mut reader = Reader::of(bytes)?;
+    let is_object = reader.rest.starts_with('{');
+    reader.value(0).map(|()| is_object)
 }
 
 /// The exact value of a JSON number.
@@ -105,70 +58,127 @@ fn exact(digits: &str) -> Option<Decimal> {
     }
 }
 
-fn build(raw: &RawValue) -> Result<Value, JsonError> {
-    let text = raw.get();
-    match text.bytes().next() {
-        Some(b'{') => {
-            let members = members(text)?.into_iter();
-            let built = members.map(|(Key(key), raw)| Ok((key.into_owned(), build(raw)?)));
-            built.collect::<Result<Map<_, _>, _>>().map(Value::Object)
-        }
-        Some(b'[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            items.into_iter().map(build).collect()
-        }
-        Some(b'-' | b'0'..=b'9') => {
-            let survives = |number: &Number| {
-                !number.is_f64() || decimal(number).is_some_and(|read| Some(read) == exact(text))
-            };
-            let number = text.parse::<Number>().ok().filter(survives);
-            Ok(number.map_or_else(|| text.into(), Value::Number))
-        }
-        _ => Ok(serde_json::from_str(text)?),
+/// What a text is read into.
+trait Built: Sized {
+    fn object(members: Vec<(Cow<'_, str>, Self)>) -> Self;
+    fn array(items: Vec<Self>) -> Self;
+    fn string(text: Cow<'_, str>) -> Self;
+    /// A number, `true`, `false` or `null`.
+    fn word(text: &str) -> Self;
+}
+
+impl Built for () {
+    fn object(_: Vec<(Cow<'_, str>, Self)>) {}
+    fn array(_: Vec<Self>) {}
+    fn string(_: Cow<'_, str>) {}
+    fn word(_: &str) {}
+}
+
+impl Built for Value {
+    fn object(members: Vec<(Cow<'_, str>, Self)>) -> Self {
+        Self::Object(members.into_iter().map(|(key, it)| (key.into_owned(), it)).collect())
+    }
+
+    fn array(items: Vec<Self>) -> Self {
+        Self::Array(items)
+    }
+
+    fn string(text: Cow<'_, str>) -> Self {
+        text.into()
+    }
+
+    fn word(text: &str) -> Self {
+        let survives = |value: &Self| {
+            let float = value.as_number().filter(|it| it.is_f64());
+            float.is_none_or(|it| decimal(it).is_some_and(|read| Some(read) == exact(text)))
+        };
+        text.parse().ok().filter(survives).unwrap_or_else(|| text.into())
     }
 }
 
-/// Sorted by key.
-fn members(object: &str) -> Result<Vec<(Key<'_>, &RawValue)>, JsonError> {
-    let Members(mut members) = serde_json::from_str(object)?;
-    members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    match members.array_windows().find(|[(a, _), (b, _)]| a == b) {
-        Some([(Key(key), _), _]) => Err(JsonError::RepeatedKey(crate::text::plain(key, 60))),
-        None => Ok(members),
-    }
+/// Walks a text that `serde_json` has found to be JSON. That alone would round numbers, and give
+/// their digits only by reading each level again.
+struct Reader<'a> {
+    rest: &'a str,
+    values: usize,
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's members in order, repeats included.
-struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
+impl<'a> Reader<'a> {
+    fn of(bytes: &'a [u8]) -> Result<Self, JsonError> {
+        Ok(Self { rest: serde_json::from_slice::<&RawValue>(bytes)?.get(), values: 0 })
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
+    /// `depth` is how many arrays and objects are around it.
+    fn value<T: Built>(&mut self, depth: usize) -> Result<T, JsonError> {
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(JsonError::TooManyValues);
         }
-        Ok(self)
+        match self.next() {
+            Some(b'[' | b'{') if depth == MAX_DEPTH => Err(JsonError::TooDeep),
+            Some(b'[') => self.each(|own| own.value(depth + 1)).map(T::array),
+            Some(b'{') => {
+                let mut members = self.each(|own| Ok((own.string()?, own.value(depth + 1)?)))?;
+                members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+                match members.array_windows().find(|[(a, _), (b, _)]| a == b) {
+                    Some([(key, _), _]) => Err(JsonError::RepeatedKey(crate::text::plain(key, 60))),
+                    None => Ok(T::object(members)),
+                }
+            }
+            Some(b'"') => self.string().map(T::string),
+            _ => {
+                let is_part = |it: &u8| it.is_ascii_alphanumeric() || b"+-.".contains(it);
+                Ok(T::word(self.take(self.rest.bytes().take_while(is_part).count())))
+            }
+        }
+    }
+
+    /// From an opening bracket to its closing one.
+    fn each<T>(
+        &mut self,
+        read: impl Fn(&mut Self) -> Result<T, JsonError>,
+    ) -> Result<Vec<T>, JsonError> {
+        self.take(1);
+        let mut all = Vec::new();
+        while !matches!(self.next(), Some(b']' | b'}') | None) {
+            all.push(read(self)?);
+        }
+        self.take(1);
+        Ok(all)
+    }
+
+    fn string(&mut self) -> Result<Cow<'a, str>, JsonError> {
+        let (mut end, mut has_escapes) = (1, false);
+        while let Some(&byte) = self.rest.as_bytes().get(end).filter(|it| **it != b'"') {
+            has_escapes |= byte == b'\\';
+            end += if byte == b'\\' { 2 } else { 1 };
+        }
+        let quoted = self.take(end + 1);
+        Ok(match quoted.get(1..end).filter(|_| !has_escapes) {
+            Some(plain) => plain.into(),
+            None => serde_json::from_str::<String>(quoted)?.into(),
+        })
+    }
+
+    /// The first byte of the next value or closing bracket.
+    fn next(&mut self) -> Option<u8> {
+        let is_between = |it: &u8| it.is_ascii_whitespace() || b",:".contains(it);
+        self.take(self.rest.bytes().take_while(is_between).count());
+        self.rest.bytes().next()
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let taken;
+        (taken, self.rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
+        taken
     }
 }
 
 /// Replaces each half of a character by U+FFFD, as text has that was cut inside an emoji: a lone
 /// surrogate's escape (RFC 8259, section 8.2), or bytes that are not UTF-8.
 pub fn mend(bytes: &[u8]) -> Cow<'_, str> {
-    let mut text = String::from_utf8_lossy(bytes);
+    // The strict reader is several times faster.
+    let mut text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
     let unit = |text: &str, at: usize| {
         u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
     };

@@ -132,3 +132,5 @@ CREATE TABLE tools (
     choice TEXT,
     PRIMARY KEY (sub, resource, server, name)
 );
+
+CREATE INDEX open_approvals_by_principal ON approvals (principal, expires_at) WHERE state IN ('pending', 'approved');

@@ -89,10 +89,14 @@ impl List {
     }
 
     pub(crate) fn admits(&self, value: &str) -> bool {
-        self.holds.key(value).is_some_and(|key| {
-            let is_prefix = self.holds.is_prefix();
-            self.keys.iter().any(|own| if is_prefix { key.starts_with(own) } else { key == *own })
-        })
+        // An item as it was written needs no parsing.
+        self.items.iter().any(|it| it == value)
+            || self.holds.key(value).is_some_and(|key| {
+                let is_prefix = self.holds.is_prefix();
+                self.keys
+                    .iter()
+                    .any(|own| if is_prefix { key.starts_with(own) } else { key == *own })
+            })
     }
 
     pub(crate) fn within(&self, outer: &Self, path: &str) -> Result<(), Invalid> {

@@ -35,6 +35,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use sayso_db::{Clock, Db};
+use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{Database, Role};
@@ -172,7 +173,7 @@ pub fn command() -> clap::Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let command = Cli::parse().command;
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| execute(command)));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| in_runtime(command)));
     if let Ok(Err(error)) = &outcome {
         logging::last_words(&format!("{error:#}"));
     }
@@ -184,7 +185,17 @@ pub fn run() -> ExitCode {
     }
 }
 
-#[tokio::main]
+fn in_runtime(command: Command) -> Result<()> {
+    // On one core, this scheduler runs each stage of the waiting requests together, which is faster.
+    let has_one_core = std::thread::available_parallelism().is_ok_and(|it| it.get() == 1);
+    let mut runtime = match command {
+        Command::Serve(_) if has_one_core => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+
+    runtime.enable_all().build()?.block_on(execute(command))
+}
+
 async fn execute(command: Command) -> Result<()> {
     logging::start(match &command {
         Command::Demo(demo) if demo.tells_story() => LevelFilter::ERROR,

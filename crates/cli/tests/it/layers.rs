@@ -79,7 +79,7 @@ fn all_of_the_servers_sql_is_in_the_store() {
 fn only_one_file_takes_the_servers_locks() {
     for (path, code) in sources("server") {
         let takes_one =
-            ["tx.lock(", ".lock_shared(", ".0.lock("].iter().any(|it| code.contains(it));
+            ["tx.lock(", ".defer_lock(", ".defer_row_lock("].iter().any(|it| code.contains(it));
         assert_eq!(takes_one, path == Path::new("store/locks.rs"), "{}", path.display());
     }
 }

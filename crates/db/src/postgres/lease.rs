@@ -1,9 +1,11 @@
 //! A pooled connection in use. It goes back only when it is known to be idle and in no transaction.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use deadpool_postgres::Object;
 use futures_util::TryStreamExt;
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -12,6 +14,26 @@ use super::value::{self, Typed};
 use crate::sql::QueryResult;
 use crate::value::Param;
 use crate::{Error, Result};
+
+pub(crate) struct Statement<'a> {
+    pub text: Cow<'a, str>,
+    /// `None` for a script.
+    params: Option<Vec<Typed>>,
+}
+
+impl<'a> Statement<'a> {
+    pub fn new(text: impl Into<Cow<'a, str>>, params: &[Param<'_>]) -> Self {
+        Self { text: text.into(), params: Some(params.iter().map(value::typed).collect()) }
+    }
+
+    pub fn on_arrays(text: String, rows: &[Vec<Param<'_>>]) -> Self {
+        Self { text: text.into(), params: Some(value::arrays(rows)) }
+    }
+
+    pub fn script(text: &'a str) -> Self {
+        Self { text: text.into(), params: None }
+    }
+}
 
 pub(super) struct Lease {
     /// `None` once it has been closed or given back.
@@ -34,21 +56,16 @@ impl Lease {
         }
     }
 
-    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
-        self.run_typed(query, params.iter().map(value::typed).collect()).await
-    }
-
-    pub async fn run_typed(&mut self, query: &str, params: Vec<Typed>) -> Result<QueryResult> {
+    /// Sends them all at once, and gives what came of each, or the first failure.
+    pub async fn run(&mut self, statements: Vec<Statement<'_>>) -> Result<Vec<QueryResult>> {
         let client = self.client.as_ref().ok_or(Error::Timeout)?;
-        let exchange = exchange(client, query, params, self.is_pooled);
-        let answer = tokio::time::timeout(self.patience, exchange).await;
+        let answer =
+            tokio::time::timeout(self.patience, pipeline(client, statements, self.is_pooled)).await;
         answer.map_err(|_| self.give_up())?
     }
 
     pub async fn run_script(&mut self, script: &str) -> Result<()> {
-        let client = self.client.as_ref().ok_or(Error::Timeout)?;
-        let answer = tokio::time::timeout(self.patience, client.batch_execute(script)).await;
-        Ok(answer.map_err(|_| self.give_up())??)
+        self.run(vec![Statement::script(script)]).await.map(drop)
     }
 
     pub fn give_back(mut self) {
@@ -85,17 +102,40 @@ impl Drop for Lease {
     }
 }
 
+async fn pipeline(
+    client: &Object,
+    statements: Vec<Statement<'_>>,
+    is_pooled: bool,
+) -> Result<Vec<QueryResult>> {
+    // All are prepared first, or one that is known would overtake one that is not.
+    let mut exchanges = Vec::with_capacity(statements.len());
+    for statement in statements {
+        let prepared = match &statement.params {
+            Some(params) if !is_pooled => {
+                let types = Vec::from_iter(params.iter().map(|(_, it)| it.clone()));
+                Some(client.prepare_typed_cached(&statement.text, &types).await?)
+            }
+            _ => None,
+        };
+        exchanges.push(exchange(client, statement, prepared));
+    }
+    // The driver sends each when it is first polled, and they are polled in order.
+    join_all(exchanges).await.into_iter().collect()
+}
+
 async fn exchange(
     client: &Object,
-    query: &str,
-    params: Vec<Typed>,
-    is_pooled: bool,
+    Statement { text, params }: Statement<'_>,
+    prepared: Option<tokio_postgres::Statement>,
 ) -> Result<QueryResult> {
-    let found = if is_pooled {
-        client.query_typed_raw(query, params).await?
-    } else {
-        let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
-        client.query_raw(&client.prepare_typed_cached(query, &types).await?, values).await?
+    let found = match (params, prepared) {
+        (None, _) => {
+            return Ok(client.batch_execute(&text).await.map(|()| QueryResult::default())?);
+        }
+        (Some(params), None) => client.query_typed_raw(&text, params).await?,
+        (Some(params), Some(it)) => {
+            client.query_raw(&it, params.into_iter().map(|it| it.0)).await?
+        }
     };
     let mut found = std::pin::pin!(found);
     let mut rows = Vec::new();

@@ -7,7 +7,7 @@ use tokio_postgres::IsolationLevel;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
-use super::{lock_key, session, value};
+use super::{session, transaction::lock_key, value};
 use crate::value::{Kind, Param, Value};
 use crate::{Error, Result, migrate};
 

@@ -4,8 +4,10 @@ mod certificate;
 mod lease;
 mod listen;
 pub(crate) mod load;
+
 mod session;
 mod tls;
+mod transaction;
 pub(crate) mod url;
 mod value;
 
@@ -13,19 +15,22 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use lease::Lease;
+pub(crate) use lease::Statement;
+
 use session::Sessions;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::error::SqlState;
 use tokio_util::task::AbortOnDropHandle;
+pub(crate) use transaction::Transaction;
 
 use crate::events::Watchers;
 use crate::queue::Queue;
 use crate::sql::QueryResult;
-use crate::value::{Param, ToValue};
-use crate::{Error, Result};
+
+use crate::value::{Param, Row};
+use crate::{Error, Result, rows};
 
 /// A little over `statement_timeout`, so that it only runs out when the server cannot be heard.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
@@ -35,6 +40,7 @@ pub(crate) struct Postgres {
     sessions: Arc<Sessions>,
     /// Fewer than the pool holds, so that writers waiting for a lock cannot shut out readers.
     writers: Arc<Semaphore>,
+
     read_queue: Queue,
     write_queue: Queue,
     _listener: AbortOnDropHandle<()>,
@@ -59,23 +65,38 @@ impl Postgres {
             pool,
             sessions,
             writers: Arc::new(Semaphore::new(pool_size - pool_size.div_ceil(4))),
+
             read_queue: Queue::default(),
             write_queue: Queue::default(),
             _listener: AbortOnDropHandle::new(tokio::spawn(listening)),
         })
     }
 
-    pub async fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
+    pub async fn read(&self, query: Statement<'_>) -> Result<QueryResult> {
         let mut lease = self.read_queue.wait_for(self.lease(None)).await?;
+        let mut statements = vec![query];
         if lease.is_pooled {
             lease.run_script(session::BEGIN_POOLED_READ).await?;
+            statements.push(Statement::script("COMMIT"));
         }
-        let outcome = lease.run(query, params).await?;
-        if lease.is_pooled {
-            lease.run_script("COMMIT").await?;
-        }
+        let outcome = lease.run(statements).await?.into_iter().next();
         lease.give_back();
-        Ok(outcome)
+        outcome.ok_or(Error::Aborted)
+    }
+
+    /// The rows that each of `keys` finds.
+    pub async fn read_each(&self, query: &str, keys: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
+        let width = match keys {
+            [only] => return Ok(vec![self.read(Statement::new(query, only)).await?.rows]),
+            _ => keys.first().map_or(0, Vec::len),
+        };
+        let statement = Statement::on_arrays(rows::for_lookups(query, width), keys);
+        let mut found = vec![Vec::new(); keys.len()];
+        for mut row in self.read(statement).await?.rows {
+            let place = usize::try_from(row.take::<i64>()? - 1).ok();
+            place.and_then(|it| found.get_mut(it)).ok_or(Error::Aborted)?.push(row);
+        }
+        Ok(found)
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
@@ -83,10 +104,7 @@ impl Postgres {
             let permit = Arc::clone(&self.writers).acquire_owned().await.ok();
             self.lease(permit).await
         };
-        let mut lease = self.write_queue.wait_for(turn).await?;
-        let begin = if lease.is_pooled { session::BEGIN_POOLED_WRITE } else { "BEGIN READ WRITE" };
-        lease.run_script(begin).await?;
-        Ok(Transaction(lease))
+        Transaction::begin(self.write_queue.wait_for(turn).await?).await
     }
 
     async fn lease(&self, writer: Option<OwnedSemaphorePermit>) -> Result<Lease> {
@@ -101,60 +119,15 @@ impl Postgres {
     }
 }
 
-pub(crate) struct Transaction(Lease);
-
-impl Transaction {
-    pub async fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
-        self.0.run(query, params).await
-    }
-
-    pub async fn run_on_arrays(
-        &mut self,
-        query: &str,
-        rows: &[Vec<Param<'_>>],
-    ) -> Result<QueryResult> {
-        self.0.run_typed(query, value::arrays(rows)).await
-    }
-
-    pub async fn run_script(&mut self, script: &str) -> Result<()> {
-        self.0.run_script(script).await
-    }
-
-    /// Gives each further statement of this transaction up to `time`.
-    pub async fn allow(&mut self, time: Duration) -> Result<()> {
-        self.run_script(&format!("SET LOCAL statement_timeout = {}", time.as_millis())).await?;
-        self.run_script(session::ANY_PLAN).await?;
-        self.0.patience = time + ANSWER_TIMEOUT;
-        Ok(())
-    }
-
-    pub async fn lock(&mut self, name: &str) -> Result<()> {
-        let key = lock_key(name);
-        self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", &[key.to_param()?]).await.map(drop)
-    }
-
-    pub async fn lock_shared(&mut self, name: &str) -> Result<()> {
-        let (query, key) = ("SELECT 1 FROM pg_advisory_xact_lock_shared($1)", lock_key(name));
-        self.run(query, &[key.to_param()?]).await.map(drop)
-    }
-
-    pub async fn commit(mut self, has_events: bool) -> Result<()> {
-        self.run_script(if has_events { listen::NOTIFY_AND_COMMIT } else { "COMMIT" }).await?;
-        self.0.give_back();
-        Ok(())
-    }
-}
-
-fn lock_key(name: &str) -> i64 {
-    let hash = digest(&SHA256, name.as_bytes());
-    i64::from_be_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default())
-}
-
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.code() {
             Some(&SqlState::T_R_DEADLOCK_DETECTED | &SqlState::T_R_SERIALIZATION_FAILURE) => {
                 Self::Conflict(describe(&error))
+            }
+            // Data exceptions, broken constraints and limits.
+            Some(state) if matches!(state.code().get(..2), Some("22" | "23" | "54")) => {
+                Self::BadValue(describe(&error))
             }
             _ => Self::Postgres(describe(&error)),
         }

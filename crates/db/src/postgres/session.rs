@@ -28,11 +28,13 @@ macro_rules! settings {
 }
 
 /// A prepared statement keeps its plan, and one made while a table was small would go on reading all
-/// of it. Every statement has an index to use, as SQLite needs one.
+/// of it. Every statement has an index to use, as SQLite needs one. That also goes for a plan
+/// that suits any parameters, without which some statements are planned anew each time.
 const FOR_SESSION: &str = concat!(
     "SET default_transaction_isolation = 'read committed';
      SET default_transaction_read_only = on;
-     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;",
+     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
+     SET plan_cache_mode = force_generic_plan;",
     settings!(is_local = false)
 );
 

@@ -52,11 +52,25 @@ impl Sqlite {
     }
 
     pub fn read(&self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
+        self.with_reader(|reader| run(reader, query, params))
+    }
+
+    /// In one transaction, since each takes a lock on a file.
+    pub fn read_each(&self, query: &str, keys: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
+        self.with_reader(|reader| {
+            run(reader, "BEGIN", &[])?;
+            let found = keys.iter().map(|it| Ok(run(reader, query, it)?.rows)).collect();
+            run(reader, "COMMIT", &[]).and(found)
+        })
+    }
+
+    fn with_reader<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let reader = spare.map_or_else(|| self.new_reader(), Ok)?;
-        let outcome = run(&reader, query, params);
-        idle().push(reader);
+        let outcome = read(&reader);
+        // One that is still in a transaction would see nothing new.
+        idle().extend(Some(reader).filter(Connection::is_autocommit));
         outcome
     }
 
@@ -156,28 +170,45 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn run(connection: &Connection, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
+    run_each(connection, query, [params])
+}
+
+fn run_each<'a>(
+    connection: &Connection,
+    query: &str,
+    all: impl IntoIterator<Item = &'a [Param<'a>]>,
+) -> Result<QueryResult> {
     let mut statement = connection.prepare_cached(query)?;
-    for position in 1..=statement.parameter_count() {
-        // To SQLite `$2` is a name, and its position is where it first appears.
-        let value = statement
-            .parameter_name(position)
-            .and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok())
-            .and_then(|number| params.get(number.checked_sub(1)?))
-            .ok_or(rusqlite::Error::InvalidParameterCount(params.len(), position))?;
-        match &value.value {
-            Value::Null => statement.raw_bind_parameter(position, rusqlite::types::Null),
-            Value::Integer(number) => statement.raw_bind_parameter(position, number),
-            Value::Text(text) => statement.raw_bind_parameter(position, text.as_ref()),
-        }?;
+    
+    // To SQLite `$2` is a name, and its position is where it first appears.
+    let index = |position| {
+        statement.parameter_name(position)?.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+    };
+    let indexes = Vec::from_iter((1..=statement.parameter_count()).map(index));
+    let (width, mut result) = (statement.column_count(), QueryResult::default());
+    for params in all {
+        for (position, index) in (1..).zip(&indexes) {
+            let param = index.and_then(|it| params.get(it));
+            match &param
+                .ok_or(rusqlite::Error::InvalidParameterCount(params.len(), position))?
+                .value
+            {
+                Value::Null => statement.raw_bind_parameter(position, rusqlite::types::Null),
+                Value::Integer(number) => statement.raw_bind_parameter(position, number),
+                Value::Text(text) => statement.raw_bind_parameter(position, text.as_ref()),
+            }?;
+        }
+        let mut found = statement.raw_query();
+        while let Some(row) = found.next()? {
+            let mut columns = Vec::with_capacity(width);
+            for index in 0..width {
+                columns.push(column(row.get_ref(index)?)?);
+            }
+            result.rows.push(Row::new(columns));
+        }
+        result.changed += connection.changes();
     }
-    let width = statement.column_count();
-    let mut found = statement.raw_query();
-    let mut rows = Vec::new();
-    while let Some(row) = found.next()? {
-        let columns = (0..width).map(|index| column(row.get_ref(index)?));
-        rows.push(Row::new(columns.collect::<Result<_>>()?));
-    }
-    Ok(QueryResult { rows, changed: connection.changes() })
+    Ok(result)
 }
 
 fn column(value: ValueRef<'_>) -> Result<Value<'static>> {
@@ -190,3 +221,5 @@ fn column(value: ValueRef<'_>) -> Result<Value<'static>> {
         },
     }
 }
+
+

@@ -2,15 +2,18 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 
 use super::reserve::Reserve;
-use super::run;
+use super::{BUSY_TIMEOUT, run, run_each};
 use crate::sql::QueryResult;
 use crate::value::Param;
 use crate::{Error, Result, URGENT};
+
+const DISK_CHECK_HOLDS: Duration = Duration::from_millis(20);
 
 pub(super) struct Writer {
     batch: Arc<Mutex<Batch>>,
@@ -25,6 +28,7 @@ struct Batch {
     /// Without this, as for an operator's command, every write counts as urgent.
     keeps_reserve: bool,
     is_disk_full: bool,
+    checked_at: Instant,
 }
 
 impl Writer {
@@ -35,11 +39,14 @@ impl Writer {
             reserve,
             keeps_reserve: false,
             is_disk_full: false,
+            checked_at: Instant::now(),
         }));
         let (flush, mut wanted) = mpsc::channel(1);
         let shared = Arc::clone(&batch);
         tokio::spawn(async move {
             while wanted.recv().await.is_some() {
+                // Tasks that are ready get in line first.
+                tokio::task::yield_now().await;
                 // The lock is fair, so everyone already in line joins the batch first.
                 let mut batch = Arc::clone(&shared).lock_owned().await;
                 if !batch.connection.is_autocommit() || !batch.waiting.is_empty() {
@@ -62,7 +69,7 @@ impl Writer {
         let is_urgent = !batch.keeps_reserve || URGENT.try_with(|()| ()).is_ok();
         let mut transaction =
             Transaction { batch, flush: self.flush.clone(), unfinished: false, is_first: false };
-        if !is_open {
+        if !is_open && !transaction.batch.open_at_once() {
             let opening = tokio::task::spawn_blocking(move || {
                 transaction.batch.open(is_urgent).map(|()| transaction)
             });
@@ -92,6 +99,21 @@ impl Batch {
         run(&self.connection, "BEGIN IMMEDIATE", &[]).map(drop)
     }
 
+    /// Without a hop to another thread. False if it might have to wait, for the disk or another process.
+    fn open_at_once(&mut self) -> bool {
+        if self.is_disk_full
+            || self.checked_at.elapsed() > DISK_CHECK_HOLDS
+            || !self.waiting.is_empty()
+        {
+            return false;
+        }
+        let connection = &self.connection;
+        let begun = connection.busy_timeout(Duration::ZERO).is_ok()
+            && run(connection, "BEGIN IMMEDIATE", &[]).is_ok();
+        let _ = connection.busy_timeout(BUSY_TIMEOUT);
+        begun
+    }
+
     fn admit(&self, is_urgent: bool) -> Result<()> {
         if self.is_disk_full && !is_urgent {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is full").into());
@@ -100,6 +122,7 @@ impl Batch {
     }
 
     fn check_disk(&mut self) {
+        self.checked_at = Instant::now();
         let was_full = std::mem::replace(&mut self.is_disk_full, self.reserve.is_short());
         if !self.keeps_reserve {
             return;
@@ -144,6 +167,10 @@ pub(crate) struct Transaction {
 impl Transaction {
     pub fn run(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         run(&self.batch.connection, query, params)
+    }
+
+    pub fn for_each(&mut self, query: &str, all: &[Vec<Param<'_>>]) -> Result<QueryResult> {
+        run_each(&self.batch.connection, query, all.iter().map(Vec::as_slice))
     }
 
     pub fn run_script(&mut self, script: &str) -> Result<()> {

@@ -71,7 +71,7 @@ pub async fn answer(
             Some(inspection) => {
                 reading::call(&link.api, inspection, path_values, head, body).await?
             }
-            None => graphql::read(&link.api, head, body).await?,
+            None => Box::pin(graphql::read(&link.api, head, body)).await?,
         };
         // An upload can take any time, and under a safe rule nothing else would look at the token again.
         if is_upload {
@@ -87,7 +87,7 @@ pub async fn answer(
         let pipeline =
             Pipeline { enforcer: &enforcer, caller: &link.caller, source: &link, call: &call };
         match keyed {
-            Some(keyed) => once_for_key(&gateway, &pipeline, attempt, keyed).await,
+            Some(keyed) => Box::pin(once_for_key(&gateway, &pipeline, attempt, keyed)).await,
             None => Ok(attempt.run(&pipeline).await.into_response()),
         }
     };
@@ -145,12 +145,15 @@ impl Attempt {
             let charge = receipt.charge.clone();
             // Only an idempotent API can be sent a request again on its first permit.
             let claimed = match (
-                keyed.claim(link.api.is_idempotent.then_some(receipt), request.headers_mut()).await,
+                Box::pin(
+                    keyed.claim(link.api.is_idempotent.then_some(receipt), request.headers_mut()),
+                )
+                .await,
                 charge,
             ) {
                 // A lookup by the agent's key would not find this request.
                 (Ok(true), Some(id)) => {
-                    forget_check(&keyed.db, &id).await.map_err(Refusal::unavailable)
+                    Box::pin(forget_check(&keyed.db, &id)).await.map_err(Refusal::unavailable)
                 }
                 (claimed, _) => claimed.map(drop),
             };
@@ -162,10 +165,10 @@ impl Attempt {
         let (mut outcome, mut response) = link.forward(request, Some(&released_on)).await;
         if is_graphql {
             (outcome, response) =
-                graphql::outcome(outcome, response, link.api.upstream.timeout).await;
+                Box::pin(graphql::outcome(outcome, response, link.api.upstream.timeout)).await;
         }
         if let Some(keyed) = keyed {
-            response = keyed.finish(outcome, response).await;
+            response = Box::pin(keyed.finish(outcome, response)).await;
         }
         (outcome, Ok(with_slot(response, slot)))
     }

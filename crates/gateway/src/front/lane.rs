@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use axum::body::{Body, HttpBody};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Either};
 use sayso_guard::Caller;
 use sayso_net::KeyedLimiter;
 use tokio::sync::Notify;
@@ -37,9 +39,22 @@ impl Lanes {
 
 impl Lane {
     /// The lane is taken only while `work` computes, and is free while that waits.
-    pub async fn run<T: Send + 'static>(self, work: impl Future<Output = T> + Send + 'static) -> T {
-        let Some((Lanes(slots), agent)) = self.0 else { return work.await };
-        let (mut work, woken) = (Box::pin(work.in_current_span()), Arc::new(Woken::default()));
+    pub fn run<T: Send + 'static>(
+        self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> impl Future<Output = T> {
+        match self.0 {
+            None => Either::Left(work),
+            Some((lanes, agent)) => {
+                Either::Right(lanes.run(agent, Box::pin(work.in_current_span())).boxed())
+            }
+        }
+    }
+}
+
+impl Lanes {
+    async fn run<T: Send + 'static>(self, agent: Agent, mut work: BoxFuture<'static, T>) -> T {
+        let (Self(slots), woken) = (self, Arc::new(Woken::default()));
         loop {
             let (slot, waker) = (slots.queue(agent.clone()).await, Waker::from(Arc::clone(&woken)));
             let step = tokio::task::spawn_blocking(move || {

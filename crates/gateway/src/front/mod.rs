@@ -13,14 +13,13 @@ pub mod mcp;
 pub mod reading;
 pub mod upload;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use ::http::StatusCode;
-use axum::Extension;
+
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
+
 use hosts::{is_for_host, share_origin};
 
 use lane::Lanes;
@@ -28,9 +27,8 @@ use mcp::endpoint::Endpoint;
 use sayso_db::{Expired, Schema};
 use sayso_guard::internal::{Parts, assemble, enforcer};
 use sayso_guard::{Caller, Guard, Refusal, StartError};
-use sayso_net::{Handler, KeyedLimiter, RouteName, Slot};
+use sayso_net::{Handler, KeyedLimiter, RouteName, Slot, for_any_origin, preflight};
 use tokio_util::sync::DropGuard;
-use tower::{Layer, Service, service_fn};
 
 use crate::pipeline::reconcile::{Place, Reconciler};
 use crate::rules::api::Api;
@@ -107,9 +105,7 @@ impl Gateway {
 
     pub fn handler(self: &Arc<Self>) -> Handler {
         let gateway = Arc::clone(self);
-        let service = service_fn(move |request| answer(Arc::clone(&gateway), request));
-        let service = sayso_net::any_origin().layer(service);
-        Handler::new(move |request| service.clone().call(request).map(|Ok(answer)| answer).boxed())
+        Handler::new(move |request| Box::pin(answer(Arc::clone(&gateway), request)))
     }
 
     /// Starts calling the server, which will ask the handler for each API's keys.
@@ -140,10 +136,16 @@ pub struct Served {
     mcp: Option<Arc<Endpoint>>,
 }
 
-async fn answer(gateway: Arc<Gateway>, request: Request) -> Result<Response, Infallible> {
+async fn answer(gateway: Arc<Gateway>, request: Request) -> Response {
+    if request.method() == ::http::Method::OPTIONS {
+        return for_any_origin(preflight(request.headers()));
+    }
     let mut name = None;
-    let response = handle(&gateway, request, &mut name).await;
-    Ok((name.map(|name| Extension(RouteName(name))), response).into_response())
+    let mut response = handle(&gateway, request, &mut name).await.into_response();
+    if let Some(name) = name {
+        response.extensions_mut().insert(RouteName(name));
+    }
+    for_any_origin(response)
 }
 
 async fn handle(
@@ -164,8 +166,7 @@ async fn handle(
 
     *name = Some(api.name.as_str().into());
     if let Some(endpoint) = mcp {
-        // Boxed, so that a safe route's requests do not pay for room they never use.
-        return Box::pin(mcp::answer(endpoint, request, gateway)).await;
+        return mcp::answer(endpoint, request, gateway).await;
     }
     let shape = errors::shape_for(api, &request);
     let response = http::answer(gateway, served, request, name).await.into_response();

@@ -62,14 +62,14 @@ pub async fn call(
     let content_type = single(&head.headers, &header::CONTENT_TYPE)?;
     let content = match route.body {
         BodyFormat::Multipart if !body.is_end_stream() => {
-            upload::multipart(content_type, body, api.max_upload).await?
+            Box::pin(upload::multipart(content_type, body, api.max_upload)).await?
         }
         BodyFormat::Opaque => {
             // Such a body must be searched for `_method`, and so be in memory.
             let is_searched =
                 head.method == Method::POST && may_override(content_type.unwrap_or_default());
             let limit = if is_searched { MAX_INSPECTED_BYTES as u64 } else { api.max_upload };
-            upload::opaque(content_type, body, limit).await?
+            Box::pin(upload::opaque(content_type, body, limit)).await?
         }
         format => {
             let bytes = whole(body).await?;

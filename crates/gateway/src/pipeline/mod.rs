@@ -89,12 +89,14 @@ impl<S: LookupSource> Pipeline<'_, S> {
             let (enforcer, caller) = (Arc::clone(self.enforcer), self.caller.clone());
             let (operation, has_waited) = (self.call.operation.clone(), joined.is_some());
             let terms = match api.is_mcp() || api.is_idempotent {
-                true => enforcer.terms(&caller, &operation, &rule).await?,
+                true => Box::pin(enforcer.terms(&caller, &operation, &rule)).await?,
                 false => Terms::default(),
             };
             let attempt = async move {
                 let permit = match hold {
-                    Some(_) => enforcer.permit_held(&caller, &operation, rule, joined).await,
+                    Some(_) => {
+                        Box::pin(enforcer.permit_held(&caller, &operation, rule, joined)).await
+                    }
                     None => enforcer.permit(&caller, &operation, &rule).await,
                 };
                 let permit = match permit {
@@ -111,7 +113,7 @@ impl<S: LookupSource> Pipeline<'_, S> {
                 Err((Stop::Pending(pending), unused)) if !has_waited => (pending, unused),
                 Err((stop, _)) => return Err(stop),
             };
-            if !self.enforcer.is_decided(&pending, deadline, &mut on_wait).await {
+            if !Box::pin(self.enforcer.is_decided(&pending, deadline, &mut on_wait)).await {
                 let expires_in = pending.expires_in.saturating_sub(patience.as_secs());
                 return Err(Stop::Pending(Pending { expires_in, ..pending }));
             }

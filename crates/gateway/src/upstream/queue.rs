@@ -32,13 +32,16 @@ pub enum Refused {
     Closed,
 }
 
+/// With its size. A channel starts with room for 32, and most carry one.
+type Boxed<T> = Box<(T, usize)>;
+
 pub struct Sender<T> {
-    messages: mpsc::UnboundedSender<(T, usize)>,
+    messages: mpsc::UnboundedSender<Boxed<T>>,
     waiting_bytes: watch::Sender<usize>,
 }
 
 pub struct Receiver<T> {
-    messages: mpsc::UnboundedReceiver<(T, usize)>,
+    messages: mpsc::UnboundedReceiver<Boxed<T>>,
     waiting_bytes: watch::Sender<usize>,
 }
 
@@ -57,7 +60,7 @@ impl<T: Size> Sender<T> {
                 () = self.closed() => return Err(Refused::Closed),
             }
         }
-        self.messages.send((message, size)).map_err(|_| Refused::Closed)
+        self.messages.send(Box::new((message, size))).map_err(|_| Refused::Closed)
     }
 
     pub fn try_send(&self, message: T) -> Result<(), Refused> {
@@ -65,7 +68,7 @@ impl<T: Size> Sender<T> {
         if !self.is_closed() && !self.reserve(size) {
             return Err(Refused::Full);
         }
-        self.messages.send((message, size)).map_err(|_| Refused::Closed)
+        self.messages.send(Box::new((message, size))).map_err(|_| Refused::Closed)
     }
 
     pub async fn closed(&self) {
@@ -95,7 +98,7 @@ impl<T> Clone for Sender<T> {
 
 impl<T> Receiver<T> {
     pub async fn recv(&mut self) -> Option<T> {
-        let (message, size) = self.messages.recv().await?;
+        let (message, size) = *self.messages.recv().await?;
         self.waiting_bytes.send_modify(|waiting| *waiting -= size);
         Some(message)
     }

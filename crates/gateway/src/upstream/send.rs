@@ -109,18 +109,17 @@ impl Way<'_> {
         {
             headers.insert(header::CONTENT_LENGTH, 0.into());
         }
-        let response = self.exchange(&head, body, copy.is_some(), credential.as_deref()).await?;
-        match credential.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-            Some(rejected) => {
-                Ok(Box::pin(self.after_rejection(&head, copy, &rejected, response)).await?)
-            }
+        let kept = credential.as_ref().map(|it| Box::new((head.clone(), it)));
+        let response = self.exchange(head, body, copy.is_some(), credential.as_deref()).await?;
+        match kept.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+            Some(kept) => Ok(Box::pin(self.after_rejection(kept.0, copy, kept.1, response)).await?),
             None => Ok(response),
         }
     }
 
     async fn after_rejection(
         &self,
-        head: &Parts,
+        head: Parts,
         copy: Option<Bytes>,
         rejected: &Credential,
         mut response: Response,
@@ -146,30 +145,30 @@ impl Way<'_> {
 
     async fn exchange(
         &self,
-        head: &Parts,
+        mut head: Parts,
         body: Body,
         only_reads: bool,
         credential: Option<&Credential>,
     ) -> Result<Response, FetchError> {
         let Self { upstream, outbound, .. } = *self;
-        let request = |body| {
-            let mut request = Request::from_parts(head.clone(), body);
-            if let (Some(Carrier::Header(name, _)), Some(own)) = (&upstream.account, credential) {
-                request.headers_mut().insert(name, own.value.clone());
-            }
-            request
-        };
+        if let (Some(Carrier::Header(name, _)), Some(own)) = (&upstream.account, credential) {
+            head.headers.insert(name, own.value.clone());
+        }
+
+        let patience = upstream.timeout_for(&head.headers);
         let exchange = async {
             if !only_reads || ![Method::GET, Method::HEAD].contains(&head.method) {
-                return outbound.forward_once(request(body)).await;
+                return outbound.forward_once(Request::from_parts(head, body)).await;
             }
             // The server may have closed the idle connection just as this was sent (RFC 9110, 9.2.2).
-            match outbound.forward(request(Body::empty())).await {
-                Err(FetchError::Broken(_)) => outbound.forward_once(request(Body::empty())).await,
+            match outbound.forward(Request::from_parts(head.clone(), Body::empty())).await {
+                Err(FetchError::Broken(_)) => {
+                    outbound.forward_once(Request::from_parts(head, Body::empty())).await
+                }
                 answer => answer,
             }
         };
-        let answer = tokio::time::timeout(upstream.timeout_for(&head.headers), exchange);
+        let answer = tokio::time::timeout(patience, exchange);
         let response = answer.await.map_err(|_| FetchError::TimedOut)??;
         let mut masks = upstream.mask.iter().chain(credential.and_then(|it| it.mask.as_ref()));
         masks.try_fold(response, |response, mask| mask.response(response))

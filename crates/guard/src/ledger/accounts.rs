@@ -204,7 +204,7 @@ pub async fn mark_reported(db: &Db, reported: &[Usage]) -> Result<()> {
                     WHERE reference = $1 AND field = $2 AND period_start = $3 AND period_end = $4
                       AND version = $5 {unless locked})";
     let mut tx = db.write().await?;
-    tx.execute_each(mark, &rows).await?;
+    tx.defer_each(mark, &rows)?;
     tx.commit().await
 }
 

@@ -51,17 +51,22 @@ impl Locked {
         agents: BTreeSet<&String>,
     ) -> Result<Self> {
         let agents = Vec::from_iter(agents.into_iter().map(|it| (row_of(it), it)));
-        let (mut rows, empty) = (Rows::default(), Json(Books::default()));
+        let (mut rows, mut ids) = (Rows::default(), Rows::default());
+        let empty = serde_json::json!(Books::default()).to_string();
         for id in principals.into_iter().chain(agents.iter().map(|it| &it.0)) {
             rows.push(&[id, &empty])?;
+            ids.push(&[id])?;
         }
+        // A row that exists is locked, and not written.
         let lock = "INSERT INTO spenders (id, books) VALUES ($1, $2)
-                    ON CONFLICT (id) DO UPDATE SET books = spenders.books RETURNING id, books";
+                    ON CONFLICT (id) DO UPDATE SET books = spenders.books WHERE FALSE";
+        tx.defer_each(lock, &rows)?;
+        let read = "SELECT id, books FROM spenders {and rows} WHERE id = $1";
         let spender = |(id, Json(stored)): (String, Json<Books>)| {
             let agent = agents.iter().find(|it| it.0 == id).map(|it| it.1.clone());
             (id.clone(), Spender { id, agent, books: stored.clone(), stored })
         };
-        Ok(Self(tx.for_each(lock, &rows).await?.into_iter().map(spender).collect()))
+        Ok(Self(tx.for_each(read, &ids).await?.into_iter().map(spender).collect()))
     }
 
     pub async fn of(tx: &mut Tx, orders: &[Order]) -> Result<Self> {
@@ -119,8 +124,8 @@ impl Locked {
         self.0.extend(spenders.0.into_iter().map(|it| (it.id.clone(), it)));
     }
 
-    pub async fn store(self, tx: &mut Tx) -> Result<()> {
-        Spenders(self.0.into_values().collect()).store(tx).await
+    pub fn store(self, tx: &mut Tx) -> Result<()> {
+        Spenders(self.0.into_values().collect()).store(tx)
     }
 }
 
@@ -162,14 +167,12 @@ impl Spenders {
         }
     }
 
-    pub async fn store(self, tx: &mut Tx) -> Result<()> {
+    pub fn store(self, tx: &mut Tx) -> Result<()> {
         let mut rows = Rows::default();
         for Spender { id, books, .. } in self.0.into_iter().filter(|it| it.books != it.stored) {
             rows.push(&[&id, &Json(books)])?;
         }
-        tx.execute_each("UPDATE spenders SET books = $2 {from rows} WHERE id = $1", &rows)
-            .await
-            .map(drop)
+        tx.defer_each("UPDATE spenders SET books = $2 {from rows} WHERE id = $1", &rows)
     }
 }
 

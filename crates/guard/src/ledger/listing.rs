@@ -10,7 +10,7 @@ use sayso_protocol::usage::ChargeState;
 
 use super::charges::{Charge, columns, first_id_at};
 
-const PAGE: i64 = 500;
+pub const PAGE: i64 = 500;
 const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 const CHECKED_FOR: Duration = Duration::from_hours(30 * 24);
 
@@ -149,7 +149,7 @@ pub async fn mark_reported(db: &Db, reported: &[(String, i64)]) -> Result<()> {
         db.write().await?,
         "UPDATE charges SET is_reported = 1 {from rows} WHERE id = $1 AND version = $2",
     );
-    tx.execute_each(mark, &rows).await?;
+    tx.defer_each(mark, &rows)?;
     tx.commit().await
 }
 

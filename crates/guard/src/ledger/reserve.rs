@@ -144,12 +144,12 @@ pub async fn reserve(tx: &mut Tx, orders: &[Order]) -> Result<Result<Vec<Reserve
             Err(shortfall) => return Ok(Err(shortfall)),
         }
     }
-    locked.store(tx).await?;
+    locked.store(tx)?;
     let insert =
         "INSERT INTO charges (id, resource, detail, state, created_at, answer_by, principal, tags,
                                        currency, amount, spent, is_free, check_at)
                   VALUES ($1, $2, $3, 'open', $4, $5, $6, $7, $8, $9, $9, $10, $11)";
-    tx.execute_each(insert, &rows).await?;
+    tx.defer_each(insert, &rows)?;
     Ok(Ok(reserved))
 }
 

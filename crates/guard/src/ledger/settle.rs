@@ -86,7 +86,7 @@ impl Change {
 
     async fn commit(self) -> Result<()> {
         let Self { mut tx, spenders, charge } = self;
-        spenders.store(&mut tx).await?;
+        spenders.store(&mut tx)?;
         let Charge {
             id,
             record,
@@ -148,25 +148,19 @@ impl Mark {
         })
     }
 
-    /// Gives how many were open and due.
-    async fn write_all(tx: &mut Tx, marks: &[Self]) -> Result<u64> {
+    // As `state = 'open'`, it could be found through the index of all open charges.
+    const STATEMENT: &str =
+        "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
+             version = version + 1, is_reported = 0,
+             check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
+         {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4";
+
+    fn rows(marks: &[Self], now: Timestamp) -> Result<Rows> {
         let mut rows = Rows::default();
         for Self { id, is_kept, reference, due_by } in marks {
-            rows.push(&[
-                id,
-                &if *is_kept { "kept" } else { "open" },
-                &tx.now(),
-                due_by,
-                reference,
-            ])?;
+            rows.push(&[id, &if *is_kept { "kept" } else { "open" }, &now, due_by, reference])?;
         }
-        // As `state = 'open'`, it could be found through the index of all open charges.
-        let mark =
-            "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
-                        version = version + 1, is_reported = 0,
-                        check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
-                    {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4";
-        tx.execute_each(mark, &rows).await
+        Ok(rows)
     }
 }
 
@@ -177,7 +171,8 @@ impl Batched for Mark {
         if HashSet::<_>::from_iter(batch.iter().map(|it| &it.id)).len() < batch.len() {
             return Ok(Err(()));
         }
-        Self::write_all(tx, batch).await.map(|_| Ok(vec![(); batch.len()]))
+        tx.defer_each(Self::STATEMENT, &Self::rows(batch, tx.now())?)
+            .map(|_| Ok(vec![(); batch.len()]))
     }
 }
 
@@ -192,7 +187,8 @@ pub async fn settle(
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
     if let Some(mark) = Mark::of(id, (outcome, billing), due_by) {
         let mut tx = db.write().await?;
-        let marked = (Mark::write_all(&mut tx, &[mark]).await? == 1).then_some(0);
+        let marked =
+            (tx.execute_each(Mark::STATEMENT, &Mark::rows(&[mark], now)?).await? == 1).then_some(0);
         return tx.commit().await.map(|()| marked);
     }
     let is_due = |it: &Change| it.charge.state == "open" && it.charge.answer_by <= due_by;
@@ -216,7 +212,7 @@ pub async fn settle(
     let less = change.charge.record.reserved - change.charge.spent;
     if is_forgotten {
         let Change { mut tx, spenders, .. } = change;
-        spenders.store(&mut tx).await?;
+        spenders.store(&mut tx)?;
         tx.execute("DELETE FROM charges WHERE id = $1", &[&id]).await?;
         return tx.commit().await.map(|()| Some(less));
     }

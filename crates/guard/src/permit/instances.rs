@@ -29,7 +29,7 @@ impl Enforcer {
                 .flat_map(|claim| &claim.refs)
                 .all(|it| known.contains_key(it))
             {
-                known = self.introspect(caller).await?.instances;
+                known = Box::pin(self.introspect(caller)).await?.instances;
             }
             Ok::<_, Refusal>(
                 claims.lineages.iter().map(|claim| self.lineage(claim, &known)).collect(),
@@ -73,14 +73,16 @@ impl Enforcer {
         {
             return Ok((Caller::clone(&kept), DefaultWork::Offered));
         }
-        let work = self.issuer.default_work(caller.token()).await.map_err(Refusal::unavailable)?;
+        let work = Box::pin(self.issuer.default_work(caller.token()))
+            .await
+            .map_err(Refusal::unavailable)?;
         let Some(token) = work.access_token else {
             return Ok((
                 caller.clone(),
                 work.ended.map_or(DefaultWork::Offered, DefaultWork::Ended),
             ));
         };
-        let bounded = self.verify(&token).await?;
+        let bounded = Box::pin(self.verify(&token)).await?;
         caller.0.default_work.store(Some(Arc::new(bounded.clone())));
         Ok((bounded, DefaultWork::Offered))
     }

@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::body::Bytes;
 use http::{Request, Response, header};
 use jiff::Timestamp;
+use sayso_db::Memory;
 use sayso_db::{Clock, Keyring};
 use sayso_net::{Document, FetchError, Keys, Outbound};
 use sayso_protocol::Identifier;
@@ -18,6 +19,7 @@ use sayso_protocol::held::Held;
 use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::plan::{Cover, Review};
+use sayso_protocol::secret;
 use sayso_protocol::token::Introspection;
 use sayso_protocol::tools::{Survey, Verdicts};
 use sayso_protocol::usage::Report;
@@ -29,6 +31,8 @@ use serde_json::{Value, json};
 use super::Parts;
 use crate::decide::caller::Caller;
 
+const REMEMBERED_SIGNATURES: usize = 250_000;
+
 pub struct Issuer {
     id: Identifier,
     metadata_url: String,
@@ -38,6 +42,8 @@ pub struct Issuer {
     clock: Clock,
     metadata: Document<ServerMetadata>,
     keys: Keys,
+    /// Hashes of a key set and a token that it verifies. Far more fit than whole tokens would.
+    signed: Memory<()>,
 }
 
 /// What the server says of the default work behind a token.
@@ -59,12 +65,28 @@ impl Issuer {
             clock: parts.db.clock().clone(),
             metadata: Document::default(),
             keys: Keys::default(),
+            signed: Memory::new(REMEMBERED_SIGNATURES),
         }
     }
 
-    pub async fn verify(&self, jwt: &Jwt<'_>) -> Result<Result<(), JoseError>, FetchError> {
-        let url = self.endpoint(|metadata| &metadata.jwks_uri).await?;
-        self.keys.verify(jwt, &self.outbound, &url, self.clock.now()).await
+    pub async fn verify(
+        &self,
+        token: &str,
+        jwt: &Jwt<'_>,
+        expires: Timestamp,
+    ) -> Result<Result<(), JoseError>, FetchError> {
+        let (url, now) = (self.endpoint(|metadata| &metadata.jwks_uri).await?, self.clock.now());
+        let keys = self.keys.get(&self.outbound, &url, now).await?;
+        let name = secret::hash_parts([keys.fingerprint(), token]);
+        if self.signed.get(&name).is_some() {
+            return Ok(Ok(()));
+        }
+        match jwt.verify(&keys) {
+            Err(JoseError::UnknownKey) => {
+                Box::pin(self.keys.verify(jwt, &self.outbound, &url, now)).await
+            }
+            verdict => Ok(verdict.map(|()| self.signed.insert(name.into(), (), expires, now))),
+        }
     }
 
     pub async fn introspect(&self, token: &str) -> Result<Introspection, FetchError> {

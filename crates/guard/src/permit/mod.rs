@@ -16,7 +16,9 @@ pub mod tokens;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures_util::TryFutureExt;
 use hold::Stop;
 use http::StatusCode;
 use issuer::Issuer;
@@ -75,6 +77,8 @@ pub struct Enforcer {
     recovered: Memory<()>,
     standings: Standings,
     orders: Batches<Order>,
+    /// Counts the orders.
+    ordered: AtomicUsize,
     marks: Batches<Mark>,
     /// Those that the server has yet to hear of.
     blocks: Mutex<HashSet<Block>>,
@@ -110,6 +114,7 @@ impl Enforcer {
             tokens: Tokens::default(),
             standings: Standings::new(parts.db.clock().now()),
             orders: Batches::new(parts.db.clone()),
+            ordered: AtomicUsize::new(0),
             marks: Batches::new(parts.db.clone()),
             blocks: Mutex::default(),
             recovered: Memory::new(report::REMEMBERED_INSTANCES),
@@ -212,8 +217,8 @@ impl Enforcer {
                                 Err(shortfall) => shortfall,
                             }
                         }
-                        None => match self.shortfall(&case, &bill).await? {
-                            None => return Err(self.challenge(caller, *ask).await?),
+                        None => match Box::pin(self.shortfall(&case, &bill)).await? {
+                            None => return Err(Box::pin(self.challenge(caller, *ask)).await?),
                             Some(shortfall) => shortfall,
                         },
                     }
@@ -254,6 +259,7 @@ impl Enforcer {
         let standing = self.standing(caller.subject(), &caller.agents()).await?;
         let mut order = self.order(case, bill, standing);
         order.approval = order.approval.or(reused.cloned());
+        self.ordered.fetch_add(1, Ordering::Relaxed);
         let reserved = match caller.one_use_id() {
             None => self.orders.write(order).await.map_err(Refusal::unavailable)?,
             Some(id) => {
@@ -261,8 +267,9 @@ impl Enforcer {
                 if !tx.use_once(&id, caller.claims().exp).await.map_err(Refusal::unavailable)? {
                     return Err(Refusal::invalid_token(tokens::SPENT));
                 }
-                let reserved =
-                    reserve::reserve(&mut tx, &[order]).await.map_err(Refusal::unavailable)?;
+                let reserved = Box::pin(reserve::reserve(&mut tx, &[order]))
+                    .await
+                    .map_err(Refusal::unavailable)?;
                 if reserved.is_ok() {
                     tx.commit().await.map_err(Refusal::unavailable)?;
                 }
@@ -325,11 +332,12 @@ impl Enforcer {
     }
 
     /// Runs `duty` even if the agent hangs up, and makes a shutdown wait for it.
-    pub async fn run_detached<T: Send + 'static>(
+    pub fn run_detached<T: Send + 'static>(
         &self,
         duty: impl Future<Output = T> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let done = self.shutdown.duties.spawn(duty.in_current_span()).await;
+    ) -> impl Future<Output = Result<T, Refusal>> {
+        // Boxed at once, since each step on the way to its task would copy it.
+        let done = self.shutdown.duties.spawn(Box::pin(duty).in_current_span());
         done.map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the API failed"))
     }
 

@@ -4,6 +4,7 @@
 use std::error::Error;
 use std::sync::Arc;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sayso_protocol::usage::Usage;
@@ -28,14 +29,19 @@ pub async fn report(enforcer: Arc<Enforcer>) {
     // Each batch goes on from the last, so that busy totals cannot keep others waiting for ever.
     let mut from = String::new();
     loop {
+        let ordered = enforcer.ordered.load(Ordering::Relaxed);
         match report_batch(&enforcer, &from).await {
             Ok(next) => from = next,
             Err(cause) => tracing::debug!(%cause, "totals could not be reported"),
         }
-        if let Err(cause) = report_charges(&enforcer).await {
-            tracing::debug!(%cause, "charges could not be reported");
+        let reported = report_charges(&enforcer).await;
+        let reported =
+            reported.inspect_err(|cause| tracing::debug!(%cause, "charges could not be reported"));
+        // A backlog is cleared as soon as no purchase would be slowed by it.
+        let is_behind = reported.is_ok_and(|it| it >= listing::PAGE as usize);
+        if !is_behind || enforcer.ordered.load(Ordering::Relaxed) != ordered {
+            tokio::time::sleep(INTERVAL).await;
         }
-        tokio::time::sleep(INTERVAL).await;
     }
 }
 
@@ -53,8 +59,8 @@ async fn report_batch(
     Ok(usage.get(BATCH as usize - 1).map(|last| last.reference.clone()).unwrap_or_default())
 }
 
-/// A charge is marked only once the server has it, so none is lost.
-async fn report_charges(enforcer: &Enforcer) -> Result<(), Box<dyn Error + Send + Sync>> {
+/// A charge is marked only once the server has it, so none is lost. Gives how many were.
+async fn report_charges(enforcer: &Enforcer) -> Result<usize, Box<dyn Error + Send + Sync>> {
     let Enforcer { db, settings, blocks, .. } = enforcer;
     let (mut report, mut size) = (Report::default(), 0);
     for charge in listing::unreported(db, &settings.resource).await? {
@@ -73,12 +79,13 @@ async fn report_charges(enforcer: &Enforcer) -> Result<(), Box<dyn Error + Send 
     let blocks = || blocks.lock().unwrap_or_else(PoisonError::into_inner);
     report.blocks.extend(blocks().iter().cloned());
     if report.charges.is_empty() && report.blocks.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     enforcer.issuer.report_charges(&report).await?;
     report.blocks.iter().for_each(|it| _ = blocks().remove(it));
     let reported = Vec::from_iter(report.charges.into_iter().map(|it| (it.id, it.version)));
-    Ok(listing::mark_reported(db, &reported).await?)
+    listing::mark_reported(db, &reported).await?;
+    Ok(reported.len())
 }
 
 impl Enforcer {
@@ -122,8 +129,8 @@ impl Enforcer {
         if unknown.is_empty() {
             return Ok(());
         }
-        for usage in self.issuer.reported(&unknown).await.map_err(Refusal::unavailable)? {
-            let was_behind = accounts::catch_up(&self.db, &usage, charges.ends_at).await;
+        for usage in Box::pin(self.issuer.reported(&unknown)).await.map_err(Refusal::unavailable)? {
+            let was_behind = Box::pin(accounts::catch_up(&self.db, &usage, charges.ends_at)).await;
             if was_behind.map_err(Refusal::unavailable)? {
                 let (resource, Usage { reference, field, .. }) =
                     (self.settings.resource.as_str(), usage);

@@ -37,7 +37,7 @@ impl Enforcer {
                 let (own, given) = (Arc::clone(&own), Arc::clone(&given));
                 async move { own.refund(&given.0, &given.1).await }
             };
-            self.insist("a refund could not be recorded", attempt).await;
+            Box::pin(self.insist("a refund could not be recorded", attempt)).await;
         }
         // Keeping it as it is changes no sum, and no refund can name it.
         let is_urgent =
@@ -49,7 +49,10 @@ impl Enforcer {
                 let (id, billing, own) = &*given;
                 match Mark::of(id, (outcome, billing), Timestamp::MAX) {
                     Some(mark) => own.marks.write(mark).await.map(|()| None),
-                    None => settle::settle(&own.db, id, (outcome, billing), Timestamp::MAX).await,
+                    None => {
+                        Box::pin(settle::settle(&own.db, id, (outcome, billing), Timestamp::MAX))
+                            .await
+                    }
                 }
             }
         };

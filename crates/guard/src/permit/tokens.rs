@@ -96,7 +96,7 @@ impl Enforcer {
             return Err(Refusal::invalid_token("is for another resource"));
         }
         self.issuer
-            .verify(&jwt)
+            .verify(token, &jwt, claims.exp)
             .await
             .map_err(Refusal::unavailable)?
             .map_err(Refusal::invalid_token)?;

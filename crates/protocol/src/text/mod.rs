@@ -14,6 +14,9 @@ const MAX_COMBINING_MARKS: usize = 4;
 /// A cut says how much is missing. It drops characters, so it is for names and messages, and not
 /// for a value that a person approves.
 pub fn plain(text: &str, max_chars: usize) -> String {
+    if text.len() <= max_chars && text.bytes().all(|it| it.is_ascii_graphic()) {
+        return text.to_owned();
+    }
     let mut marks = 0;
     let visible: String = text
         .chars()

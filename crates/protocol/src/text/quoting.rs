@@ -29,8 +29,11 @@ pub fn is_verbatim(value: &str, max_chars: usize) -> bool {
 
 /// A sentence from a party that may not have quoted its values, with nothing in it left unseen.
 pub fn one_line(sentence: &str) -> String {
-    let mut line = String::new();
-    for (character, is_escaped) in with_escapes(sentence.trim_matches([' ', '\n'])) {
+    let (sentence, mut line) = (sentence.trim_matches([' ', '\n']), String::new());
+    if sentence.chars().all(|it| matches!(it, ' '..='~' | '“' | '”')) {
+        return sentence.to_owned();
+    }
+    for (character, is_escaped) in with_escapes(sentence) {
         match character {
             '\n' => line.push(LINE_BREAK),
             _ if is_escaped && ![OPEN, CLOSE].contains(&character) => line += &escape(character),
@@ -42,6 +45,9 @@ pub fn one_line(sentence: &str) -> String {
 
 /// A sentence with each value cut at `value_chars`, and the whole at `max_chars`.
 pub fn shortened(sentence: &str, value_chars: usize, max_chars: usize) -> String {
+    if sentence.len() <= value_chars.min(max_chars) {
+        return sentence.to_owned();
+    }
     let short = runs(sentence).into_iter().map(|run| match run {
         Run::Words(words) => words.to_owned(),
         Run::Value(value) => quote(value, value_chars),
@@ -78,6 +84,9 @@ pub fn runs(sentence: &str) -> Vec<Run<'_>> {
 }
 
 fn inline(value: &str) -> String {
+    if value.bytes().all(|it| matches!(it, b' '..=b'~')) {
+        return value.to_owned();
+    }
     let mut line = String::with_capacity(value.len());
     for (character, is_escaped) in with_escapes(value) {
         // Two of these side by side read as a double quote.
@@ -104,6 +113,9 @@ fn quote(line: &str, max_chars: usize) -> String {
 
 /// The start that fits in `max_chars`, with no escape divided, and how many units follow it.
 fn split(line: &str, max_chars: usize) -> (&str, usize) {
+    if line.len() <= max_chars {
+        return (line, 0);
+    }
     let (mut end, mut shown, mut missing) = (0, 0_usize, 0);
     for unit in units(line) {
         shown += unit.chars().count();

@@ -30,18 +30,17 @@ pub async fn expect_answer(server: &Server, tx: &mut Tx, approval: &Approval) ->
         tx,
         &of_approval(approval, (DeedKind::Request, DeedState::Expired), approval.expires_at, words),
     )
-    .await
 }
 
 pub async fn decided(tx: &mut Tx, approval: &Approval, approved: bool) -> Result<()> {
     let Some(step) = approval.step() else { return activity::cancel(tx, &approval.id).await };
     let state = if approved { DeedState::Approved } else { DeedState::Denied };
     let deed = of_approval(approval, (DeedKind::Step, state), tx.now(), step.reason.clone());
-    activity::put(tx, &deed).await
+    activity::put(tx, &deed)
 }
 
 /// It shows as run out, unless it is ended first.
-pub async fn expect_end(
+pub fn expect_end(
     tx: &mut Tx,
     work: &StoredInstance,
     approval: &Approval,
@@ -49,5 +48,5 @@ pub async fn expect_end(
 ) -> Result<()> {
     let deed =
         of_approval(approval, (DeedKind::Work, DeedState::Expired), work.expires_at, description);
-    activity::put(tx, &Deed { id: work.id.clone(), work_id: Some(work.id.clone()), ..deed }).await
+    activity::put(tx, &Deed { id: work.id.clone(), work_id: Some(work.id.clone()), ..deed })
 }

@@ -197,12 +197,12 @@ async fn set(
         return Ok(same.id);
     }
     allowances::insert(tx, new).await?;
-    audit::record(tx, entry(Verb::Added, by, new)).await.map(|()| new.id.clone())
+    audit::record(tx, entry(Verb::Added, by, new)).map(|()| new.id.clone())
 }
 
 async fn remove(tx: &mut Locked, by: &Party, allowance: &StoredAllowance) -> Result<()> {
     if allowances::delete(tx, allowance).await? {
-        audit::record(tx, entry(Verb::Removed, by, allowance)).await?;
+        audit::record(tx, entry(Verb::Removed, by, allowance))?;
     }
     Ok(())
 }

@@ -135,7 +135,7 @@ async fn take_back_approved(tx: &mut Locked, by: &Party, approval: &Approval) ->
         let entry = Entry::new(noun, Verb::Withdrawn, by, &approval.id)
             .about(Some(&approval.principal), Some(&approval.client_id));
         let entry = audit::quoting(tx, entry, &approval.id).await?;
-        audit::record(tx, entry).await?;
+        audit::record(tx, entry)?;
     }
     Ok(())
 }

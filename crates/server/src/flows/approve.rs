@@ -19,7 +19,7 @@ use crate::model::error::{Error, Result, access_denied, invalid_request, invalid
 use crate::model::party::Party;
 use crate::model::policy::{Ruling, Verdict};
 use crate::store::locks::Locked;
-use crate::store::{approvals, attempts, clients, connections, people};
+use crate::store::{approvals, attempts, clients, connections, instances, people};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(3600);
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(10);
@@ -45,6 +45,23 @@ pub async fn principal_for(
         }
         (None, None) => Err(invalid_scope("this client has no owner who could approve for it")),
     }
+}
+
+/// Asks for what [`submit`] is likely to read.
+pub fn prefetch(
+    server: &Server,
+    tx: &mut Locked,
+    client_id: &str,
+    resource: &Identifier,
+    principal: &str,
+) -> Result<()> {
+    clients::prefetch(tx, client_id)?;
+    connections::ResourceRecord::prefetch(tx, resource)?;
+    instances::prefetch_plans(tx, principal, client_id)?;
+    if server.policy.is_empty() {
+        return Ok(());
+    }
+    people::prefetch(tx, principal).and_then(|()| people::prefetch_groups(tx, principal))
 }
 
 /// Stores the approval as pending or as approved, for the caller to commit. A refusal is committed
@@ -116,14 +133,14 @@ pub async fn submit_within(
         }
         Ruling::Approve => {
             (approval.state, approval.approver) = (ApprovalState::Approved, Some(policy.clone()));
-            approvals::insert(&mut tx, &approval, handle).await?;
+            approvals::insert(&mut tx, &approval, handle)?;
             decide::conclude(server, &mut tx, &approval, &decider, true).await?;
         }
         _ => {
             if let Some(Handle { fingerprint, .. }) = handle {
                 limit_prompts(server, &mut tx, &approval, fingerprint).await?;
             }
-            approvals::insert(&mut tx, &approval, handle).await?;
+            approvals::insert(&mut tx, &approval, handle)?;
             if handle.is_some() {
                 notify::enqueue(server, &mut tx, &approval, &approval.assignee).await?;
                 activity::expect_answer(server, &mut tx, &approval).await?;

@@ -1,6 +1,6 @@
 //! A ledger's reports of charges and refusals: recording them, and telling the person what matters.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::flows::{allowances, notify, overview};
 use crate::model::activity::{Deed, DeedKind, DeedState, Sum};
 use crate::model::audit::{Entry, Noun, Verb};
 use crate::model::error::{AdminError, Result, invalid_request};
-use crate::model::instance::StoredInstance;
+use crate::model::instance::{StoredInstance, WorkHead};
 use crate::model::notification::Alert;
 use crate::model::party::Party;
 use crate::model::{paths, wording};
@@ -37,7 +37,7 @@ struct Recording<'a> {
     /// By subject.
     principals: HashMap<String, String>,
     /// By reference.
-    works: HashMap<String, Option<StoredInstance>>,
+    works: HashMap<String, WorkHead>,
     /// By principal, slot, currency and tags.
     spending: BTreeMap<(String, i64, String, Tags), i64>,
     levels: HashMap<(String, Level), Timestamp>,
@@ -68,17 +68,27 @@ pub async fn report(
         .into_iter()
         .map(|it| (it.id.clone(), it))
         .collect();
-    let (principals, works, spending, levels, changed) = Default::default();
+    let references = charges.iter().filter_map(|it| Some(text::plain(it.work.as_ref()?, 100)));
+    let works = instances::works_at(&mut tx, references.collect(), resource.id()).await?;
+    let subjects = BTreeSet::from_iter(
+        charges.iter().map(|it| &it.subject).chain(blocks.iter().map(|it| &it.subject)),
+    );
+    subjects
+        .into_iter()
+        .try_for_each(|it| store::clients::prefetch(&mut tx, &text::plain(it, 2048)))?;
+    let (principals, spending, levels, changed) = Default::default();
     let mut recording =
         Recording { server, resource, tx, principals, works, spending, levels, stored, changed };
     for (id, charge) in ids.into_iter().zip(charges) {
         recording.charge(id, charge).await?;
     }
-    activity::put_all(&mut recording.tx, &Vec::from_iter(recording.changed.values())).await?;
-    for ((principal, slot, currency, tags), amount) in std::mem::take(&mut recording.spending) {
-        let sum = Sum { ledger: resource.ledger().to_owned(), currency, tags, amount };
-        activity::add_spending(&mut recording.tx, &principal, slot, &sum).await?;
-    }
+    activity::put_all(&mut recording.tx, &Vec::from_iter(recording.changed.values()))?;
+    let sums = std::mem::take(&mut recording.spending).into_iter().map(
+        |((principal, slot, currency, tags), amount)| {
+            (principal, slot, Sum { ledger: resource.ledger().to_owned(), currency, tags, amount })
+        },
+    );
+    activity::add_spending(&mut recording.tx, sums)?;
     for ((principal, level), time) in std::mem::take(&mut recording.levels) {
         recording.level(&principal, &level.allowance, (time, false)).await?;
     }
@@ -102,21 +112,6 @@ impl Recording<'_> {
         Ok(self.principals.entry(subject.to_owned()).or_insert(principal).clone())
     }
 
-    async fn work(
-        &mut self,
-        reference: Option<&String>,
-        principal: &str,
-    ) -> Result<Option<StoredInstance>> {
-        let Some(reference) = reference else { return Ok(None) };
-        if !self.works.contains_key(reference) {
-            let lineage =
-                instances::at(&mut self.tx, &text::plain(reference, 100), self.resource.id())
-                    .await?;
-            self.works.insert(reference.clone(), lineage.map(|it| it.work().clone()));
-        }
-        Ok(self.works.get(reference).cloned().flatten().filter(|it| it.principal == principal))
-    }
-
     async fn charge(&mut self, id: String, charge: Charge) -> Result<()> {
         let resource = self.resource.id();
         let old = self.changed.get(&id).or(self.stored.get(&id)).cloned();
@@ -124,7 +119,8 @@ impl Recording<'_> {
             return Ok(());
         }
         let principal = self.principal(&charge.subject).await?;
-        let work = self.work(charge.work.as_ref(), &principal).await?;
+        let work = charge.work.as_ref().and_then(|it| self.works.get(it));
+        let work = work.filter(|it| it.principal == principal).cloned();
         let state = match charge.state {
             ChargeState::Kept => DeedState::Kept,
             ChargeState::Released => DeedState::Released,
@@ -169,8 +165,7 @@ impl Recording<'_> {
                 &mut self.tx,
                 deed.detail.approval.insert(text::plain(approval, 40)),
                 &principal,
-            )
-            .await?;
+            )?;
         }
         if let Some(billed) = charge.overrun.as_ref().filter(|_| deed.detail.overrun.is_none()) {
             self.overrun(&mut deed, &charge, billed, work.as_ref()).await?;
@@ -192,7 +187,7 @@ impl Recording<'_> {
         deed: &mut Deed,
         charge: &Charge,
         billed: &str,
-        work: Option<&StoredInstance>,
+        work: Option<&WorkHead>,
     ) -> Result<()> {
         let (billed, reserved) = (
             text::plain(billed, 40),
@@ -286,7 +281,12 @@ impl Recording<'_> {
                 )
             }
             Blocker::Work(reference) => {
-                let Some(work) = self.work(Some(reference), &principal).await? else {
+                let found =
+                    instances::at(&mut self.tx, &text::plain(reference, 100), self.resource.id())
+                        .await?;
+                let Some(work) =
+                    found.map(|it| it.work().clone()).filter(|it| it.principal == principal)
+                else {
                     return Ok(());
                 };
                 let totals = overview::spending(&mut self.tx, &self.server.types, &work).await?;
@@ -328,7 +328,7 @@ impl Recording<'_> {
             .is_none_or(|it| (it.spent, it.amount) != (spent, deed.amount))
         {
             store::wake(&mut self.tx, &Party::Person(principal));
-            activity::put(&mut self.tx, &deed).await?;
+            activity::put(&mut self.tx, &deed)?;
         }
         Ok(())
     }
@@ -360,13 +360,13 @@ pub async fn resume(db: &Db, by: &Party, work: &StoredInstance, seen: Timestamp)
     }
     for mut deed in pausing {
         deed.detail.pause.iter_mut().for_each(|it| it.is_lifted = true);
-        activity::put(&mut tx, &deed).await?;
+        activity::put(&mut tx, &deed)?;
     }
     store::allowances::announce(&mut tx);
     let entry = Entry::new(Noun::Work, Verb::Resumed, by, &work.id)
         .about(Some(&work.principal), Some(&work.client_id));
     let entry = audit::quoting(&mut tx, entry, &work.evidence_ref).await?;
-    audit::record(&mut tx, entry).await?;
+    audit::record(&mut tx, entry)?;
     allowances::commit(tx).await.map(|()| true)
 }
 

@@ -178,7 +178,7 @@ pub async fn find_or_make(
     if is_new {
         let entry = Entry::of_user(Verb::Added, &Party::Server, &sub, &username);
         let detail = EntryDetail::FromProvider { name: username, issuer: settings.issuer.clone() };
-        audit::record(tx, entry.with(detail)).await?;
+        audit::record(tx, entry.with(detail))?;
     }
     Ok((sub, epoch, is_new))
 }

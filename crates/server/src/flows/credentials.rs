@@ -149,7 +149,7 @@ pub async fn accept_invitation(
     if !credentials::use_invitation(&mut tx, token).await? {
         return Ok(Ok(None));
     }
-    audit::record(&mut tx, Entry::of_user(Verb::InvitationAccepted, &by, sub, username)).await?;
+    audit::record(&mut tx, Entry::of_user(Verb::InvitationAccepted, &by, sub, username))?;
     if let Change::SetPassword { hash } = &chosen {
         passwords::store(&mut tx, sub, Some(hash), &by).await?;
     } else if let Change::AddPasskey(new) = chosen

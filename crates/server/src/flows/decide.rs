@@ -147,5 +147,5 @@ pub async fn record_evidence(
     });
     let signed = server.evidence_keys.signer().sign(evidence::RECORD_TYPE, &claims);
     entry.evidence = Some(signed.map_err(Error::internal)?);
-    audit::record(tx, entry).await
+    audit::record(tx, entry)
 }

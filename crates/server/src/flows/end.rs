@@ -52,7 +52,7 @@ pub async fn instance_as(
     };
     let entry = Entry::new(noun, verb, by, &it.id).about(Some(&it.principal), Some(&it.client_id));
     let entry = audit::quoting(tx, Entry { detail, ..entry }, &it.evidence_ref).await?;
-    audit::record(tx, entry).await
+    audit::record(tx, entry)
 }
 
 /// Ends a connection with its tokens, works and open approvals.
@@ -89,7 +89,7 @@ pub async fn own_connection(
 /// Ends the tokens that descend from the entry's subject, and records the entry.
 async fn revoke(tx: &mut Locked, entry: Entry, resource: Identifier) -> Result<()> {
     endings::announce(tx, &entry.subject, Some(&resource), EndReason::Revoked);
-    audit::record(tx, entry.with(EntryDetail::Resource(resource))).await
+    audit::record(tx, entry.with(EntryDetail::Resource(resource)))
 }
 
 /// Ends a grant with its tokens and instances. Its connection ends too if that was its last login,
@@ -135,7 +135,7 @@ async fn client_run(tx: &mut Locked, id: &str, owner: &str, by: &Party) -> Resul
     }
     endings::announce(tx, &run, None, EndReason::Revoked);
     let entry = Entry::new(Noun::Client, Verb::Stopped, by, id);
-    audit::record(tx, entry.about(Some(owner), Some(id))).await
+    audit::record(tx, entry.about(Some(owner), Some(id)))
 }
 
 /// Ends a person's open approvals, works and connections.
@@ -156,7 +156,7 @@ pub async fn agents(tx: &mut Locked, sub: &str, by: &Party) -> Result<()> {
     for client in clients::owned_by(tx, sub).await? {
         client_run(tx, &client.id, sub, by).await?;
     }
-    audit::record(tx, Entry::new(Noun::Agents, Verb::Stopped, by, sub).about(Some(sub), None)).await
+    audit::record(tx, Entry::new(Noun::Agents, Verb::Stopped, by, sub).about(Some(sub), None))
 }
 
 pub async fn stop_all(db: &Db, by: &Party, sub: &str) -> Result<()> {
@@ -197,7 +197,7 @@ pub async fn change_agent(
         }
         Some("resume") if is_owned && clients::resume(&mut tx, id, sub).await? => {
             let entry = Entry::new(Noun::Client, Verb::Resumed, by, id);
-            audit::record(&mut tx, entry.about(Some(sub), Some(id))).await?;
+            audit::record(&mut tx, entry.about(Some(sub), Some(id)))?;
         }
         Some("disconnect" | "stop" | "resume") => {}
         _ => return Err(invalid_request("`change` must be disconnect, stop or resume")),
@@ -242,6 +242,6 @@ pub async fn end_restored(db: &Db, master: &MasterKey) -> Result<(), AdminError>
     }
     let mut tx = db.write().await?;
     store::forget_unfinished(&mut tx).await?;
-    audit::record(&mut tx, Entry::new(Noun::Database, Verb::Restored, &Party::Server, "")).await?;
+    audit::record(&mut tx, Entry::new(Noun::Database, Verb::Restored, &Party::Server, ""))?;
     Ok(tx.commit().await?)
 }

@@ -34,7 +34,7 @@ async fn remove(tx: &mut Locked, guardrail: &StoredGuardrail, by: &Party) -> Res
         let (sub, client_id) = guardrail.applies_to.parties();
         let summary = audit::guardrail_words(tx, guardrail).await?;
         let entry = Entry::new(Noun::Guardrail, Verb::Removed, by, &guardrail.id);
-        audit::record(tx, entry.about(sub, client_id).saying(summary)).await?;
+        audit::record(tx, entry.about(sub, client_id).saying(summary))?;
     }
     Ok(is_first)
 }
@@ -56,7 +56,7 @@ pub async fn take_effect(
     let (sub, client_id) = new.reach.parties();
     let headline = new.guardrail.describe(tx.now(), &TimeZone::UTC).headline;
     let entry = Entry::new(Noun::Guardrail, Verb::Added, new.approver, &new.id);
-    audit::record(tx, entry.about(sub, client_id).saying(headline)).await?;
+    audit::record(tx, entry.about(sub, client_id).saying(headline))?;
     if !settings.end_exceeding_works {
         return Ok(0);
     }

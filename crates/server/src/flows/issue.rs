@@ -125,6 +125,18 @@ impl<'a> Authority<'a> {
     }
 }
 
+/// Asks for what [`Authority::issue`] is likely to read.
+pub fn prefetch(
+    tx: &mut Locked,
+    client_id: &str,
+    resource: &Identifier,
+    person: Option<&str>,
+) -> Result<()> {
+    clients::prefetch(tx, client_id)?;
+    connections::ResourceRecord::prefetch(tx, resource)?;
+    person.map_or(Ok(()), |sub| people::prefetch(tx, sub))
+}
+
 /// Puts the instances into the claims, and returns them as `authorization_details`.
 async fn bind(
     types: &Types,

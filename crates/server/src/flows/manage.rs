@@ -112,7 +112,6 @@ pub async fn set_delegate(
 
 async fn record(tx: &mut Tx, verb: Verb, by: &Party, id: &str, name: &str) -> Result<()> {
     audit::record(tx, Entry::new(Noun::Client, verb, by, id).about(None, Some(id)).naming(name))
-        .await
 }
 
 async fn require_confidential(sql: &mut Sql, id: &str) -> Result<(), AdminError> {
@@ -145,6 +144,6 @@ pub async fn record_change(
     name: &str,
 ) -> Result<(), AdminError> {
     let mut tx = db.write().await?;
-    audit::record(&mut tx, Entry::new(noun, verb, by, subject).naming(name)).await?;
+    audit::record(&mut tx, Entry::new(noun, verb, by, subject).naming(name))?;
     Ok(tx.commit().await?)
 }

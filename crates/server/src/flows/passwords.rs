@@ -58,7 +58,7 @@ pub async fn chosen(logins: &Logins, form: &Params) -> Checked<String> {
 pub async fn store(tx: &mut Tx, sub: &str, hash: Option<&str>, by: &Party) -> Result<()> {
     let username = people::set_password(tx, sub, hash).await?;
     let verb = if hash.is_some() { Verb::PasswordSet } else { Verb::PasswordRemoved };
-    audit::record(tx, Entry::of_user(verb, by, sub, &username)).await
+    audit::record(tx, Entry::of_user(verb, by, sub, &username))
 }
 
 pub async fn check(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sayso_db::{Db, Subscription};
 
+use super::issue;
 use super::server::Server;
 use crate::model::approval::Approval;
 use crate::model::error::{Error, Result};
@@ -20,7 +21,9 @@ pub fn pace(server: &Server, approval: &Approval) -> Result<Duration> {
 
 /// Consumes an approval. Every caller but the one that wins also gets it as it now stands.
 pub async fn consume(db: &Db, approval: &Approval) -> Result<(Locked, Option<Approval>)> {
-    let mut tx = locks::client_for(db, &approval.client_id, &[&approval.principal]).await?;
+    let mut tx =
+        locks::deferred_client_for(db, &approval.client_id, &[&approval.principal]).await?;
+    issue::prefetch(&mut tx, &approval.client_id, &approval.resource, approval.sub.as_deref())?;
     if approvals::consume(&mut tx, &approval.id).await? {
         return Ok((tx, None));
     }

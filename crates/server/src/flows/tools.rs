@@ -62,7 +62,7 @@ pub async fn choose(db: &Db, session: &Session, form: &Params) -> Result<()> {
     }
     if !changes.is_empty() {
         let entry = Entry::new(Noun::Tools, Verb::Reviewed, &by, sub).about(Some(sub), None);
-        audit::record(&mut tx, entry.saying(changes.join(", "))).await?;
+        audit::record(&mut tx, entry.saying(changes.join(", ")))?;
         store::wake(&mut tx, &by);
     }
     tx.commit().await

@@ -78,7 +78,7 @@ impl Inviter {
     async fn invite(&self, tx: &mut Tx, by: &Party, sub: &str, name: &str) -> Result<Invitation> {
         let (token, expires_at) = (secret::generate(), tx.now() + self.lifetime);
         credentials::invite(tx, sub, &token, expires_at).await?;
-        audit::record(tx, Entry::of_user(Verb::Invited, by, sub, name)).await?;
+        audit::record(tx, Entry::of_user(Verb::Invited, by, sub, name))?;
         let link = format!("{}?token={token}", self.issuer.join(paths::INVITATION));
         Ok(Invitation { sub: sub.to_owned(), link, expires_at })
     }
@@ -92,7 +92,7 @@ async fn insert(
 ) -> Result<(Tx, String), AdminError> {
     let mut tx = db.write().await?;
     let sub = people::insert(&mut tx, username, hash).await?.ok_or_else(|| taken(username))?;
-    audit::record(&mut tx, Entry::of_user(Verb::Added, by, &sub, username)).await?;
+    audit::record(&mut tx, Entry::of_user(Verb::Added, by, &sub, username))?;
     Ok((tx, sub))
 }
 
@@ -178,7 +178,7 @@ pub async fn reset_person(
         people::set_password(&mut tx, &sub, None).await?;
         credentials::remove_passkeys(&mut tx, &sub).await?;
         outbox::remove_devices(&mut tx, &sub, "all").await?;
-        audit::record(&mut tx, Entry::of_user(Verb::Reset, by, &sub, &username)).await?;
+        audit::record(&mut tx, Entry::of_user(Verb::Reset, by, &sub, &username))?;
         end::agents(&mut tx, &sub, by).await?;
         unlink::all(&mut tx, &sub, by).await?;
         let invitation = inviter.invite(&mut tx, by, &sub, &username).await?;
@@ -191,7 +191,7 @@ pub async fn disable_person(db: &Db, by: &Party, username: &str) -> Result<(), A
     on_conflict(|| async {
         let (mut tx, Person { sub, username, .. }) = lock(db, username).await?;
         if people::set_disabled(&mut tx, &sub, Some(db.clock().now())).await? {
-            audit::record(&mut tx, Entry::of_user(Verb::Disabled, by, &sub, &username)).await?;
+            audit::record(&mut tx, Entry::of_user(Verb::Disabled, by, &sub, &username))?;
         }
         sessions::close_all(&mut tx, &sub, None).await?;
         credentials::withdraw_invitation(&mut tx, &sub).await?;
@@ -205,7 +205,7 @@ pub async fn disable_person(db: &Db, by: &Party, username: &str) -> Result<(), A
 pub async fn enable_person(db: &Db, by: &Party, username: &str) -> Result<(), AdminError> {
     let (mut tx, Person { sub, username, .. }) = lock(db, username).await?;
     if people::set_disabled(&mut tx, &sub, None).await? {
-        audit::record(&mut tx, Entry::of_user(Verb::Enabled, by, &sub, &username)).await?;
+        audit::record(&mut tx, Entry::of_user(Verb::Enabled, by, &sub, &username))?;
     }
     Ok(tx.commit().await?)
 }
@@ -223,7 +223,7 @@ pub async fn rename_person(
     }
     people::note_change(&mut tx, &sub).await?;
     let entry = Entry::of_user(Verb::Renamed, by, &sub, &to);
-    audit::record(&mut tx, entry.with(EntryDetail::Renamed { from, to })).await?;
+    audit::record(&mut tx, entry.with(EntryDetail::Renamed { from, to }))?;
     Ok(tx.commit().await?)
 }
 
@@ -248,7 +248,7 @@ pub async fn change_profile(
     people::set_profile(tx, &changes, &person.sub).await?;
     let name = person.username.clone();
     let entry = Entry::of_user(Verb::Changed, by, &person.sub, &name);
-    audit::record(tx, entry.with(EntryDetail::Profile { name, changes })).await
+    audit::record(tx, entry.with(EntryDetail::Profile { name, changes }))
 }
 
 /// A login then leaves it alone.

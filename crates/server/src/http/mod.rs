@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::FutureExt;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use oauth::{channels, discovery, endings, reviews, steps};
 use pages::{
     account, approval, authorize, budget, devices, history, home, invitation, limit, live, login,
@@ -26,6 +26,7 @@ use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::BUDGET_PATH;
 use sayso_protocol::tools::TOOLS_PATH;
 use serde::Serialize;
+use tower::util::MapResponseLayer;
 
 use crate::flows::accounts::unlink;
 use crate::flows::admit::recheck::{self, Recheck};
@@ -97,10 +98,14 @@ fn routes(server: Arc<Server>, discovery_aliases: bool) -> Handler {
         .route(&at(AGENT_EVENTS), get(channels::events))
         .route(&at(AGENT_SOCKET), get(channels::socket))
         .route(&at(&format!("{REVIEWS}/{{id}}")), get(reviews::show).post(reviews::answer))
-        .method_not_allowed_fallback(async || {
-            (StatusCode::METHOD_NOT_ALLOWED, invalid_request("use the method named in `Allow`"))
+        .method_not_allowed_fallback(async |method: Method, headers: HeaderMap| match method {
+            Method::OPTIONS => sayso_net::preflight(&headers),
+            _ => {
+                (StatusCode::METHOD_NOT_ALLOWED, invalid_request("use the method named in `Allow`"))
+                    .into_response()
+            }
         })
-        .layer(sayso_net::any_origin());
+        .layer(MapResponseLayer::new(sayso_net::for_any_origin));
     let at_issuer = Router::new()
         .without_v07_checks()
         .route(&at(AUTHORIZE), get(authorize::authorize))

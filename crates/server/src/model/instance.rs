@@ -33,6 +33,14 @@ pub struct StoredInstance {
     pub end_reason: Option<EndReason>,
 }
 
+/// What the record of a charge needs of its work.
+#[derive(Clone)]
+pub struct WorkHead {
+    pub id: String,
+    pub principal: String,
+    pub expires_at: Timestamp,
+}
+
 /// An instance at one of its `locations`. Fixed when it is approved, so that a later change of
 /// configuration cannot hand it a fresh budget.
 #[derive(Clone, Serialize, Deserialize)]

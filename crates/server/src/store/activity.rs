@@ -66,12 +66,12 @@ pub async fn find_all(tx: &mut Tx, ids: &[String]) -> Result<Vec<Deed>> {
 }
 
 /// In place of any with its id.
-pub async fn put(tx: &mut Tx, deed: &Deed) -> Result<()> {
-    put_all(tx, &[deed]).await
+pub fn put(tx: &mut Tx, deed: &Deed) -> Result<()> {
+    put_all(tx, &[deed])
 }
 
 /// No two may have the same id.
-pub async fn put_all(tx: &mut Tx, deeds: &[&Deed]) -> Result<()> {
+pub fn put_all(tx: &mut Tx, deeds: &[&Deed]) -> Result<()> {
     let mut rows = Rows::default();
     for deed in deeds {
         let Deed {
@@ -120,7 +120,7 @@ pub async fn put_all(tx: &mut Tx, deeds: &[&Deed]) -> Result<()> {
                    state = excluded.state, description = excluded.description, search = excluded.search,
                    amount = excluded.amount, spent = excluded.spent, version = excluded.version,
                    open_until = excluded.open_until, detail = excluded.detail";
-    Ok(tx.execute_each(put, &rows).await.map(drop)?)
+    Ok(tx.defer_each(put, &rows)?)
 }
 
 /// What was going to run out has ended otherwise.
@@ -132,9 +132,9 @@ pub async fn cancel(tx: &mut Tx, id: &str) -> Result<()> {
 }
 
 /// A ledger's report takes the place of a step's own row.
-pub async fn forget_step(tx: &mut Tx, id: &str, principal: &str) -> Result<()> {
+pub fn forget_step(tx: &mut Tx, id: &str, principal: &str) -> Result<()> {
     let delete = "DELETE FROM activity WHERE id = $1 AND principal = $2 AND kind = 'step'";
-    Ok(tx.execute(delete, &[&id, &principal]).await.map(drop)?)
+    Ok(tx.defer(delete, &[&id, &principal])?)
 }
 
 /// Newest first, below `before`.
@@ -197,21 +197,18 @@ pub async fn pausing(sql: &mut Sql, work_id: &str, principal: &str) -> Result<Ve
     Ok(all.into_iter().filter(Deed::is_pausing).collect())
 }
 
-pub async fn add_spending(
-    tx: &mut Tx,
-    principal: &str,
-    slot: i64,
-    Sum { ledger, currency, tags, amount }: &Sum,
-) -> Result<()> {
-    let tags = json!(tags).to_string();
+/// Each sum comes with its principal and its slot. No two may be alike but for their amounts.
+pub fn add_spending(tx: &mut Tx, sums: impl Iterator<Item = (String, i64, Sum)>) -> Result<()> {
+    let mut rows = Rows::default();
+    for (principal, slot, Sum { ledger, currency, tags, amount }) in sums {
+        let tags = json!(tags).to_string();
+        let sort = secret::hash_parts([&ledger, &currency, &tags]);
+        rows.push(&[&principal, &slot, &sort, &ledger, &currency, &tags, &amount])?;
+    }
     let add = "INSERT INTO spending (principal, slot, sort, ledger, currency, tags, spent)
         VALUES ($1, $2, $3, $4, $5, $6, $7)
-        ON CONFLICT (principal, slot, sort) DO UPDATE SET spent = spending.spent + $7";
-    let sort = secret::hash_parts([ledger, currency, &tags]);
-    Ok(tx
-        .execute(add, &[&principal, &slot, &sort, ledger, currency, &tags, amount])
-        .await
-        .map(drop)?)
+        ON CONFLICT (principal, slot, sort) DO UPDATE SET spent = spending.spent + excluded.spent";
+    Ok(tx.defer_each(add, &rows)?)
 }
 
 fn whose(principal: Option<&str>) -> &'static str {

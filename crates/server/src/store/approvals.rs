@@ -6,7 +6,7 @@ use sayso_db::{Event, FromRow, Json, Row, Sql, Tx};
 use sayso_protocol::{Identifier, secret};
 
 use crate::model::approval::{Approval, ApprovalState, Handle, Kind};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::party::Party;
 use crate::store;
 
@@ -54,7 +54,7 @@ pub async fn by_id(sql: &mut Sql, id: &str) -> Result<Option<Approval>> {
 /// The approval that `handle` redeems, if it was issued to this client.
 pub async fn by_handle(sql: &mut Sql, handle: &str, client_id: &str) -> Result<Option<Approval>> {
     let query = select!("handle_hash = $2 AND client_id = $3");
-    Ok(sql.optional(query, &[&sql.now(), &secret::hash(handle), &client_id]).await?)
+    Ok(sql.look_up(query, &[&sql.now(), &secret::hash(handle), &client_id]).await?)
 }
 
 /// What waits for this person or in their name, the most urgent first. A consent that they are
@@ -112,14 +112,13 @@ pub async fn set_reusable(tx: &mut Tx, id: &str, until: Timestamp) -> Result<()>
 }
 
 /// As pending, or as approved if it has an approver already.
-pub async fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>) -> Result<()> {
+pub fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>) -> Result<()> {
     let instance_id = match &approval.request.kind {
         Kind::Step(step) => step.instance_id.as_ref(),
         _ => None,
     };
     let (now, approver) = (tx.now(), approval.approver.as_ref().map(Party::to_string));
-    tx.execute(
-        "INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee, next_assignee,
+    tx.defer("INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee, next_assignee,
              rule, approver, connection_id, resource, fingerprint, request, state, created_at,
              decided_at, expires_at, instance_id, policy_works)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
@@ -143,10 +142,7 @@ pub async fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>
             &approver.as_ref().map(|_| now),
             &approval.expires_at,
             &instance_id,
-            &if let Some(Party::Policy(_)) = approval.approver { approval.new_works() } else { 0 },
-        ],
-    )
-    .await?;
+            &if let Some(Party::Policy(_)) = approval.approver { approval.new_works() } else { 0 },],)?;
     wake_pages(tx, &approval.principal, &approval.assignee);
     Ok(())
 }
@@ -201,10 +197,15 @@ pub async fn set_request(tx: &mut Tx, approval: &Approval) -> Result<bool> {
 /// True for exactly one caller, and only while it is approved and has not expired.
 /// Nothing is announced: every waiter is woken by the decision, and then tries this itself.
 pub async fn consume(tx: &mut Tx, id: &str) -> Result<bool> {
+    // As `state = 'approved'`, it could be found through the index of all open approvals.
     let consume = "UPDATE approvals SET state = 'consumed'
-                   WHERE id = $1 AND state = 'approved' AND expires_at > $2";
+                   WHERE id = $1 AND state || '' = 'approved' AND expires_at > $2 RETURNING expires_at";
     let now = tx.now();
-    Ok(tx.execute(consume, &[&id, &now]).await? == 1)
+    match tx.optional::<Timestamp>(consume, &[&id, &now]).await? {
+        // It ran out while this waited for its locks, so whoever held those has not withdrawn it.
+        Some(expires_at) if expires_at <= tx.now() => Err(Error::Expired),
+        consumed => Ok(consumed.is_some()),
+    }
 }
 
 fn announce(tx: &mut Tx, id: &str, rows_changed: u64) -> bool {

@@ -10,12 +10,12 @@ use crate::model::guardrail::StoredGuardrail;
 use crate::model::party::Party;
 use crate::store;
 
-pub async fn record(tx: &mut Tx, entry: Entry) -> Result<()> {
+pub fn record(tx: &mut Tx, entry: Entry) -> Result<()> {
     let time = if entry.evidence.is_some() { entry.time } else { tx.now() };
     if let Some(sub) = entry.principal.as_ref().filter(|_| entry.event.0 != Noun::Task) {
         store::wake(tx, &Party::Person(sub.clone()));
     }
-    tx.execute(
+    tx.defer(
         "INSERT INTO audit (id, created_at, kind, event, actor, principal, client_id, subject,
              summary, evidence, detail)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
@@ -32,8 +32,7 @@ pub async fn record(tx: &mut Tx, entry: Entry) -> Result<()> {
             &entry.evidence,
             &entry.detail.as_ref().map(Json),
         ],
-    )
-    .await?;
+    )?;
     Ok(())
 }
 

@@ -4,7 +4,7 @@
 //! could not be taken back. So they descend from a *run*, which lasts until its owner next stops it.
 
 use jiff::Timestamp;
-use sayso_db::{Db, FromRow, Json, Row, Sql, Tx};
+use sayso_db::{Db, FromRow, Json, Row, Skipped, Sql, Tx};
 
 use crate::model::client::{Client, Owned, Registration};
 use crate::model::error::{
@@ -18,23 +18,36 @@ impl FromRow for Client {
     }
 }
 
+const BY_ID: &str = "SELECT id, owner, credential, registration, run, stopped_at, removed_at FROM clients WHERE id = $1";
+
+/// With its run, when it was stopped, and when it was removed.
+type Stored = (Client, i64, Option<Timestamp>, Option<Timestamp>);
+
+async fn stored(sql: &mut Sql, id: &str) -> Result<Option<Stored>> {
+    Ok(sql.look_up(BY_ID, &[&id]).await?)
+}
+
+pub fn prefetch(tx: &mut Tx, id: &str) -> Result<()> {
+    Ok(tx.prefetch(BY_ID, &[&id])?)
+}
+
 pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
-    let query = "SELECT id, owner, credential, registration FROM clients
-                 WHERE id = $1 AND removed_at IS NULL";
-    Ok(sql.optional(query, &[&id]).await?)
+    Ok(stored(sql, id).await?.filter(|(.., removed_at)| removed_at.is_none()).map(|it| it.0))
 }
 
 /// For a caller that holds the client's lock, and authenticated it before taking that.
 pub async fn require_present(sql: &mut Sql, id: &str) -> Result<()> {
-    let query = "SELECT id FROM clients WHERE id = $1 AND removed_at IS NULL";
-    sql.optional::<String>(query, &[&id]).await?.map(drop).ok_or(Error::Denied(DISCONNECTED))
+    let found: Option<(Skipped<4>, i64, Option<i64>, Option<i64>)> =
+        sql.look_up(BY_ID, &[&id]).await?;
+    found
+        .filter(|(.., removed_at)| removed_at.is_none())
+        .map(drop)
+        .ok_or(Error::Denied(DISCONNECTED))
 }
 
 /// Also for a client that has been removed.
 pub async fn is_self_registered(sql: &mut Sql, id: &str) -> Result<bool> {
-    let query = "SELECT registration FROM clients WHERE id = $1";
-    let found: Option<Json<Registration>> = sql.optional(query, &[&id]).await?;
-    Ok(found.is_some_and(|Json(registration)| registration.self_registered))
+    Ok(recorded(sql, id).await?.is_some_and(|it| it.registration.self_registered))
 }
 
 /// Its label, also for a client that has been removed.
@@ -49,8 +62,7 @@ pub async fn on_record(sql: &mut Sql, id: &str) -> Result<Client> {
 
 /// For an id that a resource gave, which may be no client's.
 pub async fn recorded(sql: &mut Sql, id: &str) -> Result<Option<Client>> {
-    let query = "SELECT id, owner, credential, registration FROM clients WHERE id = $1";
-    Ok(sql.optional(query, &[&id]).await?)
+    Ok(stored(sql, id).await?.map(|it| it.0))
 }
 
 pub async fn list_clients(db: &Db) -> Result<Vec<Client>, AdminError> {
@@ -74,10 +86,13 @@ fn run_id(client_id: &str, number: i64) -> String {
 
 /// The id that a client's own tokens descend from. An error while it is stopped.
 pub async fn current_run(sql: &mut Sql, id: &str) -> Result<String> {
-    let query = "SELECT run FROM clients WHERE id = $1 AND stopped_at IS NULL";
-    let number = sql.optional(query, &[&id]).await?.ok_or_else(|| {
-        unauthorized_client("this client is stopped, until its owner resumes it on their home page")
-    })?;
+    let found: Option<(Skipped<4>, i64, Option<i64>)> = sql.look_up(BY_ID, &[&id]).await?;
+    let (_, number, _) =
+        found.filter(|(.., stopped_at)| stopped_at.is_none()).ok_or_else(|| {
+            unauthorized_client(
+                "this client is stopped, until its owner resumes it on their home page",
+            )
+        })?;
     Ok(run_id(id, number))
 }
 

@@ -89,7 +89,7 @@ pub async fn of_client_itself(
     resource: &Identifier,
 ) -> Result<Option<String>> {
     let query = "SELECT id FROM client_connections WHERE client_id = $1 AND resource = $2";
-    Ok(sql.optional(query, &[&client_id, resource]).await?)
+    Ok(sql.look_up(query, &[&client_id, resource]).await?)
 }
 
 /// Gives its id, also if there was one.
@@ -126,10 +126,15 @@ pub struct ResourceRecord {
 }
 
 impl ResourceRecord {
+    const BY_ID: &str = "SELECT first_party, has_shared_account FROM resources WHERE id = $1";
+
+    pub fn prefetch(tx: &mut Tx, resource: &Identifier) -> Result<()> {
+        Ok(tx.prefetch(Self::BY_ID, &[resource])?)
+    }
+
     pub async fn of(sql: &mut Sql, resource: &Identifier) -> Result<Self> {
-        let query = "SELECT first_party, has_shared_account FROM resources WHERE id = $1";
         let (first_party, has_shared_account) =
-            sql.optional(query, &[resource]).await?.unwrap_or_default();
+            sql.look_up(Self::BY_ID, &[resource]).await?.unwrap_or_default();
         Ok(Self { first_party, has_shared_account })
     }
 }

@@ -71,7 +71,7 @@ async fn changed(tx: &mut Tx, verb: Verb, sub: &str, name: Option<String>) -> Ch
         return Ok(Err(LoginRefusal::invalid("You have no such passkey.")));
     };
     let entry = Entry::new(Noun::Passkey, verb, &Party::Person(sub.to_owned()), sub);
-    audit::record(tx, entry.about(Some(sub), None).with(EntryDetail::Passkey(name))).await.map(Ok)
+    audit::record(tx, entry.about(Some(sub), None).with(EntryDetail::Passkey(name))).map(Ok)
 }
 
 pub async fn remove_passkeys(tx: &mut Tx, sub: &str) -> Result<()> {

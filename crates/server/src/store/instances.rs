@@ -2,6 +2,8 @@
 //!
 //! Ending reads only outlines, since it holds locks and an agent can make thousands of large tasks.
 
+use std::collections::{BTreeSet, HashMap};
+
 use jiff::Timestamp;
 use sayso_db::{FromRow, Json, Row, Rows, Sql, Tx};
 use sayso_protocol::Identifier;
@@ -11,7 +13,7 @@ use sayso_protocol::usage::Usage;
 use serde_json::Value;
 
 use crate::model::error::{Error, Result};
-use crate::model::instance::{Lineage, Outline, StoredInstance};
+use crate::model::instance::{Lineage, Outline, StoredInstance, WorkHead};
 use crate::model::party::Party;
 use crate::store;
 
@@ -51,7 +53,7 @@ impl FromRow for StoredInstance {
 }
 
 pub async fn insert(tx: &mut Tx, record: &StoredInstance, type_id: &str) -> Result<()> {
-    tx.execute(
+    tx.defer(
         "INSERT INTO instances (id, work_id, parent_id, client_id, sub, principal, approver,
              evidence_ref, type, content, places, created_at, expires_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
@@ -70,8 +72,7 @@ pub async fn insert(tx: &mut Tx, record: &StoredInstance, type_id: &str) -> Resu
             &record.created_at,
             &record.expires_at,
         ],
-    )
-    .await?;
+    )?;
     if record.parent_id.is_none() {
         store::wake(tx, &Party::Person(record.principal.clone()));
         wake_other_approver(tx, &record.outline());
@@ -79,7 +80,7 @@ pub async fn insert(tx: &mut Tx, record: &StoredInstance, type_id: &str) -> Resu
     for place in &record.places {
         let insert = "INSERT INTO instance_references (reference, resource, instance_id)
                       VALUES ($1, $2, $3)";
-        tx.execute(insert, &[&place.reference, &place.resource, &record.id]).await?;
+        tx.defer(insert, &[&place.reference, &place.resource, &record.id])?;
     }
     Ok(())
 }
@@ -164,6 +165,13 @@ pub async fn open_works_for(
     Ok(works)
 }
 
+const LAST_PLAN_END: &str = "SELECT MAX(expires_at) FROM instances
+    WHERE type = 'api_calls' AND parent_id IS NULL AND principal = $1 AND client_id = $2";
+
+pub fn prefetch_plans(tx: &mut Tx, principal: &str, client_id: &str) -> Result<()> {
+    Ok(tx.prefetch(LAST_PLAN_END, &[&principal, &client_id])?)
+}
+
 /// One agent's plans that have not run out, and are active or were completed since then. The oldest first.
 pub async fn plans(
     sql: &mut Sql,
@@ -171,6 +179,12 @@ pub async fn plans(
     client_id: &str,
     since: Timestamp,
 ) -> Result<Vec<StoredInstance>> {
+    // Most agents have none, and this query can be prefetched, as it needs no time.
+    if sql.one::<Option<Timestamp>>(LAST_PLAN_END, &[&principal, &client_id]).await?
+        <= Some(sql.now())
+    {
+        return Ok(Vec::new());
+    }
     let query = select!(
         "WHERE type = 'api_calls' AND parent_id IS NULL AND principal = $2 AND client_id = $3
              AND expires_at > $1 AND (ended_at IS NULL OR (end_reason IN ('completed', 'withdrawn') AND ended_at > $4))
@@ -216,6 +230,24 @@ pub async fn at(sql: &mut Sql, reference: &str, resource: &Identifier) -> Result
         Some(id) => find(sql, &id).await,
         None => Ok(None),
     }
+}
+
+/// The works that `resource` knows by these references, or above the instances that it does.
+pub async fn works_at(
+    tx: &mut Tx,
+    references: BTreeSet<String>,
+    resource: &Identifier,
+) -> Result<HashMap<String, WorkHead>> {
+    let query = "SELECT reference, work.id, work.principal, work.expires_at
+                 FROM instance_references JOIN instances AS own ON own.id = instance_id
+                     JOIN instances AS work ON work.id = own.work_id {and rows}
+                 WHERE reference = $1 AND resource = $2";
+    let mut rows = Rows::default();
+    references.iter().try_for_each(|it| rows.push(&[it, resource]))?;
+    let head = |(reference, id, principal, expires_at)| {
+        (reference, WorkHead { id, principal, expires_at })
+    };
+    Ok(tx.for_each(query, &rows).await?.into_iter().map(head).collect())
 }
 
 /// The instances in a token that this server signed.
@@ -325,7 +357,7 @@ pub async fn report(tx: &mut Tx, resource: &Identifier, reports: &[Usage]) -> Re
     for Usage { reference, field, spent, version, .. } in reports {
         rows.push(&[reference, resource, field, spent, version])?;
     }
-    Ok(tx.execute_each(upsert, &rows).await.map(drop)?)
+    Ok(tx.defer_each(upsert, &rows)?)
 }
 
 pub async fn spent(sql: &mut Sql, reference: Option<&String>, field: &str) -> Result<i64> {

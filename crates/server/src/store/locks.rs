@@ -32,7 +32,7 @@ struct Locking<const LAST: u8>(Tx);
 
 /// To end, or change, what is in one person's name. With `None`, nothing is locked.
 pub async fn person(db: &Db, sub: Option<&str>) -> Result<Locked> {
-    Ok(Locked(begin(db).await?.people(Vec::new(), sub.as_slice()).await?.0))
+    begin(db).await?.people(Vec::new(), sub.as_slice())?.taken().await
 }
 
 /// The same for a person at a page. A reset of their account comes wholly before or after it.
@@ -43,8 +43,16 @@ pub async fn session(db: &Db, session: &Session) -> Result<Locked> {
 
 /// To give a client something in a person's name. Other people's requests go on meanwhile.
 pub async fn client_for(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locked> {
-    let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails").await?;
-    Ok(Locked(tx.shared::<CLIENT>(client_id).await?.people(Vec::new(), subs).await?.0))
+    let mut tx = deferred_client_for(db, client_id, subs).await?;
+    tx.flush().await?;
+    Ok(tx)
+}
+
+/// The same, but the locks are taken with the first statement. A time that is read before that can
+/// be seconds old by then.
+pub async fn deferred_client_for(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locked> {
+    let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails")?;
+    Ok(Locked(tx.shared::<CLIENT>(client_id)?.people(Vec::new(), subs)?.0))
 }
 
 /// To submit or decide an approval. `approver` is a person who decides for another.
@@ -80,25 +88,27 @@ pub async fn whole_client(db: &Db, client_id: &str) -> Result<Locked> {
 /// Locks a client, `subs`, and the people whom `query` finds. Whatever could add one to those needs
 /// the client's lock, so the list stays complete.
 async fn client_and(db: &Db, client_id: &str, query: &str, subs: &[&str]) -> Result<Locked> {
-    let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails").await?;
-    let mut tx = tx.exclusive::<CLIENT>(client_id).await?;
+    let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails")?;
+    let mut tx = tx.exclusive::<CLIENT>(client_id)?;
+    tx.0.flush().await?;
     let found = tx.0.all(query, &[&client_id, &db.clock().now()]).await?;
-    Ok(Locked(tx.people(found, subs).await?.0))
+    tx.people(found, subs)?.taken().await
 }
 
 /// To end anybody's works.
 pub async fn all_works(db: &Db) -> Result<Locked> {
-    let mut tx = begin(db).await?.exclusive::<GUARDRAILS>("guardrails").await?;
+    let mut tx = begin(db).await?.exclusive::<GUARDRAILS>("guardrails")?;
+    tx.0.flush().await?;
     let query = "SELECT DISTINCT principal FROM instances
                  WHERE parent_id IS NULL AND ended_at IS NULL AND expires_at > $1";
     let found = tx.0.all(query, &[&db.clock().now()]).await?;
-    Ok(Locked(tx.people(found, &[]).await?.0))
+    tx.people(found, &[])?.taken().await
 }
 
 /// To change one grant, passkey or list of details. Ending a grant also needs its person.
 pub async fn record(db: &Db, id: &str, sub: Option<&str>) -> Result<Locked> {
-    let tx = begin(db).await?.people(Vec::new(), sub.as_slice()).await?;
-    Ok(Locked(tx.exclusive::<RECORD>(id).await?.0))
+    let tx = begin(db).await?.people(Vec::new(), sub.as_slice())?;
+    tx.exclusive::<RECORD>(id)?.taken().await
 }
 
 async fn begin(db: &Db) -> Result<Locking<0>> {
@@ -111,21 +121,26 @@ impl<const LAST: u8> Locking<LAST> {
         Locking(self.0)
     }
 
-    async fn shared<const RANK: u8>(mut self, name: &str) -> Result<Locking<RANK>> {
-        Ok(self.0.lock_shared(name).await.map(|()| self.then())?)
+    fn shared<const RANK: u8>(mut self, name: &str) -> Result<Locking<RANK>> {
+        Ok(self.0.defer_lock(name, true).map(|()| self.then())?)
     }
 
-    async fn exclusive<const RANK: u8>(mut self, name: &str) -> Result<Locking<RANK>> {
-        Ok(self.0.lock(name).await.map(|()| self.then())?)
+    fn exclusive<const RANK: u8>(mut self, name: &str) -> Result<Locking<RANK>> {
+        Ok(self.0.defer_lock(name, false).map(|()| self.then())?)
     }
 
     /// By `sub`. These are row locks, since PostgreSQL has room for only a few thousand named ones.
-    async fn people(mut self, found: Vec<String>, more: &[&str]) -> Result<Locking<PEOPLE>> {
-        for sub in BTreeSet::from_iter(found.iter().map(String::as_str).chain(more.iter().copied()))
-        {
-            self.0.execute("UPDATE people SET epoch = epoch WHERE sub = $1", &[&sub]).await?;
+    fn people(mut self, found: Vec<String>, more: &[&str]) -> Result<Locking<PEOPLE>> {
+        let subs =
+            BTreeSet::from_iter(found.iter().map(String::as_str).chain(more.iter().copied()));
+        for sub in subs {
+            self.0.defer_row_lock("SELECT 1 FROM people WHERE sub = $1", &[&sub])?;
         }
         Ok(self.then())
+    }
+
+    async fn taken(mut self) -> Result<Locked> {
+        Ok(self.0.flush().await.map(|()| Locked(self.0))?)
     }
 }
 

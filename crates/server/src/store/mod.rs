@@ -189,7 +189,7 @@ pub async fn pin_meanings(db: &Db, types: &Types) -> Result<(), AdminError> {
 pub fn wake(tx: &mut Tx, party: &Party) {
     if matches!(party, Party::Person(_) | Party::Group(_)) {
         let event = sayso_db::Event::changed(PAGE_TOPIC, &party.to_string(), tx.now());
-        tx.announce(event);
+        tx.hint(event);
     }
 }
 

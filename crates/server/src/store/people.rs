@@ -50,12 +50,23 @@ impl FromRow for Person {
     }
 }
 
+const BY_SUB: &str = select!("WHERE sub = $1");
+const GROUPS: &str = "SELECT group_name FROM memberships WHERE sub = $1 ORDER BY group_name";
+
+pub fn prefetch(tx: &mut Tx, sub: &str) -> Result<()> {
+    Ok(tx.prefetch(BY_SUB, &[&sub])?)
+}
+
+pub fn prefetch_groups(tx: &mut Tx, sub: &str) -> Result<()> {
+    Ok(tx.prefetch(GROUPS, &[&sub])?)
+}
+
 pub async fn get(sql: &mut Sql, sub: &str) -> Result<Person> {
-    Ok(sql.one(select!("WHERE sub = $1"), &[&sub]).await?)
+    Ok(sql.one(BY_SUB, &[&sub]).await?)
 }
 
 pub async fn find(sql: &mut Sql, sub: &str) -> Result<Option<Person>> {
-    Ok(sql.optional(select!("WHERE sub = $1"), &[&sub]).await?)
+    Ok(sql.optional(BY_SUB, &[&sub]).await?)
 }
 
 pub async fn named(sql: &mut Sql, username: &str) -> Result<Option<Person>> {
@@ -73,8 +84,7 @@ pub async fn list_people(db: &Db) -> Result<Vec<Person>, AdminError> {
 }
 
 pub async fn groups(sql: &mut Sql, sub: &str) -> Result<Vec<String>> {
-    let query = "SELECT group_name FROM memberships WHERE sub = $1 ORDER BY group_name";
-    Ok(sql.all(query, &[&sub]).await?)
+    Ok(sql.all(GROUPS, &[&sub]).await?)
 }
 
 /// The `sub` of each member who is not disabled.

@@ -9,7 +9,7 @@ use sayso_db::Db;
 use sayso_guard::internal::{Enforcer, Parts, enforcer};
 use sayso_guard::{Caller, Guard};
 use sayso_net::{KeyedLimiter, Shutdown, Slot};
-use sayso_protocol::{Identifier, secret};
+use sayso_protocol::Identifier;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -138,7 +138,7 @@ pub struct Running(Mutex<HashMap<String, InProgress>>);
 
 struct InProgress {
     /// What the client knows it by.
-    name: String,
+    name: Name,
     cancelled: CancellationToken,
     replies: Option<mpsc::Sender<Reply>>,
 }
@@ -173,8 +173,9 @@ impl Running {
     }
 }
 
-fn name(peer: &Peer, id: &Value) -> String {
-    let session = peer.session.as_ref().map_or("", |session| session.handle.as_str());
-    let (client_id, subject) = (peer.owner.client_id.as_str(), peer.owner.subject.as_str());
-    secret::hash_parts([client_id, subject, session, id.to_string().as_str()])
+/// The owner, the session and the client's id.
+type Name = (Agent, Option<String>, Value);
+
+fn name(peer: &Peer, id: &Value) -> Name {
+    (peer.owner.clone(), peer.session.as_ref().map(|it| it.handle.clone()), id.clone())
 }

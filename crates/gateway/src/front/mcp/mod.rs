@@ -47,7 +47,8 @@ pub async fn answer(
     let caller = endpoint.guard.authenticate(&head).await?;
     tracing::Span::current().record("client_id", caller.client_id());
     let (slot, lane) = (gateway.admit(&caller).await?, gateway.lanes.for_body(&body, &caller));
-    lane.clone().run(serve(Arc::clone(endpoint), head, body, caller, slot, lane)).await
+    // Boxed, so that a safe route's requests do not pay for room they never use.
+    lane.clone().run(Box::pin(serve(Arc::clone(endpoint), head, body, caller, slot, lane))).await
 }
 
 async fn serve(
@@ -77,20 +78,21 @@ async fn serve(
             return Ok(without_account(problem.into(), incoming.ok().flatten(), headers));
         }
     };
-    let response =
-        match incoming.and_then(|it| Ok((it, endpoint.peer(&caller, identity, headers)?))) {
-            Ok((incoming, peer)) if endpoint.group.is_some() => {
-                let visit = group::Visit { endpoint: Arc::clone(endpoint), peer, caller };
-                Box::pin(visit.serve(incoming, &head, Turn { slot: Arc::new(slot), lane })).await
-            }
-            Ok((Some(incoming), peer)) => {
-                post(endpoint, peer, incoming, headers, caller, slot, lane).await
-            }
-            Ok((None, peer)) => {
-                session::listen_or_close(endpoint, peer, &head.method, headers, caller).await
-            }
-            Err(fault) => Err(fault),
-        };
+    let response = match incoming
+        .and_then(|it| Ok((it, endpoint.peer(&caller, identity, headers)?)))
+    {
+        Ok((incoming, peer)) if endpoint.group.is_some() => {
+            let visit = group::Visit { endpoint: Arc::clone(endpoint), peer, caller };
+            Box::pin(visit.serve(incoming, &head, Turn { slot: Arc::new(slot), lane })).await
+        }
+        Ok((Some(incoming), peer)) => {
+            post(endpoint, peer, incoming, headers, caller, slot, lane).await
+        }
+        Ok((None, peer)) => {
+            Box::pin(session::listen_or_close(endpoint, peer, &head.method, headers, caller)).await
+        }
+        Err(fault) => Err(fault),
+    };
     let mut response = response.unwrap_or_else(|fault| {
         let fault = if id.is_some() { fault } else { fault.in_status() };
         Answer::from(fault).to(id.as_ref()).into_response()
@@ -140,18 +142,18 @@ async fn post(
         Incoming::Message(message) => *message,
         Incoming::Response(message) => {
             session::join(endpoint, &mut peer, headers).await?;
-            input::answer(endpoint, &peer, caller, message).await?;
+            Box::pin(input::answer(endpoint, &peer, caller, message)).await?;
             return Ok(StatusCode::ACCEPTED.into_response());
         }
     };
     headers::check_mirrors(headers, peer.version, &mut message)?;
     message::admit(&mut message, peer.version == Some(STATELESS))?;
     if message.method == "initialize" {
-        return session::initialize(endpoint, peer, message).await;
+        return Box::pin(session::initialize(endpoint, peer, message)).await;
     }
     session::join(endpoint, &mut peer, headers).await?;
     if message.id.is_none() {
-        return notify(endpoint, &peer, &message)
+        return Box::pin(notify(endpoint, &peer, &message))
             .await
             .map(|()| StatusCode::ACCEPTED.into_response());
     }

@@ -145,7 +145,7 @@ impl Peer {
         let greeting = self.session.as_ref().and_then(|session| session.greeting.as_ref());
         let patience = self.patience();
         let sending = async {
-            lease.greet(greeting).await?;
+            Box::pin(lease.greet(greeting)).await?;
             lease.request(id, message, is_audience).await
         };
         let events = timeout(patience, sending).await.map_err(|_| {

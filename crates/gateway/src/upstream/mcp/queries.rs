@@ -41,7 +41,7 @@ impl Peer {
         {
             return Ok(true);
         }
-        let items = self.list(kind).await?;
+        let items = Box::pin(self.list(kind)).await?;
         let names: Arc<HashSet<_>> =
             Arc::new(items.iter().filter_map(|it| text(it, "name")).map(str::to_owned).collect());
         let until = now + LIST_BELIEVED_FOR;

@@ -13,6 +13,8 @@ use super::MAX_MESSAGE_BYTES;
 use crate::members::set;
 use crate::upstream::account::Problem;
 
+const INPUT_REQUIRED: &str = "input_required";
+
 /// Members stay as the server wrote them until they are changed, so that no number is rounded.
 #[derive(Clone)]
 pub struct Event(BTreeMap<String, Box<RawValue>>);
@@ -76,6 +78,13 @@ impl Event {
         self
     }
 
+    /// Most results are not parsed for this, as they can be large.
+    pub fn needs_input(&self) -> bool {
+        let may_say_so = |raw: &str| raw.contains(INPUT_REQUIRED) || raw.contains("\\u");
+        self.raw("result").is_some_and(may_say_so)
+            && self.get("result").get("resultType").is_some_and(|it| it == INPUT_REQUIRED)
+    }
+
     pub fn is_response(&self) -> bool {
         !self.has("method")
     }
@@ -86,7 +95,12 @@ impl Event {
 
     /// In JSON, a line break can only be white space.
     pub fn line(&self) -> String {
-        serde_json::to_string(&self.0).unwrap_or_default().replace(['\n', '\r'], " ")
+        let line = serde_json::to_string(&self.0).unwrap_or_default();
+        if line.contains('\n') || line.contains('\r') {
+            line.replace(['\n', '\r'], " ")
+        } else {
+            line
+        }
     }
 }
 

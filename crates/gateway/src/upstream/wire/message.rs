@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use http::{HeaderMap, StatusCode};
 use sayso_protocol::json::{self, JsonError};
 use sayso_protocol::text::plain;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Map;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -74,8 +74,8 @@ impl Incoming {
                 if !params.is_object() {
                     return Err(Fault::invalid("`params` must be an object"));
                 }
+                let arguments = params.get("arguments").and_then(|_| exact_arguments(bytes));
                 let message = Message::new(&method, params);
-                let arguments = exact_arguments(bytes);
                 Ok(Self::Message(Box::new(Message { id, arguments, ..message })))
             }
             (None, [Some((name, value)), None] | [None, Some((name, value))], Some(id)) => {
@@ -99,10 +99,17 @@ pub fn is_id(id: &Value) -> bool {
 }
 
 fn exact_arguments(bytes: &[u8]) -> Option<Box<RawValue>> {
-    let body: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).ok()?;
-    let params: BTreeMap<String, &RawValue> =
-        serde_json::from_str(body.get("params")?.get()).ok()?;
-    canonical(params.get("arguments")?).ok()
+    #[derive(Deserialize)]
+    struct Body<'a> {
+        #[serde(borrow)]
+        params: Arguments<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Arguments<'a> {
+        #[serde(borrow)]
+        arguments: &'a RawValue,
+    }
+    canonical(serde_json::from_slice::<Body<'_>>(bytes).ok()?.params.arguments).ok()
 }
 
 /// With members in order, no white space, and one way to escape.
@@ -118,7 +125,7 @@ fn canonical(raw: &RawValue) -> serde_json::Result<Box<RawValue>> {
             let items: Vec<&RawValue> = serde_json::from_str(text)?;
             to_raw_value(&items.into_iter().map(canonical).collect::<Result<Vec<_>, _>>()?)
         }
-        Some(b'"') => to_raw_value(&serde_json::from_str::<String>(text)?),
+        Some(b'"') if text.contains('\\') => to_raw_value(&serde_json::from_str::<String>(text)?),
         _ => Ok(raw.to_owned()),
     }
 }
@@ -135,7 +142,7 @@ struct Written<'a> {
 #[derive(Serialize)]
 struct Params<'a> {
     #[serde(flatten)]
-    others: Value,
+    others: BTreeMap<&'a str, Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<&'a RawValue>,
 }
@@ -159,8 +166,7 @@ impl Message {
     pub fn without_prefix(&self, prefix: &str) -> Cow<'_, Self> {
         let mut message = Cow::Borrowed(self);
         let place = if self.method == "completion/complete" { "/ref/name" } else { "/name" };
-        let name =
-            self.params.pointer(place).and_then(Value::as_str).filter(|_| !prefix.is_empty());
+        let name = (!prefix.is_empty()).then(|| self.params.pointer(place)?.as_str()).flatten();
         if let Some(own) = name.and_then(|it| it.strip_prefix(prefix))
             && let Some(name) = message.to_mut().params.pointer_mut(place)
         {
@@ -186,12 +192,14 @@ impl Message {
     /// The server sees an id of the gateway's, which is also the progress token. With ids of its
     /// own choosing, a client could have one call's answer taken for another's.
     pub fn line(&self, id: Option<&str>) -> String {
-        let mut others = self.params.clone();
+        let members = self.params.as_object().into_iter().flatten();
+        let mut others =
+            BTreeMap::from_iter(members.map(|(key, it)| (key.as_str(), Cow::Borrowed(it))));
         if self.arguments.is_some() {
-            take(&mut others, "arguments");
+            others.remove("arguments");
         }
         if let Some(own) = others.get_mut("_meta").filter(|it| it.get(meta::PROGRESS).is_some()) {
-            set(own, meta::PROGRESS, id);
+            set(own.to_mut(), meta::PROGRESS, id);
         }
         let params = Params { others, arguments: self.arguments.as_deref() };
         let written = Written { jsonrpc: "2.0", id, method: &self.method, params };
@@ -255,8 +263,9 @@ pub fn admit(message: &mut Message, is_stateless: bool) -> Result<(), Fault> {
             });
             is_protocol || META.iter().any(|it| it.eq_ignore_ascii_case(&key))
         };
-        message.own_meta = own.as_object().cloned().unwrap_or_default();
-        message.own_meta.retain(|key, _| !is_reserved(key));
+        let members = own.as_object().into_iter().flatten();
+        let clients = members.filter(|(key, _)| !more.contains(&key.as_str()) && !is_reserved(key));
+        message.own_meta = clients.map(|(key, it)| (key.clone(), it.clone())).collect();
         retain_keys(&mut own, &[META.as_slice(), more].concat());
         if !own.get(meta::PROGRESS).is_none_or(is_id) {
             take(&mut own, meta::PROGRESS);

@@ -197,7 +197,7 @@ async fn conclude(
             accounts::release(&mut tx, account, None).await?;
             let has_lapsed = accounts::lapse(&mut tx, account).await?;
             if has_lapsed {
-                audit::record(&mut tx, super::entry(Verb::Lapsed, &Party::Server, account)).await?;
+                audit::record(&mut tx, super::entry(Verb::Lapsed, &Party::Server, account))?;
                 let alert = Alert {
                     event: "account.lapsed".to_owned(),
                     sub: account.sub.clone(),

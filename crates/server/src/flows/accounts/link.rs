@@ -227,7 +227,7 @@ impl<'a> Linking<'a> {
             }
         }
         accounts::insert(&mut tx, &account).await?;
-        audit::record(&mut tx, super::entry(Verb::Linked, &by, &account)).await?;
+        audit::record(&mut tx, super::entry(Verb::Linked, &by, &account))?;
         tx.commit().await
     }
 }
@@ -240,7 +240,7 @@ pub async fn resume(server: &Server, session: &Session, id: &str) -> Result<()> 
         && accounts::resume(&mut tx, id).await?
     {
         outbox::clear(&mut tx, id).await?;
-        audit::record(&mut tx, super::entry(Verb::Resumed, &session.party(), account)).await?;
+        audit::record(&mut tx, super::entry(Verb::Resumed, &session.party(), account))?;
     }
     tx.commit().await
 }

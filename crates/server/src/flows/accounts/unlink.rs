@@ -53,7 +53,7 @@ pub async fn end(tx: &mut Locked, account: &Account) -> Result<bool> {
 pub async fn one(tx: &mut Locked, account: &Account, by: &Party) -> Result<()> {
     if end(tx, account).await? {
         outbox::clear(tx, &account.id).await?;
-        audit::record(tx, super::entry(Verb::Unlinked, by, account)).await?;
+        audit::record(tx, super::entry(Verb::Unlinked, by, account))?;
     }
     Ok(())
 }

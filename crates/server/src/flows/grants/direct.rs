@@ -49,8 +49,16 @@ pub async fn grant(
     applicant.learn(server, &proposals).await?;
     if proposals.iter().any(Proposal::needs_consent) {
         let details = proposals.iter().map(Proposal::to_json).collect();
-        return with_consent(server, client, &applicant, sub.clone(), assertion, details, params)
-            .await;
+        return Box::pin(with_consent(
+            server,
+            client,
+            &applicant,
+            sub.clone(),
+            assertion,
+            details,
+            params,
+        ))
+        .await;
     }
 
     if sub.is_none() && details.is_empty() {
@@ -66,7 +74,10 @@ pub async fn grant(
         Some(connection) if details.is_empty() => {
             as_connected(server, &mut tx, client, &connection, scope).await?
         }
-        _ => bounded(server, &mut tx, client, &applicant, &details, Basis::Inherited).await?,
+        _ => {
+            Box::pin(bounded(server, &mut tx, client, &applicant, &details, Basis::Inherited))
+                .await?
+        }
     };
     tx.commit().await?;
     Ok(issued)

@@ -26,10 +26,10 @@ pub async fn grant(
     params: &Params,
 ) -> Result<TokenResponse> {
     match grant_type {
-        "authorization_code" => redeem(server, client, params).await,
-        "refresh_token" => rotate(server, client, params).await,
+        "authorization_code" => Box::pin(redeem(server, client, params)).await,
+        "refresh_token" => Box::pin(rotate(server, client, params)).await,
         "client_credentials" => direct::grant(server, client, None, params).await,
-        grant::TOKEN_EXCHANGE => exchange::narrow(server, client, params).await,
+        grant::TOKEN_EXCHANGE => Box::pin(exchange::narrow(server, client, params)).await,
         _ => Err(unsupported_grant_type("`grant_type` must be one of `grant_types_supported`")),
     }
 }

@@ -103,7 +103,7 @@ async fn unasked(
     let agent = Party::Client(approval.client_id.clone());
     (approval.state, approval.approver, approval.request.outside) =
         (ApprovalState::Approved, Some(agent.clone()), None);
-    approvals::insert(&mut tx, &approval, None).await?;
+    approvals::insert(&mut tx, &approval, None)?;
     decide::conclude(server, &mut tx, &approval, &Decider::unattended(&agent), true).await?;
     Ok((tx, approval))
 }

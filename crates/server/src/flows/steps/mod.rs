@@ -35,7 +35,7 @@ pub async fn request(
 ) -> Result<(Approval, String)> {
     let challenge = VerifiedChallenge::new(server, client, challenge).await?;
     let opening = Opening::new(server, client, &challenge, false).await?;
-    let (tx, request_code) = (opening.lock(&server.db).await?, secret::generate());
+    let (tx, request_code) = (opening.lock(server).await?, secret::generate());
     let (tx, approval) = opening.submit(server, tx, &request_code, timeout).await?;
     tx.commit().await.map(|()| (approval, request_code))
 }
@@ -70,7 +70,8 @@ pub async fn hold(
 
     let opening = Opening::new(server, &client, &challenge, true).await?;
     // Identical calls have one principal, whose row lock lets only the first open an approval.
-    let mut tx = opening.lock(&server.db).await?;
+    let mut tx = opening.lock(server).await?;
+    tx.flush().await?;
     let (tx, approval) = match approvals::by_handle(&mut tx, &handle, &client.id).await? {
         Some(earlier) if earlier.require_open().is_ok() || joined == Some(&earlier.id) => {
             (tx, earlier)
@@ -169,7 +170,7 @@ async fn issue(
     let within = instances::all(&mut tx, step.instance_id.as_slice()).await?;
     let mut within = within.ok_or(Error::Denied(DISCONNECTED))?;
     if step.is_beyond_budget {
-        within = create::create_approved(server, &mut tx, client, approval).await?;
+        within = Box::pin(create::create_approved(server, &mut tx, client, approval)).await?;
     }
     if within.iter().any(|lineage| lineage.ending(server.now()).is_some()) {
         return Err(Error::Denied(DISCONNECTED));

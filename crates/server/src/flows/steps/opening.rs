@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use sayso_db::Db;
 use sayso_protocol::detail::Field;
 use sayso_protocol::plan::Outside;
 use sayso_protocol::{detail, secret};
@@ -67,10 +66,16 @@ impl<'a> Opening<'a> {
     }
 
     /// Locks the person who will be the approval's principal in [`submit`](Self::submit).
-    pub async fn lock(&self, db: &Db) -> Result<Locked> {
-        let of_work = self.within.as_ref().map(|it| it.own.principal.as_str());
-        let principal = of_work.or(self.challenge.person()).or(self.client.owner.as_deref());
-        locks::client_for(db, &self.client.id, principal.as_slice()).await
+    pub async fn lock(&self, server: &Server) -> Result<Locked> {
+        let Self { client, challenge, within, .. } = self;
+        let of_work = within.as_ref().map(|it| it.own.principal.as_str());
+        let principal = of_work.or(challenge.person()).or(client.owner.as_deref());
+        let mut tx =
+            locks::deferred_client_for(&server.db, &client.id, principal.as_slice()).await?;
+        if let Some(principal) = principal {
+            approve::prefetch(server, &mut tx, &client.id, challenge.resource().id(), principal)?;
+        }
+        Ok(tx)
     }
 
     /// `handle` is what the approval will be found by.

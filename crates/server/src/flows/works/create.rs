@@ -76,8 +76,7 @@ pub async fn create(
                 approval,
                 wording::describe(&instance, &approval.request.glossary, server.now(), &zone)
                     .headline,
-            )
-            .await?;
+            )?;
         }
         lineages.push(Lineage::new(parent, record));
     }

@@ -32,13 +32,15 @@ use crate::store::locks::on_conflict;
 
 pub async fn token(State(server): Shared, headers: HeaderMap, params: Params) -> Result<Response> {
     if params.get("grant_type") == Some(grant::JWT_BEARER) {
-        return Ok(Json(direct::by_assertion(&server, &headers, &params).await?).into_response());
+        return Ok(
+            Json(Box::pin(direct::by_assertion(&server, &headers, &params)).await?).into_response()
+        );
     }
     let client = Presented::read(&headers, &params)?.client(&server, paths::TOKEN).await?;
     let client = client.with_proof(&server, &headers, paths::TOKEN).await?;
     let grant_type = params.require("grant_type")?;
     if grant_type == grant::AGENT_AUTHORIZATION {
-        return steps::poll(&server, &client, &params).await;
+        return Box::pin(steps::poll(&server, &client, &params)).await;
     }
     client.require_proof_if_registered()?;
     let issued = on_conflict(|| grants::grant(&server, &client, grant_type, &params)).await?;

@@ -49,23 +49,32 @@ impl Relay {
         let params = &self.message.params;
         let is_continued = params.get(STATE).or(params.get("inputResponses")).is_some();
         if let (Some(inspection), false) = (rule.inspection(), is_continued) {
-            let (own, call, inspection) =
-                (Arc::clone(self), self.read(inspection, None)?, Arc::clone(inspection));
-            if let Some(answer) = self.again(&call, &inspection).await? {
-                return Ok(Outgoing::Last(answer));
-            }
-            let forward =
-                move |receipt| async move { own.forward(&inspection, receipt, None).await };
-            return self.judge(kind, &call, hold, forward).await;
+            // Boxed, so that a safe call does not pay for room that it never uses.
+            return Box::pin(self.call_judged(kind, inspection, hold)).await;
         }
         if is_continued {
-            return self.resume(&rule, hold).await;
+            return Box::pin(self.resume(&rule, hold)).await;
         }
         if let Err(refusal) = self.endpoint.enforcer.permit_safe(&self.caller) {
             return Ok(Outgoing::Refusal(refusal.into_response()));
         }
         let answer = self.send(&self.message.with_own_meta(), true).await?;
         self.suspend(answer, Receipt::default(), None).await.map(Outgoing::Last)
+    }
+
+    async fn call_judged(
+        self: &Arc<Self>,
+        kind: Kind,
+        inspection: &Arc<Inspection>,
+        hold: Option<Duration>,
+    ) -> Result<Outgoing, Fault> {
+        let (own, call, inspection) =
+            (Arc::clone(self), self.read(inspection, None)?, Arc::clone(inspection));
+        if let Some(answer) = self.again(&call, &inspection).await? {
+            return Ok(Outgoing::Last(answer));
+        }
+        let forward = move |receipt| async move { own.forward(&inspection, receipt, None).await };
+        self.judge(kind, &call, hold, forward).await
     }
 
     async fn rule(&self, kind: Kind) -> Result<Cow<'_, NamedRule>, Fault> {

@@ -36,8 +36,8 @@ impl Relay {
         receipt: Receipt,
         ends_at: Option<i64>,
     ) -> Result<Answer, Fault> {
-        let mut result = answer.event.get("result");
-        if text(&result, "resultType") == Some("input_required") {
+        if answer.event.needs_input() {
+            let mut result = answer.event.get("result");
             let ends_at = self.last_moment(ends_at);
             let continuation = Continuation { state: take(&mut result, STATE), receipt, ends_at };
             let handles = self.endpoint.handles(&self.peer.owner);

@@ -41,6 +41,7 @@ impl Relay {
             sleep(self.peer.server.api.upstream.timeout).await;
         };
         let cause = tokio::select! {
+            biased;
             answer = self.follow(message, is_subscription) => return answer,
             () = self.cancelled.cancelled() => "the request was cancelled",
             () = self.out.closed(), if is_harmless && self.peer.is_stateless() => "the client left",
@@ -48,7 +49,7 @@ impl Relay {
             () = self.endpoint.closing.cancelled(), if is_subscription => "the gateway is restarting",
             () = stopping => "the gateway is stopping",
         };
-        self.peer.cancel(&self.id).await;
+        Box::pin(self.peer.cancel(&self.id)).await;
         if is_subscription {
             return Ok(self.end_of_subscription());
         }

@@ -96,7 +96,10 @@ pub fn begin(
         given,
         _slot: slot,
     };
-    endpoint.shutdown.tasks.spawn(lane.run(Arc::new(relay).serve(hold)).in_current_span());
+    endpoint
+        .shutdown
+        .tasks
+        .spawn(lane.run(Box::pin(Arc::new(relay).serve(hold))).in_current_span());
     receiver
 }
 
@@ -104,7 +107,7 @@ impl Relay {
     async fn serve(self: Arc<Self>, hold: Option<Duration>) {
         let last = match Kind::of_method(&self.message.method) {
             Some(kind) => self.call(kind, hold).await,
-            None => self.pass().await.map(Outgoing::Last),
+            None => Box::pin(self.pass()).await.map(Outgoing::Last),
         };
         // Only the status makes a client open another.
         let is_lost = self.has_lost_session.load(Ordering::Relaxed);
