@@ -20,7 +20,7 @@ static TYPES: LazyLock<Types> = LazyLock::new(Types::builtin);
 /// An API with the scope `write`.
 pub fn api(routes: &str) -> Option<Api> {
     // A credential's secret would be read from whatever file the input names.
-    if routes.parse::<toml::Table>().ok()?.keys().any(|key| key != "route") {
+    if routes.parse::<toml::Table>().ok()?.keys().any(|key| key != "route" && key != "graphql") {
         return None;
     }
     let file = format!(

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use crate::{Db, Error, Result, Tx};
 
@@ -35,11 +36,20 @@ pub struct Batches<T: Batched> {
 
 impl<T: Batched> Batches<T> {
     pub fn new(db: Db) -> Self {
+        Self::spaced(db, Duration::ZERO)
+    }
+
+    /// Starts a batch at most once in `interval`, for changes that no reply waits for.
+    pub fn spaced(db: Db, interval: Duration) -> Self {
         let (waiting, mut queue) = mpsc::unbounded_channel::<(Db, T, Reply<T>)>();
         tokio::spawn(async move {
-            let mut taken = Vec::new();
+            let (mut taken, mut next_at) = (Vec::new(), Instant::now());
             while let Some(first) = queue.recv().await {
+                if next_at > Instant::now() && queue.len() < MAX_BATCH {
+                    tokio::time::sleep_until(next_at).await;
+                }
                 let_others_join(|| queue.len()).await;
+                next_at = Instant::now() + interval;
                 taken.push(first);
                 taken.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_BATCH - 1));
                 taken.retain(|(.., reply)| !reply.is_closed());

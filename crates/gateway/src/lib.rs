@@ -34,10 +34,15 @@ pub use upstream::wire::headers::{SESSION_HEADER, VERSION_HEADER, of_line as mcp
 /// For the targets in `fuzz/`.
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
+    pub use crate::front::graphql::read as graphql;
+    pub use crate::front::reading::Reading;
     pub use crate::front::reading::{call, refuse_overrides, route, safe_body};
     pub use crate::pipeline::facts::gather;
     pub use crate::pipeline::facts::{lookup::LookupSource, sources::Inspected};
+    pub use crate::rules::mask::Mask;
     pub use crate::rules::route::{BodyFormat, Branch, Lookup, Need, Route};
     pub use crate::rules::{pattern::below, template::Template};
     pub use crate::upstream::NotFound;
+    pub use crate::upstream::links::rewrite as rewrite_links;
+    pub use crate::upstream::wire::{event::Event, message::Incoming, message::admit};
 }

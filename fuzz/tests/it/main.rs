@@ -36,3 +36,23 @@ fn templates_seeds() {
 fn types_seeds() {
     replay("types", sayso_fuzz::types::check);
 }
+
+#[test]
+fn bodies_seeds() {
+    replay("bodies", sayso_fuzz::bodies::check);
+}
+
+#[test]
+fn imports_seeds() {
+    replay("imports", sayso_fuzz::imports::check);
+}
+
+#[test]
+fn mcp_seeds() {
+    replay("mcp", sayso_fuzz::mcp::check);
+}
+
+#[test]
+fn plans_seeds() {
+    replay("plans", sayso_fuzz::plans::check);
+}

@@ -1,8 +1,6 @@
 //! `sayso login`
 
-use std::path::PathBuf;
-
-use std::{env, fs};
+use std::env;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -10,7 +8,7 @@ use sayso_protocol::Identifier;
 
 use crate::callback::Callback;
 use crate::output;
-use crate::shell::{CredentialsFile, Enrolment};
+use crate::shell::{CredentialsFile, Enrolment, LoginOptions};
 
 const SECRET: &str = "SAYSO_CLIENT_SECRET";
 
@@ -31,12 +29,8 @@ pub struct Login {
     /// Bind tokens to a key, even if the API does not require it
     #[arg(long)]
     dpop: bool,
-    /// A PEM file of CAs to trust beside the system's
-    #[arg(long, value_name = "FILE", env = "SAYSO_EXTRA_CA")]
-    extra_ca: Option<PathBuf>,
-    /// Only print the link
-    #[arg(long, env = "SAYSO_NO_BROWSER", value_parser = clap::builder::FalseyValueParser::new())]
-    no_browser: bool,
+    #[command(flatten)]
+    options: LoginOptions,
     #[command(flatten)]
     credentials: CredentialsFile,
 }
@@ -45,8 +39,8 @@ impl Login {
     pub async fn run(self) -> Result<()> {
         // A file that cannot be used is better found before the person has done their part.
         drop(self.credentials.open()?);
-        let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"));
-        let extra_ca = self.extra_ca.as_ref().map(read).transpose()?;
+
+        let extra_ca = self.options.extra_ca()?;
         let enrolment = Enrolment::discover(&self.resource, self.issuer.clone(), extra_ca).await?;
         let callback = Callback::listen().await?;
         let mut account = match self.client_id.clone() {
@@ -62,7 +56,7 @@ impl Login {
         account.uses_dpop |= self.dpop;
         if !self.as_itself {
             account.refresh_token =
-                Some(enrolment.connect(&account, callback, !self.no_browser).await?);
+                Some(enrolment.connect(&account, callback, !self.options.no_browser).await?);
         }
         self.credentials.open()?.save(account)?;
         output::line(format!("Saved. `sayso call` can now reach {}.", self.resource))

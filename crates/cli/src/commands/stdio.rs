@@ -1,8 +1,7 @@
 //! `sayso stdio`
 
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
-use std::{fs, io};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::shell::{Bridge, CredentialsFile};
+use crate::shell::{Bridge, CredentialsFile, LoginOptions};
 use crate::signals::stop_requested;
 
 #[derive(Args)]
@@ -19,24 +18,19 @@ pub struct Stdio {
     /// The MCP server's address at Sayso
     #[arg(value_name = "URL", default_value = "http://127.0.0.1:8401/mcp")]
     resource: Identifier,
-    /// A PEM file of CAs to trust beside the system's
-    #[arg(long, value_name = "FILE", env = "SAYSO_EXTRA_CA")]
-    extra_ca: Option<PathBuf>,
-    /// Only print the link of the first login
-    #[arg(long, env = "SAYSO_NO_BROWSER", value_parser = clap::builder::FalseyValueParser::new())]
-    no_browser: bool,
+    #[command(flatten)]
+    options: LoginOptions,
     #[command(flatten)]
     credentials: CredentialsFile,
 }
 
 impl Stdio {
     pub async fn run(self) -> Result<()> {
-        let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"));
         let bridge = Bridge::new(
             self.resource,
-            self.extra_ca.as_ref().map(read).transpose()?,
+            self.options.extra_ca()?,
             self.credentials,
-            !self.no_browser,
+            !self.options.no_browser,
         )?;
         let outcome = tokio::select! {
             ended = pass_lines(&bridge) => ended,

@@ -1,5 +1,7 @@
 //! From an API's address to a client at its authorization server.
 
+use std::fs;
+use std::path::PathBuf;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -216,4 +218,21 @@ async fn send(outbound: &Outbound, request: Request<Body>) -> Result<Bytes> {
     let error =
         error.filter(|it| it.error != ErrorCode::Unknown && !it.error_description.is_empty());
     bail!("{}", text::plain(&error.map_or(head.status.to_string(), |it| it.to_string()), 500))
+}
+
+#[derive(clap::Args)]
+pub struct LoginOptions {
+    /// A PEM file of CAs to trust beside the system's
+    #[arg(long, value_name = "FILE", env = "SAYSO_EXTRA_CA")]
+    extra_ca: Option<PathBuf>,
+    /// Only print the login's link
+    #[arg(long, env = "SAYSO_NO_BROWSER", value_parser = clap::builder::FalseyValueParser::new())]
+    pub no_browser: bool,
+}
+
+impl LoginOptions {
+    pub fn extra_ca(&self) -> Result<Option<String>> {
+        let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"));
+        self.extra_ca.as_ref().map(read).transpose()
+    }
 }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 pub use bridge::Bridge;
 pub use credentials::{Account, CredentialsFile, Opened};
-pub use enrolment::Enrolment;
+pub use enrolment::{Enrolment, LoginOptions};
 use sayso_agent::Error;
 pub use spinner::Spinner;
 

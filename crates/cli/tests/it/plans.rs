@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::gateway::visit::{Call, call, challenge_in};
-use crate::works::shop::{Held, Shop, assert_invalid, exchange, narrow, prompt};
+use crate::works::shop::{Held, Shop, assert_invalid, cap, exchange, narrow, prompt};
 use crate::world::{World, claims};
 
 const API: &str = r#"
@@ -265,4 +265,26 @@ async fn what_policy_approves_by_its_values_is_not_reused_for_others() {
     let draft = |to| call("POST /drafts").json(json!({"to": to}));
     let challenge = challenge_in(&shop.send(&draft("me")).await);
     assert!(claims(&challenge)["sayso_digest"].is_string(), "{}", claims(&challenge));
+}
+
+#[tokio::test]
+async fn an_agents_requests_scan_no_table_that_grows_in_sqlite() {
+    let mut shop = post("").await;
+    for _ in 0..3 {
+        shop.send_approved(&mail("ana")).await.ok();
+        shop.add_guardrail(&cap(50), "--user alice").await;
+    }
+    let running = shop.world.serve_from_binary().await;
+    let work = shop.work_for_person(&mails(2, &["ana"])).await;
+    shop.spend(&work, &mail("ana")).await.ok();
+    shop.send_approved(&mail("eve")).await.ok();
+    shop.person.open(&shop.world.url("/")).await;
+    let log = running.log();
+    let scans = Vec::from_iter(log.lines().filter(|it| it.contains("SQLite scanned a table")));
+    // At its start it reads the few rows of Sayso's own.
+    assert!(!scans.is_empty());
+    for table in ["activity", "approvals", "audit", "charges", "guardrails", "instances", "totals"]
+    {
+        assert!(!scans.iter().any(|it| it.contains(&format!("FROM {table}"))), "{scans:#?}");
+    }
 }

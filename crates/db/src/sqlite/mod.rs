@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use reserve::Reserve;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, StatementStatus};
 pub(crate) use writer::Transaction;
 
 use crate::queue::Queue;
@@ -179,7 +179,7 @@ fn run_each<'a>(
     all: impl IntoIterator<Item = &'a [Param<'a>]>,
 ) -> Result<QueryResult> {
     let mut statement = connection.prepare_cached(query)?;
-    
+
     // To SQLite `$2` is a name, and its position is where it first appears.
     let index = |position| {
         statement.parameter_name(position)?.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
@@ -208,6 +208,9 @@ fn run_each<'a>(
         }
         result.changed += connection.changes();
     }
+    if let steps @ 1.. = statement.reset_status(StatementStatus::FullscanStep) {
+        tracing::trace!(steps, query, "SQLite scanned a table");
+    }
     Ok(result)
 }
 
@@ -221,5 +224,3 @@ fn column(value: ValueRef<'_>) -> Result<Value<'static>> {
         },
     }
 }
-
-

@@ -11,7 +11,7 @@ impl Batched for Adding {
 
     async fn write(tx: &mut Tx, batch: &[Self]) -> Result<Result<Vec<usize>, usize>> {
         for Self(id) in batch {
-            tx.execute(ADD, &[id]).await?;
+            tx.defer(ADD, &[id])?;
         }
         Ok(if batch.iter().any(|it| it.0 < 0) {
             Err(0)

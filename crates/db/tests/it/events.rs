@@ -42,3 +42,26 @@ async fn a_follower_never_sees_an_event_before_an_earlier_one() {
     };
     timeout(PATIENCE, async { tokio::join!(write, follow) }).await.unwrap();
 }
+
+#[tokio::test]
+async fn hints_that_come_thick_all_reach_another_node_and_a_dropped_one_does_not() {
+    let place = Place::new().await;
+    let (one, other) = (place.open().await, place.open().await);
+    let hinting = async |subject: &str| {
+        let mut tx = one.write().await.unwrap();
+        tx.hint(Event::changed("notes", subject, place.clock.now()));
+        tx
+    };
+    let subjects = Vec::from_iter((0..20).map(|it| it.to_string()));
+    let waiters = Vec::from_iter(subjects.iter().map(|it| other.subscribe("notes", Some(it))));
+    let mut dropped = other.subscribe("notes", Some("dropped"));
+    join_all(subjects.iter().map(async |it| {
+        drop(hinting("dropped").await);
+        hinting(it).await.commit().await.unwrap();
+    }))
+    .await;
+    for mut waiter in waiters {
+        timeout(PATIENCE, waiter.changed()).await.unwrap();
+    }
+    assert!(timeout(Duration::ZERO, dropped.changed()).await.is_err());
+}

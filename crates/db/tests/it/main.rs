@@ -5,6 +5,7 @@
 mod batches;
 #[cfg(unix)]
 mod certificates;
+mod deferring;
 mod events;
 mod keys;
 mod memory;

@@ -80,6 +80,8 @@ pub struct Enforcer {
     /// Counts the orders.
     ordered: AtomicUsize,
     marks: Batches<Mark>,
+    /// Those that no reply waits for.
+    late_marks: Batches<Mark>,
     /// Those that the server has yet to hear of.
     blocks: Mutex<HashSet<Block>>,
     pub(crate) shutdown: Shutdown,
@@ -116,6 +118,7 @@ impl Enforcer {
             orders: Batches::new(parts.db.clone()),
             ordered: AtomicUsize::new(0),
             marks: Batches::new(parts.db.clone()),
+            late_marks: Batches::spaced(parts.db.clone(), settling::LATE_MARK_INTERVAL),
             blocks: Mutex::default(),
             recovered: Memory::new(report::REMEMBERED_INSTANCES),
             shutdown: Shutdown { begun, ..parts.shutdown.clone() },

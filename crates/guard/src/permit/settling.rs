@@ -17,6 +17,8 @@ use crate::decide::remaining::Remaining;
 use crate::ledger::settle::Mark;
 use crate::ledger::{Billing, Outcome, Refund, settle};
 
+/// Each of their commits would keep reservations waiting.
+pub const LATE_MARK_INTERVAL: Duration = Duration::from_millis(15);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const RETRIES: u32 = 300;
 
@@ -48,7 +50,8 @@ impl Enforcer {
             async move {
                 let (id, billing, own) = &*given;
                 match Mark::of(id, (outcome, billing), Timestamp::MAX) {
-                    Some(mark) => own.marks.write(mark).await.map(|()| None),
+                    Some(mark) if is_urgent => own.marks.write(mark).await.map(|()| None),
+                    Some(mark) => own.late_marks.write(mark).await.map(|()| None),
                     None => {
                         Box::pin(settle::settle(&own.db, id, (outcome, billing), Timestamp::MAX))
                             .await

@@ -237,6 +237,22 @@ pub async fn attach_code(
     Ok(tx.execute(attach, &[&id, &hash, &connection_id, &expires_at, &now]).await? == 1)
 }
 
+/// The approval that a held call shares: one that is open, or the one that it has `joined`. Any other
+/// gives up the handle.
+pub async fn shared(
+    tx: &mut Tx,
+    handle: &str,
+    client_id: &str,
+    joined: Option<&str>,
+) -> Result<Option<Approval>> {
+    match by_handle(tx, handle, client_id).await? {
+        Some(over) if over.require_open().is_err() && joined != Some(&over.id) => {
+            release_handle(tx, &over.id).await.map(|()| None)
+        }
+        found => Ok(found),
+    }
+}
+
 pub async fn release_handle(tx: &mut Tx, id: &str) -> Result<()> {
     tx.execute("UPDATE approvals SET handle_hash = NULL WHERE id = $1", &[&id]).await?;
     Ok(())

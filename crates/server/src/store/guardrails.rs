@@ -37,7 +37,7 @@ pub async fn in_effect(
     sub: Option<&str>,
 ) -> Result<Vec<StoredGuardrail>> {
     let query = in_effect!(
-        "AND type = $2 AND (client_id IS NULL OR client_id = $3) AND (sub IS NULL OR sub = $4)"
+        "AND type = $2 AND (client_id IS NULL OR client_id = $3) AND COALESCE(sub, '') IN ('', $4)"
     );
     Ok(sql.all(query, &[&sql.now(), &type_id, &client_id, &sub]).await?)
 }
@@ -47,7 +47,7 @@ pub async fn all(sql: &mut Sql) -> Result<Vec<StoredGuardrail>> {
 }
 
 pub async fn of_person(sql: &mut Sql, sub: &str) -> Result<Vec<StoredGuardrail>> {
-    Ok(sql.all(in_effect!("AND sub = $2"), &[&sql.now(), &sub]).await?)
+    Ok(sql.all(in_effect!("AND COALESCE(sub, '') = $2"), &[&sql.now(), &sub]).await?)
 }
 
 pub async fn find(sql: &mut Sql, id: &str) -> Result<Option<StoredGuardrail>> {

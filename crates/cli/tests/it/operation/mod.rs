@@ -85,7 +85,7 @@ impl Shop {
         self.approve_challenge(&challenge_in(&self.spend(work, &order("laptop")).await)).await
     }
 
-    async fn approve_challenge(&self, challenge: &str) -> String {
+    pub async fn approve_challenge(&self, challenge: &str) -> String {
         let pending = self.client.ask(challenge, &[]).await.ok();
         self.person.approve(pending.text("user_approval_endpoint")).await;
         self.client.poll(pending.text("request_code")).await.ok().text("access_token").to_owned()

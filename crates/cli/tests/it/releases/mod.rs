@@ -13,6 +13,7 @@ mod mcp;
 mod money;
 mod notifications;
 mod people;
+mod plans;
 mod site;
 mod tools;
 mod works;
@@ -114,6 +115,7 @@ async fn write(set: &Path, engine: Engine) {
     accounts::write(&site).await;
     tools::write(&site).await;
     money::write(&site).await;
+    plans::write(&site).await;
     notifications::write(&site).await;
     keys::write(&site).await;
 
@@ -148,6 +150,7 @@ async fn read(set: &Path, engine: Engine) {
     people::read(&site).await;
     Box::pin(approvals::read(&site)).await;
     money::read(&site).await;
+    plans::read(&site).await;
     works::read(&site).await;
     guardrails::read(&site).await;
     agents::read(&site).await;

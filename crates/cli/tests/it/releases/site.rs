@@ -266,10 +266,11 @@ fn http_builder(ca: Option<&String>, ports: &[Port; 2]) -> ClientBuilder {
     builder
 }
 
-/// The shop answers with the `status` in a request's body.
-async fn act(body: Option<Json<Value>>) -> StatusCode {
-    let status = body.and_then(|body| body["status"].as_u64()).unwrap_or(201);
-    StatusCode::from_u16(status.try_into().unwrap()).unwrap()
+/// The shop answers with the `status` and the `id` in a request's body, and that 4 USD were paid.
+async fn act(body: Option<Json<Value>>) -> (StatusCode, Json<Value>) {
+    let body = body.map(|it| it.0).unwrap_or_default();
+    let status = body["status"].as_u64().unwrap_or(201).try_into().unwrap();
+    (StatusCode::from_u16(status).unwrap(), Json(json!({"id": body["id"], "paid": 4})))
 }
 
 /// A provider that goes by a lasting name, and its real origin.

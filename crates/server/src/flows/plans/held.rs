@@ -51,14 +51,9 @@ pub async fn propose(
     super::put_into_words(server, &client, &mut request).await?;
 
     let mut tx = locks::client_for(&server.db, &client.id, applicant.person().as_slice()).await?;
-    let (tx, approval) = match approvals::by_handle(&mut tx, &handle, &client.id).await? {
-        Some(earlier) if earlier.require_open().is_ok() || joined == Some(&earlier.id) => {
-            (tx, earlier)
-        }
-        over => {
-            if let Some(Approval { id, .. }) = over {
-                approvals::release_handle(&mut tx, &id).await?;
-            }
+    let (tx, approval) = match approvals::shared(&mut tx, &handle, &client.id, joined).await? {
+        Some(earlier) => (tx, earlier),
+        None => {
             let standing = approve::principal_for(&mut tx, &client, sub, resource.id()).await?;
             let expires_at = server.now() + server.lifetimes.approval.get();
             let approval = Approval::new(

@@ -72,16 +72,9 @@ pub async fn hold(
     // Identical calls have one principal, whose row lock lets only the first open an approval.
     let mut tx = opening.lock(server).await?;
     tx.flush().await?;
-    let (tx, approval) = match approvals::by_handle(&mut tx, &handle, &client.id).await? {
-        Some(earlier) if earlier.require_open().is_ok() || joined == Some(&earlier.id) => {
-            (tx, earlier)
-        }
-        over => {
-            if let Some(Approval { id, .. }) = over {
-                approvals::release_handle(&mut tx, &id).await?;
-            }
-            opening.submit(server, tx, &handle, None).await?
-        }
+    let (tx, approval) = match approvals::shared(&mut tx, &handle, &client.id, joined).await? {
+        Some(earlier) => (tx, earlier),
+        None => opening.submit(server, tx, &handle, None).await?,
     };
     tx.commit().await?;
     Ok(match collect(server, &client, &approval).await? {
