@@ -52,6 +52,9 @@ pub async fn read(site: &Site) {
         eventually(async || refunds().await == 2).await;
         let listed = site.sayso("charge list --all --user alice --csv").await.stdout;
         let fares = Vec::from_iter(listed.lines().filter(|it| it.contains("Pay a fare")));
-        assert!(fares.len() == 2 && fares.iter().all(|it| it.contains("4.00")), "{listed}");
+        assert!(
+            fares.len() == 2 && fares.iter().all(|it| it.contains(",kept,4,0,USD,")),
+            "{listed}"
+        );
     }
 }
