@@ -20,7 +20,7 @@ const LIVE_WORKS: usize = 10_000;
 const BUSY_WORKS: usize = 1000;
 
 /// Runs are counted, so that they cannot grow the small database towards the large one.
-const RUN: usize = 5000;
+const RUN: usize = 4000;
 
 /// A challenge lasts five minutes, so they are signed in batches.
 const BATCH: usize = 20_000;
@@ -31,12 +31,12 @@ struct Filled {
 }
 
 impl Filled {
-    /// Leaves room for what the runs will add.
+    /// Leaves room for what the runs on both engines will add.
     async fn new(bench: &Bench, times: usize) -> Result<Self> {
         let sayso = Deployment::start(bench, Engine::Sqlite, Layout::Whole).await?;
         sayso.set_allowances()?;
         let (past, of_one_row) =
-            (PAST_APPROVALS_AND_CHARGES * times, RUN * (bench.options.rounds as usize + 1));
+            (PAST_APPROVALS_AND_CHARGES * times, 2 * RUN * (bench.options.rounds as usize + 1));
         let approvals = past.saturating_sub(of_one_row);
         for done in (0..approvals).step_by(BATCH) {
             eprintln!("filling: {done} of {past} approvals");
@@ -46,7 +46,7 @@ impl Filled {
         eprintln!("filling: {} works, and their charges", LIVE_WORKS * times);
         let works = sayso.works(LIVE_WORKS * times).await?;
         let charges = in_rotation(sayso.gateway_port, &works, purchase);
-        charges.perform(past.saturating_sub(2 * of_one_row), |_| ()).await?;
+        charges.perform(past.saturating_sub(2 * of_one_row).max(works.len()), |_| ()).await?;
         Ok(Self { sayso, works })
     }
 

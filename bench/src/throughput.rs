@@ -13,8 +13,8 @@ use crate::upstream::ANSWER;
 use crate::wire::{Connection, basic, post_form};
 use crate::{Bench, Part, peers};
 
-pub const HEADINGS: [&str; 7] =
-    ["work", "peer", "SQLite", "ratio", "target", "PostgreSQL", "ratio"];
+pub const HEADINGS: [&str; 8] =
+    ["work", "peer", "SQLite", "ratio", "target", "PostgreSQL", "ratio", "target"];
 
 const NODE_WARMING: Duration = Duration::from_secs(20);
 const CIBA: &str = "urn:openid:params:grant-type:ciba";
@@ -62,7 +62,7 @@ impl<'a> Contenders<'a> {
                 0 => Ok(Load::rotating(peer.port, vec![to_peer("/token", &fields)], TOKEN)),
                 _ => Ok(self.at(it).client_credentials(upstream.id.as_str())),
             });
-            add(table, work, names[0], &rates.await?, 4.0);
+            add(table, work, names[0], &rates.await?, [4.0, 3.0]);
         }
         if options.includes(Part::Introspection) {
             let rates = contest(options, "Introspection", names, NODE_WARMING, async |it| {
@@ -78,7 +78,7 @@ impl<'a> Contenders<'a> {
                 };
                 Ok(Load::rotating(peer.port, tokens.iter().map(ask).collect(), ACTIVE))
             });
-            add(table, "Introspection", names[0], &rates.await?, 4.0);
+            add(table, "Introspection", names[0], &rates.await?, [4.0, 0.0]);
         }
         if options.includes(Part::Approvals) {
             let work = "Whole approval, decided by policy";
@@ -94,7 +94,7 @@ impl<'a> Contenders<'a> {
                     Some(post_form("/token", &basic("agent", "secret"), &fields))
                 }))
             });
-            add(table, work, "oidc-provider's CIBA", &rates.await?, 1.5);
+            add(table, work, "oidc-provider's CIBA", &rates.await?, [1.5, 0.6]);
         }
         Ok(())
     }
@@ -116,7 +116,7 @@ impl<'a> Contenders<'a> {
                 let tokens = self.at(it).tokens(&self.at(it).api(), count).await?;
                 Ok(Load::once_each(port(it), tokens.iter().map(|it| read(it)).collect(), ANSWER))
             });
-            add(table, work, names[0], &rates.await?, 0.9);
+            add(table, work, names[0], &rates.await?, [0.9; 2]);
         }
         if options.includes(Part::Charges) {
             self.sqlite.set_allowances()?;
@@ -128,7 +128,7 @@ impl<'a> Contenders<'a> {
                 let rates = contest(options, &work, names, Duration::ZERO, async |it| {
                     Ok(in_rotation(port(it), if it == 2 { &other } else { &own }, purchase))
                 });
-                add(table, &work, names[0], &rates.await?, 1.0);
+                add(table, &work, names[0], &rates.await?, [1.0, 0.6]);
             }
         }
         if options.includes(Part::Plans) {
@@ -137,7 +137,7 @@ impl<'a> Contenders<'a> {
             let rates = contest(options, work, names, Duration::ZERO, async |it| {
                 Ok(in_rotation(port(it), if it == 2 { &other } else { &own }, review))
             });
-            add(table, work, names[0], &rates.await?, 1.0);
+            add(table, work, names[0], &rates.await?, [1.0, 0.0]);
         }
         if options.includes(Part::SafeRoute) {
             self.safe_route(table, peer.port).await?;
@@ -159,9 +159,15 @@ impl<'a> Contenders<'a> {
         let [peer, sqlite, postgres, bare] =
             contest(options, work, names, Duration::ZERO, load).await?;
         let rates = [peer, sqlite, postgres];
-        add(table, work, "HAProxy", &rates, 3.0);
+        add(table, work, "HAProxy", &rates, [3.0; 2]);
         let [_, sqlite, postgres] = rates;
-        add(table, "The same, against no checks at all", "nginx", &[bare, sqlite, postgres], 0.0);
+        add(
+            table,
+            "The same, against no checks at all",
+            "nginx",
+            &[bare, sqlite, postgres],
+            [0.6; 2],
+        );
 
         for deployment in [&mut self.sqlite, &mut self.postgres] {
             deployment.restart("info", "/jwks").await?;
@@ -173,7 +179,7 @@ impl<'a> Contenders<'a> {
             work,
             "HAProxy",
             &contest(options, work, names, Duration::ZERO, load).await?,
-            0.0,
+            [0.0; 2],
         );
         Ok(())
     }
@@ -198,18 +204,15 @@ impl<'a> Contenders<'a> {
     }
 }
 
-/// A `target` of 0 is none.
-fn add(table: &mut Table, work: &str, peer: &str, rates: &[Samples; 3], target: f64) {
-    let [of_peer, sqlite, postgres] = rates;
-    let ratio = sqlite.over(of_peer);
-    let verdict = (target > 0.0).then(|| verdict(&target.to_string(), ratio.median() >= target));
-    table.add(&[
-        work,
-        &format!("{peer} {}", of_peer.as_rate()),
-        &sqlite.as_rate(),
-        &ratio.as_ratio(),
-        &verdict.unwrap_or_default(),
-        &postgres.as_rate(),
-        &postgres.over(of_peer).as_ratio(),
-    ]);
+/// `targets` are for SQLite and PostgreSQL, and 0 is none.
+fn add(table: &mut Table, work: &str, peer: &str, rates: &[Samples; 3], targets: [f64; 2]) {
+    let [of_peer, own @ ..] = rates;
+    let mut cells = vec![work.to_owned(), format!("{peer} {}", of_peer.as_rate())];
+    for (rates, target) in own.iter().zip(targets) {
+        let ratio = rates.over(of_peer);
+        let verdict =
+            (target > 0.0).then(|| verdict(&target.to_string(), ratio.median() >= target));
+        cells.extend([rates.as_rate(), ratio.as_ratio(), verdict.unwrap_or_default()]);
+    }
+    table.add(&Vec::from_iter(cells.iter().map(String::as_str)));
 }

@@ -23,13 +23,19 @@ impl Signals {
         loop {
             tokio::select! {
                 () = &mut self.stop => return,
-                () = self.reloads.next() => match app.reload(Config::load(config)).await {
+                () = self.reloads.next() => match app.reload(load(config).await).await {
                     Ok(()) => tracing::info!("reloaded"),
                     Err(error) => tracing::error!("not reloaded; the old settings stay: {error:#}"),
                 },
             }
         }
     }
+}
+
+/// Off the thread that serves, which on one core is the only one.
+async fn load(path: &Path) -> anyhow::Result<Config> {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || Config::load(&path)).await?
 }
 
 /// Listens from the call, not from the first poll, so that a signal during start-up is not lost.

@@ -97,7 +97,7 @@ fn run<T: Batched>(db: Db, batch: Vec<(T, Reply<T>)>) -> BoxFuture<'static, ()> 
                         .zip(outcomes)
                         .for_each(|(reply, it)| drop(reply.send(Ok(it))));
                 }
-                Err(Error::BadValue(_) | Error::Conflict(_)) if changes.len() > 1 => 1,
+                Err(Error::Undone(_) | Error::Conflict(_)) if changes.len() > 1 => 1,
                 // It may have taken effect, so it is never tried again.
                 Err(error) => return fail::<T>(replies, error),
             },

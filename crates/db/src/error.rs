@@ -9,9 +9,9 @@ pub enum Error {
     /// A deadlock or a serialization failure. Nothing was changed, and a new attempt may succeed.
     #[error("PostgreSQL: {0}")]
     Conflict(String),
-    /// The values of a statement were refused, so its transaction did not commit.
+    /// A statement was refused its values or ran out of time, so its transaction did not commit.
     #[error("PostgreSQL: {0}")]
-    BadValue(String),
+    Undone(String),
     #[error("the PostgreSQL URL cannot be used: {0}")]
     Url(String),
     #[error("too many requests are waiting for the database")]

@@ -197,7 +197,7 @@ impl Tx {
     }
 
     /// As [`announce`](Self::announce), for waiters who also look again by themselves. While hints
-    /// come thick they are written together, a moment after their commits, and a crash can lose them.
+    /// come thick they are written together, a moment after their commits, and a stop or a failure can lose them.
     pub fn hint(&mut self, event: Event) {
         if !self.hints.iter().any(|it| event.repeats(it)) {
             self.hints.push(event);

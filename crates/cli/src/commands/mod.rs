@@ -73,7 +73,7 @@ enum Command {
     Serve(ConfigFile),
     /// Validate the configuration, and print what it would serve
     Check(ConfigFile),
-    /// Write starter routes from an OpenAPI document, or rules for an MCP server
+    /// Write starter rules from an OpenAPI document, a GraphQL schema or an MCP server
     Import(import::Import),
     /// Log in to an API, for `sayso call`
     Login(login::Login),

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use deadpool_postgres::Object;
-use futures_util::TryStreamExt;
-use futures_util::future::join_all;
+use futures_util::stream::FuturesOrdered;
+use futures_util::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
 use super::ANSWER_TIMEOUT;
 use super::value::{self, Typed};
@@ -59,9 +60,8 @@ impl Lease {
     /// Sends them all at once, and gives what came of each, or the first failure.
     pub async fn run(&mut self, statements: Vec<Statement<'_>>) -> Result<Vec<QueryResult>> {
         let client = self.client.as_ref().ok_or(Error::Timeout)?;
-        let answer =
-            tokio::time::timeout(self.patience, pipeline(client, statements, self.is_pooled)).await;
-        answer.map_err(|_| self.give_up())?
+        let answer = pipeline(client, statements, self.is_pooled, self.patience).await;
+        answer.map_err(|error| if matches!(error, Error::Timeout) { self.give_up() } else { error })
     }
 
     pub async fn run_script(&mut self, script: &str) -> Result<()> {
@@ -102,25 +102,40 @@ impl Drop for Lease {
     }
 }
 
+/// `patience` is for each answer.
 async fn pipeline(
     client: &Object,
     statements: Vec<Statement<'_>>,
     is_pooled: bool,
+    patience: Duration,
 ) -> Result<Vec<QueryResult>> {
     // All are prepared first, or one that is known would overtake one that is not.
-    let mut exchanges = Vec::with_capacity(statements.len());
+    let mut exchanges = FuturesOrdered::new();
     for statement in statements {
         let prepared = match &statement.params {
             Some(params) if !is_pooled => {
                 let types = Vec::from_iter(params.iter().map(|(_, it)| it.clone()));
-                Some(client.prepare_typed_cached(&statement.text, &types).await?)
+                let prepared =
+                    timeout(patience, client.prepare_typed_cached(&statement.text, &types));
+                let prepared = prepared.await.map_err(|_| Error::Timeout)??;
+                // The driver would not send it, and yet send a `COMMIT` that follows.
+                if prepared.params().len() != params.len() {
+                    return Err(Error::Postgres("a statement lacks a parameter".to_owned()));
+                }
+                Some(prepared)
             }
             _ => None,
         };
-        exchanges.push(exchange(client, statement, prepared));
+        exchanges.push_back(exchange(client, statement, prepared));
     }
     // The driver sends each when it is first polled, and they are polled in order.
-    join_all(exchanges).await.into_iter().collect()
+    let mut answers = Vec::with_capacity(exchanges.len());
+    while let Some(answer) =
+        timeout(patience, exchanges.next()).await.map_err(|_| Error::Timeout)?
+    {
+        answers.push(answer);
+    }
+    answers.into_iter().collect()
 }
 
 async fn exchange(

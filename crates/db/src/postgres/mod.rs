@@ -125,9 +125,11 @@ impl From<tokio_postgres::Error> for Error {
             Some(&SqlState::T_R_DEADLOCK_DETECTED | &SqlState::T_R_SERIALIZATION_FAILURE) => {
                 Self::Conflict(describe(&error))
             }
-            // Data exceptions, broken constraints and limits.
-            Some(state) if matches!(state.code().get(..2), Some("22" | "23" | "54")) => {
-                Self::BadValue(describe(&error))
+            // Data exceptions, broken constraints, limits and `statement_timeout`.
+            Some(state)
+                if ["22", "23", "54", "57014"].iter().any(|it| state.code().starts_with(it)) =>
+            {
+                Self::Undone(describe(&error))
             }
             _ => Self::Postgres(describe(&error)),
         }

@@ -54,7 +54,12 @@ pub async fn of_person(sql: &mut Sql, sub: &str) -> Result<Vec<Account>> {
 
 /// Also those that wait to be revoked.
 pub async fn all(sql: &mut Sql, sub: Option<&str>) -> Result<Vec<Account>> {
-    Ok(sql.all(select!("sub = COALESCE($1, sub) ORDER BY linked_at, id"), &[&sub]).await?)
+    let query = match sub {
+        Some(_) => select!("id IN (SELECT id FROM accounts WHERE sub = $1 AND unlinked_at IS NULL UNION ALL
+            SELECT id FROM accounts WHERE sub = $1 AND unlinked_at IS NOT NULL) ORDER BY linked_at, id"),
+        None => select!("CAST($1 AS TEXT) IS NULL ORDER BY linked_at, id"),
+    };
+    Ok(sql.all(query, &[&sub]).await?)
 }
 
 /// Those that wait to be revoked, the first that is due first.

@@ -1,5 +1,7 @@
 //! The rows of approvals: their way from pending to consumed, and their withdrawal when what they
 //! rest on ends.
+//!
+//! `state || ''` keeps PostgreSQL from finding one row through an index of all that are in its state.
 
 use jiff::Timestamp;
 use sayso_db::{Event, FromRow, Json, Row, Sql, Tx};
@@ -165,7 +167,7 @@ pub async fn record_decision(
     let (state, now) = (if approved { "approved" } else { "denied" }, tx.now());
     let decide = "UPDATE approvals SET state = $2, approver = $3, decided_at = $4, note = $6,
             expires_at = CASE WHEN expires_at < $7 THEN $7 ELSE expires_at END
-        WHERE id = $1 AND state = 'pending' AND assignee = $5 AND expires_at > $4";
+        WHERE id = $1 AND state || '' = 'pending' AND assignee = $5 AND expires_at > $4";
     let (approver, assignee) = (approver.to_string(), approval.assignee.to_string());
     let changed = tx
         .execute(decide, &[&approval.id, &state, &approver, &now, &assignee, &note, &kept_until])
@@ -178,7 +180,7 @@ pub async fn record_decision(
 pub async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bool> {
     let reassign = "UPDATE approvals
                     SET assignee = $2, next_assignee = NULL, fingerprint = COALESCE(fingerprint, id)
-                    WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
+                    WHERE id = $1 AND state || '' = 'pending' AND assignee = $3 AND expires_at > $4";
     store::wake(tx, &approval.assignee);
     store::wake(tx, to);
     let (to, from, now) = (to.to_string(), approval.assignee.to_string(), tx.now());
@@ -188,7 +190,7 @@ pub async fn reassign(tx: &mut Tx, approval: &Approval, to: &Party) -> Result<bo
 
 /// False if it was no longer pending with the same assignee.
 pub async fn set_request(tx: &mut Tx, approval: &Approval) -> Result<bool> {
-    let update = "UPDATE approvals SET request = $2 WHERE id = $1 AND state = 'pending' AND assignee = $3 AND expires_at > $4";
+    let update = "UPDATE approvals SET request = $2 WHERE id = $1 AND state || '' = 'pending' AND assignee = $3 AND expires_at > $4";
     let (assignee, now) = (approval.assignee.to_string(), tx.now());
     wake_pages(tx, &approval.principal, &approval.assignee);
     Ok(tx.execute(update, &[&approval.id, &Json(&approval.request), &assignee, &now]).await? == 1)
@@ -197,7 +199,6 @@ pub async fn set_request(tx: &mut Tx, approval: &Approval) -> Result<bool> {
 /// True for exactly one caller, and only while it is approved and has not expired.
 /// Nothing is announced: every waiter is woken by the decision, and then tries this itself.
 pub async fn consume(tx: &mut Tx, id: &str) -> Result<bool> {
-    // As `state = 'approved'`, it could be found through the index of all open approvals.
     let consume = "UPDATE approvals SET state = 'consumed'
                    WHERE id = $1 AND state || '' = 'approved' AND expires_at > $2 RETURNING expires_at";
     let now = tx.now();
@@ -231,7 +232,7 @@ pub async fn attach_code(
     expires_at: Timestamp,
 ) -> Result<bool> {
     let attach = "UPDATE approvals SET handle_hash = $2, connection_id = $3, expires_at = $4
-                  WHERE id = $1 AND state = 'approved' AND COALESCE(handle_hash, $2) = $2
+                  WHERE id = $1 AND state || '' = 'approved' AND COALESCE(handle_hash, $2) = $2
             AND expires_at > $5";
     let (hash, now) = (secret::hash(code), tx.now());
     Ok(tx.execute(attach, &[&id, &hash, &connection_id, &expires_at, &now]).await? == 1)
@@ -335,7 +336,7 @@ pub async fn close_for_principal(tx: &mut Tx, sub: &str) -> Result<()> {
 
 /// Takes back an approval that the agent has not collected. False if that is too late.
 pub async fn take_back(tx: &mut Tx, id: &str) -> Result<bool> {
-    close(tx, withdraw!("id = $1 AND state = 'approved'"), id).await
+    close(tx, withdraw!("id = $1 AND state || '' = 'approved'"), id).await
 }
 
 /// Whether there was any to withdraw.

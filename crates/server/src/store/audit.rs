@@ -96,16 +96,16 @@ pub async fn search_audit(
     };
     let since = (filter.since.unwrap_or_default(), "");
     let (time, id) = after.map_or(since, |last| (last.time, &last.id));
+    let until = &filter.until.unwrap_or(Timestamp::MAX);
     let query = select!(
-        "(created_at, id) > ($1, $2) AND created_at < COALESCE($3, created_at + 1)
+        "(created_at, id) > ($1, $2) AND created_at < $3
          AND kind = COALESCE($4, kind) AND event = COALESCE($5, event)
          AND (CAST($6 AS TEXT) IS NULL OR principal = $6 OR actor = 'person:' || $6)
          AND (CAST($7 AS TEXT) IS NULL OR client_id = $7)
          AND (CAST($8 AS TEXT) IS NULL OR id = $8 OR subject = $8)
          ORDER BY created_at, id LIMIT 500"
     );
-    let (kind, Filter { event, client_id, until, .. }) =
-        (filter.kind.map(EntryKind::as_str), filter);
+    let (kind, Filter { event, client_id, .. }) = (filter.kind.map(EntryKind::as_str), filter);
     Ok(sql.all(query, &[&time, &id, until, &kind, event, &sub, client_id, &filter.id]).await?)
 }
 

@@ -112,7 +112,7 @@ impl<Match> RouteConfig<Match> {
             }
             (true, ..) => {
                 let problem =
-                    format!("a safe {noun} takes only `match` and `safe`; remove the rest");
+                    format!("a safe {noun} takes only `match`, `when` and `safe`; remove the rest");
                 return Err(at(written, problem));
             }
             (false, None, None) => {
