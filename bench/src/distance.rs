@@ -23,6 +23,8 @@ const WORKS: usize = 1000;
 /// For each second of a run.
 const CHALLENGES: usize = 2000;
 
+type WithWorks = (Vec<String>, Deployment);
+
 pub async fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let Bench { options, upstream, .. } = bench;
     let start = async |engine| {
@@ -31,14 +33,12 @@ pub async fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         anyhow::Ok((sayso.works(WORKS).await?, sayso))
     };
     let (near, far) = (start(Engine::Postgres).await?, start(Engine::DistantPostgres).await?);
-    let mut compare =
-        async |work: &str, load: &dyn Fn(&(Vec<String>, Deployment)) -> Result<Load>| {
-            let prepare = async |it| load(if it == 0 { &near } else { &far });
-            let [near, far] =
-                contest(options, work, ["near", "far"], Duration::ZERO, prepare).await?;
-            table.add(&[work, &near.as_rate(), &far.as_rate(), &far.over(&near).as_ratio()]);
-            anyhow::Ok(())
-        };
+    let mut compare = async |work: &str, load: &dyn Fn(&WithWorks) -> Result<Load>| {
+        let prepare = async |it| load(if it == 0 { &near } else { &far });
+        let [near, far] = contest(options, work, ["near", "far"], Duration::ZERO, prepare).await?;
+        table.add(&[work, &near.as_rate(), &far.as_rate(), &far.over(&near).as_ratio()]);
+        anyhow::Ok(())
+    };
     compare("A charge, on one of 1,000 works", &|(works, it)| {
         Ok(in_rotation(it.gateway_port, works, purchase))
     })

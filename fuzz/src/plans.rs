@@ -26,7 +26,10 @@ pub fn check(input: &str) {
     }
     let Some(parent) = plan(&lines) else { return };
     parent.within(&parent).expect("subset is reflexive");
-    assert!(!parent.describe(NOW, &TimeZone::UTC).rows.is_empty());
+    assert!(
+        parent.describe(NOW, &TimeZone::UTC).rows.len() >= parent.planned_calls().len(),
+        "each line is shown"
+    );
     if let Ok(charges) = parent.evaluate(&behaviour, NOW) {
         assert!(charges.iter().any(|it| it.amount > 0), "a call is counted");
         assert!(charges.iter().all(|it| it.amount >= 0), "no call gives anything back");

@@ -182,6 +182,8 @@ impl Connection {
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.idle_timeout)
+                // Copying a small answer together is cheaper than a vectored write.
+                .writev(false)
                 .max_buf_size(MAX_HEAD_BYTES)
                 .max_header_size(MAX_HEAD_BYTES)
                 .serve_connection(TokioIo::new(stream), service)

@@ -222,6 +222,7 @@ impl Pool {
             Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(idle)
+                .http1_writev(false)
                 .build(secure.clone())
         });
         Arc::new(Self { client, fresh_client, connector })

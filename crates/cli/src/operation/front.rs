@@ -48,9 +48,7 @@ async fn observe(node: Arc<Node>, part: Part, request: Request, next: Handler) -
         response.extensions_mut().remove().map_or_else(|| "-".into(), |RouteName(name)| name);
     let (status, took) = (response.status().as_u16(), started.elapsed());
     let (peer, micros) = (peer.map(|it| tracing::field::display(it.0)), took.as_micros() as u64);
-    span.in_scope(|| {
-        tracing::info!(part, method, route = &*route, status, micros, peer, "answered")
-    });
+    tracing::info!(parent: &span, part, method, route = &*route, status, micros, peer, "answered");
     node.metrics.answered(part, route, status, took);
     response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
     response

@@ -23,6 +23,8 @@ pub struct Routes {
     /// In lower case, and without a final slash.
     loose: Node,
     longest_literal: usize,
+    /// Whether any route for `GET` or `HEAD` is not safe.
+    guards_reads: bool,
 }
 
 #[derive(Clone, Default)]
@@ -45,7 +47,13 @@ impl Routes {
             routes.longest_literal =
                 routes.longest_literal.max(pattern.shape().to_lowercase().len());
         }
-        Self { all, ..routes }
+        let reads =
+            |it: &Route| [Method::GET, Method::HEAD].iter().any(|method| it.pattern.takes(method));
+        Self {
+            guards_reads: all.iter().any(|it| reads(it) && !it.treatment.is_safe()),
+            all,
+            ..routes
+        }
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Route> {
@@ -69,8 +77,29 @@ impl Routes {
             Refusal::new(StatusCode::FORBIDDEN, "no route of this API allows that method and path")
         })?;
 
-        // As a framework would see it that ignores case, padding, a final slash and a suffix such as
-        // `.json`, and for which `%2F` divides segments.
+        let may_be_mistaken = self.guards_reads || ![Method::GET, Method::HEAD].contains(method);
+        let rivals = if may_be_mistaken { self.rivals(method, &path) } else { Vec::new() };
+        // Some routers look for the colon of `{id}:cancel` before they decode, and some after.
+        let is_unclear = mixed(route, &path).next().is_some() && {
+            let raw = Vec::from_iter(sent.split('/').skip(1));
+            mixed(route, &raw).any(|(it, given)| it.is_ascii() && it.split(given).is_none())
+                || (!route.treatment.is_safe()
+                    && mixed(route, &path).any(|(it, given)| it.is_ambiguous(given)))
+        };
+        let still_fits = rivals.iter().any(|(_, it)| std::ptr::eq(*it, route));
+        let would_win =
+            |it: &Route| !still_fits || it.pattern.precedence() < route.pattern.precedence();
+        if is_unclear || rivals.iter().any(|(_, it)| !it.treatment.is_safe() && would_win(it)) {
+            return Err(bad_request(
+                "the API could take this path for another route; spell it exactly",
+            ));
+        }
+        Ok((route, route.pattern.values(&path)))
+    }
+
+    /// The routes as a framework would find them that ignores case, padding, a final slash and a suffix
+    /// such as `.json`, and for which `%2F` divides segments.
+    fn rivals(&self, method: &Method, path: &[&str]) -> Vec<(usize, &Route)> {
         let parts = path.iter().flat_map(|it| it.split(['/', '\\'])).filter(|it| !it.is_empty());
         let parts = Vec::from_iter(parts.map(str::to_lowercase));
         let mut rivals = self.matching(&self.loose, method, &parts, &|given| {
@@ -88,22 +117,7 @@ impl Routes {
                 cuts.chain([given]).any(|spelling| lower.split(spelling).is_some())
             })
         });
-        // Some routers look for the colon of `{id}:cancel` before they decode, and some after.
-        let is_unclear = mixed(route, &path).next().is_some() && {
-            let raw = Vec::from_iter(sent.split('/').skip(1));
-            mixed(route, &raw).any(|(it, given)| it.is_ascii() && it.split(given).is_none())
-                || (!route.treatment.is_safe()
-                    && mixed(route, &path).any(|(it, given)| it.is_ambiguous(given)))
-        };
-        let still_fits = rivals.iter().any(|(_, it)| std::ptr::eq(*it, route));
-        let would_win =
-            |it: &Route| !still_fits || it.pattern.precedence() < route.pattern.precedence();
-        if is_unclear || rivals.iter().any(|(_, it)| !it.treatment.is_safe() && would_win(it)) {
-            return Err(bad_request(
-                "the API could take this path for another route; spell it exactly",
-            ));
-        }
-        Ok((route, route.pattern.values(&path)))
+        rivals
     }
 
     /// `spellings` gives the literals that a segment can stand for.
