@@ -4,6 +4,8 @@ import { retry } from "./calls.js";
 
 export class Person {
   #cookie;
+  /** By page. A form holds only in the session that it was read in, and a login may come between. */
+  #readWith = new WeakMap();
 
   constructor(sender, { username, password }) {
     Object.assign(this, { sender, credentials: { username, password } });
@@ -22,13 +24,15 @@ export class Person {
 
   async read(path, notes) {
     const headers = { cookie: this.#cookie };
-    return (await this.sender.insist("read a page", { path, headers }, notes)).expect(200);
+    const page = (await this.sender.insist("read a page", { path, headers }, notes)).expect(200);
+    this.#readWith.set(page, headers);
+    return page;
   }
 
   /** Presses a button on `page` until the server acknowledges it, and gives that call. */
   async press(decision, path, page, { node, ...notes } = {}) {
     const form = { decision, csrf: csrf(page) };
-    const message = { path, form, headers: { cookie: this.#cookie }, node };
+    const message = { path, form, headers: this.#readWith.get(page), node };
     const call = (await this.sender.insist(decision, message, notes)).expect(303);
     if (!/^\/(approvals|works)\//.test(new URL(call.headers.location).pathname)) {
       throw new Error(`the session was lost: ${call}`);
