@@ -23,11 +23,17 @@ async fn changed(events: &mut Events) {
 
 #[tokio::test]
 async fn a_request_and_its_decision_reach_the_person_and_their_managers_alone() {
-    let shop = shop_under(EXAMPLE).await;
+    let mut shop = shop_under(EXAMPLE).await;
     let world = &shop.world;
     let (bob, carol) =
         (world.member("bob", "managers").await, world.member("carol", "managers").await);
     let eve = world.person("eve").await;
+    for person in [&shop.person, &carol, &eve] {
+        person.open(&world.url("/")).await;
+    }
+    // A login wakes pages too, and that may still be on its way when a stream opens.
+    shop.world.restart().await;
+    let world = &shop.world;
     let (mut own, mut hers) = (follow(world, &shop.person).await, follow(world, &carol).await);
     let mut strangers = follow(world, &eve).await;
 
