@@ -1,6 +1,8 @@
 //! One statement for many rows of parameters.
 
 use crate::Result;
+use crate::engine::owned;
+use crate::sql::bound;
 use crate::value::{Param, ToValue};
 
 /// Marks in a statement for [`Tx::for_each`](crate::Tx::for_each), and what PostgreSQL puts before its table of rows.
@@ -13,9 +15,7 @@ pub struct Rows(pub(crate) Vec<Vec<Param<'static>>>);
 
 impl Rows {
     pub fn push(&mut self, params: &[&dyn ToValue]) -> Result<()> {
-        self.0.push(
-            params.iter().map(|it| it.to_param().map(Param::into_owned)).collect::<Result<_>>()?,
-        );
+        self.0.push(owned(bound(params)?));
         Ok(())
     }
 }

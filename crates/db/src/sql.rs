@@ -11,7 +11,7 @@ use crate::{Db, Error, Result, Rows};
 
 type Params<'a> = &'a [&'a dyn ToValue];
 
-fn bound<'a>(params: Params<'a>) -> Result<Vec<Param<'a>>> {
+pub(crate) fn bound<'a>(params: Params<'a>) -> Result<Vec<Param<'a>>> {
     let mut bound = Vec::with_capacity(params.len());
     for param in params {
         bound.push(param.to_param()?);
@@ -151,12 +151,6 @@ impl Tx {
     pub async fn for_each<T: FromRow>(&mut self, statement: &str, rows: &Rows) -> Result<Vec<T>> {
         let outcome = self.start_statement()?.for_each(statement, &rows.0).await;
         self.end_statement(outcome)?.rows.iter_mut().map(Row::take).collect()
-    }
-
-    /// As [`for_each`](Self::for_each), and says how many rows changed in all.
-    pub async fn execute_each(&mut self, statement: &str, rows: &Rows) -> Result<u64> {
-        let outcome = self.start_statement()?.for_each(statement, &rows.0).await;
-        Ok(self.end_statement(outcome)?.changed)
     }
 
     /// As [`for_each`](Self::for_each), but deferred.

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use headers::{Age, CacheControl, Date, Expires, HeaderMapExt};
 use http::{HeaderMap, Request, header};
 use jiff::Timestamp;
-use sayso_protocol::jose::{JoseError, Jwt, KeySet};
+use sayso_protocol::jose::{JoseError, KeySet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
@@ -90,19 +90,19 @@ impl<T: DeserializeOwned> Document<T> {
 pub type Keys = Document<KeySet>;
 
 impl Keys {
-    /// Checks the signature of `jwt`, looking again if it names a key that may be new.
+    /// Runs the `check` of a signature, and looks again if that names a key that may be new.
     /// The outer error means that nothing is known either way.
     pub async fn verify(
         &self,
-        jwt: &Jwt<'_>,
+        check: impl Fn(&KeySet) -> Result<(), JoseError>,
         outbound: &Outbound,
         url: &str,
         now: Timestamp,
     ) -> Result<Result<(), JoseError>, FetchError> {
-        match jwt.verify(&*self.get(outbound, url, now).await?) {
+        match check(&*self.get(outbound, url, now).await?) {
             Err(JoseError::UnknownKey) => {
                 self.refetch(outbound, now).await?;
-                Ok(jwt.verify(&*self.get(outbound, url, now).await?))
+                Ok(check(&*self.get(outbound, url, now).await?))
             }
             verdict => Ok(verdict),
         }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use rust_decimal::Decimal;
-
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 

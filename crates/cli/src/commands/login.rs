@@ -39,7 +39,6 @@ impl Login {
     pub async fn run(self) -> Result<()> {
         // A file that cannot be used is better found before the person has done their part.
         drop(self.credentials.open()?);
-
         let extra_ca = self.options.extra_ca()?;
         let enrolment = Enrolment::discover(&self.resource, self.issuer.clone(), extra_ca).await?;
         let callback = Callback::listen().await?;

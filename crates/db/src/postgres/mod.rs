@@ -4,7 +4,6 @@ mod certificate;
 mod lease;
 mod listen;
 pub(crate) mod load;
-
 mod session;
 mod tls;
 mod transaction;
@@ -18,7 +17,6 @@ use std::time::Duration;
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use lease::Lease;
 pub(crate) use lease::Statement;
-
 use session::Sessions;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::error::SqlState;
@@ -28,7 +26,6 @@ pub(crate) use transaction::Transaction;
 use crate::events::Watchers;
 use crate::queue::Queue;
 use crate::sql::QueryResult;
-
 use crate::value::{Param, Row};
 use crate::{Error, Result, rows};
 
@@ -40,7 +37,6 @@ pub(crate) struct Postgres {
     sessions: Arc<Sessions>,
     /// Fewer than the pool holds, so that writers waiting for a lock cannot shut out readers.
     writers: Arc<Semaphore>,
-
     read_queue: Queue,
     write_queue: Queue,
     _listener: AbortOnDropHandle<()>,
@@ -65,7 +61,6 @@ impl Postgres {
             pool,
             sessions,
             writers: Arc::new(Semaphore::new(pool_size - pool_size.div_ceil(4))),
-
             read_queue: Queue::default(),
             write_queue: Queue::default(),
             _listener: AbortOnDropHandle::new(tokio::spawn(listening)),

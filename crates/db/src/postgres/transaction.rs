@@ -19,8 +19,13 @@ pub(crate) struct Transaction {
 struct Prefetched {
     query: &'static str,
     params: Vec<Param<'static>>,
-    /// Until it is answered, its place among the deferred statements.
-    rows: Result<Vec<Row>, usize>,
+    answer: Answer,
+}
+
+enum Answer {
+    /// Its place among the deferred statements.
+    Awaited(usize),
+    Rows(Vec<Row>),
 }
 
 impl Transaction {
@@ -40,18 +45,23 @@ impl Transaction {
     }
 
     pub fn prefetch(&mut self, query: &'static str, params: Vec<Param<'static>>) {
-        let rows = Err(self.deferred.len());
+        let answer = Answer::Awaited(self.deferred.len());
         self.deferred.push(Statement::new(query, &params));
-        self.prefetched.push(Prefetched { query, params, rows });
+        self.prefetched.push(Prefetched { query, params, answer });
     }
 
     pub async fn query(&mut self, query: &str, params: &[Param<'_>]) -> Result<QueryResult> {
         let is_same = |it: &&Prefetched| it.query == query && it.params == params;
-        if self.prefetched.iter().find(is_same).is_some_and(|it| it.rows.is_err()) {
+        if self
+            .prefetched
+            .iter()
+            .find(is_same)
+            .is_some_and(|it| matches!(it.answer, Answer::Awaited(_)))
+        {
             self.flush().await?;
         }
-        match self.prefetched.iter().find(is_same).map(|it| &it.rows) {
-            Some(Ok(rows)) => Ok(QueryResult { rows: rows.clone(), changed: 0 }),
+        match self.prefetched.iter().find(is_same).map(|it| &it.answer) {
+            Some(Answer::Rows(rows)) => Ok(QueryResult { rows: rows.clone(), changed: 0 }),
             _ => self.run(Statement::new(query, params)).await,
         }
     }
@@ -69,9 +79,11 @@ impl Transaction {
         let mut statements: Vec<Statement<'_>> = std::mem::take(&mut self.deferred);
         statements.extend(last);
         let mut results = self.lease.run(statements).await?;
-        for Prefetched { rows, .. } in &mut self.prefetched {
-            if let Some(result) = rows.as_ref().err().and_then(|at| results.get_mut(*at)) {
-                *rows = Ok(std::mem::take(&mut result.rows));
+        for Prefetched { answer, .. } in &mut self.prefetched {
+            if let Answer::Awaited(at) = answer
+                && let Some(result) = results.get_mut(*at)
+            {
+                *answer = Answer::Rows(std::mem::take(&mut result.rows));
             }
         }
         Ok(results)

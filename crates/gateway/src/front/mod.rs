@@ -16,12 +16,9 @@ pub mod upload;
 use std::sync::Arc;
 
 use ::http::StatusCode;
-
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-
 use hosts::{is_for_host, share_origin};
-
 use lane::Lanes;
 use mcp::endpoint::Endpoint;
 use sayso_db::{Expired, Schema};

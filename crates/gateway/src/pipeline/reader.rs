@@ -2,10 +2,9 @@
 
 use sayso_bounds::Money;
 use sayso_guard::{Billing, Outcome, Refund};
+use sayso_protocol::secret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use sayso_protocol::secret;
 
 use crate::pipeline::facts::amount;
 use crate::pipeline::facts::sources::Sources;

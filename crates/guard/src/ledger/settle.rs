@@ -128,39 +128,18 @@ pub struct Mark {
     id: String,
     is_kept: bool,
     reference: Option<String>,
-    due_by: Timestamp,
 }
 
 impl Mark {
     /// `None` if it takes more.
-    pub fn of(
-        id: &str,
-        (outcome, billing): (Outcome, &Billing),
-        due_by: Timestamp,
-    ) -> Option<Self> {
+    pub fn of(id: &str, outcome: Outcome, billing: &Billing) -> Option<Self> {
         (outcome != Outcome::Refused && billing.billed.is_none() && !billing.is_made).then(|| {
             Self {
                 id: id.to_owned(),
                 is_kept: outcome == Outcome::Done,
                 reference: billing.reference.clone(),
-                due_by,
             }
         })
-    }
-
-    // As `state = 'open'`, it could be found through the index of all open charges.
-    const STATEMENT: &str =
-        "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($5, reference),
-             version = version + 1, is_reported = 0,
-             check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
-         {from rows} WHERE id = $1 AND state || '' = 'open' AND answer_by <= $4";
-
-    fn rows(marks: &[Self], now: Timestamp) -> Result<Rows> {
-        let mut rows = Rows::default();
-        for Self { id, is_kept, reference, due_by } in marks {
-            rows.push(&[id, &if *is_kept { "kept" } else { "open" }, &now, due_by, reference])?;
-        }
-        Ok(rows)
     }
 }
 
@@ -171,8 +150,17 @@ impl Batched for Mark {
         if HashSet::<_>::from_iter(batch.iter().map(|it| &it.id)).len() < batch.len() {
             return Ok(Err(()));
         }
-        tx.defer_each(Self::STATEMENT, &Self::rows(batch, tx.now())?)
-            .map(|_| Ok(vec![(); batch.len()]))
+        let mut rows = Rows::default();
+        for Self { id, is_kept, reference } in batch {
+            rows.push(&[id, &if *is_kept { "kept" } else { "open" }, &tx.now(), reference])?;
+        }
+        // As `state = 'open'`, it could be found through the index of all open charges.
+        let mark =
+            "UPDATE charges SET state = $2, answer_by = $3, reference = COALESCE($4, reference),
+                        version = version + 1, is_reported = 0,
+                        check_at = CASE WHEN $2 = 'open' AND check_at IS NOT NULL THEN $3 END
+                    {from rows} WHERE id = $1 AND state || '' = 'open'";
+        tx.defer_each(mark, &rows).map(|()| Ok(vec![(); batch.len()]))
     }
 }
 
@@ -185,12 +173,7 @@ pub async fn settle(
     due_by: Timestamp,
 ) -> Result<Option<i64>> {
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
-    if let Some(mark) = Mark::of(id, (outcome, billing), due_by) {
-        let mut tx = db.write().await?;
-        let marked =
-            (tx.execute_each(Mark::STATEMENT, &Mark::rows(&[mark], now)?).await? == 1).then_some(0);
-        return tx.commit().await.map(|()| marked);
-    }
+
     let is_due = |it: &Change| it.charge.state == "open" && it.charge.answer_by <= due_by;
     let Some(mut change) = Change::begin(db, id).await?.filter(is_due) else { return Ok(None) };
     let is_refused = outcome == Outcome::Refused;

@@ -16,7 +16,7 @@ use sayso_protocol::allowance::Standing;
 use sayso_protocol::detail::ASSERTION_HEADER;
 use sayso_protocol::ending::EndReason;
 use sayso_protocol::held::Held;
-use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt};
+use sayso_protocol::jose::{ASSERTION_TYPE, Assertion, JoseError, Jwt, KeySet};
 use sayso_protocol::metadata::ServerMetadata;
 use sayso_protocol::plan::{Cover, Review};
 use sayso_protocol::secret;
@@ -76,17 +76,15 @@ impl Issuer {
         expires: Timestamp,
     ) -> Result<Result<(), JoseError>, FetchError> {
         let (url, now) = (self.endpoint(|metadata| &metadata.jwks_uri).await?, self.clock.now());
-        let keys = self.keys.get(&self.outbound, &url, now).await?;
-        let name = secret::hash_parts([keys.fingerprint(), token]);
-        if self.signed.get(&name).is_some() {
-            return Ok(Ok(()));
-        }
-        match jwt.verify(&keys) {
-            Err(JoseError::UnknownKey) => {
-                Box::pin(self.keys.verify(jwt, &self.outbound, &url, now)).await
+        let check = |keys: &KeySet| {
+            let name = secret::hash_parts([keys.fingerprint(), token]);
+            if self.signed.get(&name).is_none() {
+                jwt.verify(keys)?;
+                self.signed.insert(name.into(), (), expires, now);
             }
-            verdict => Ok(verdict.map(|()| self.signed.insert(name.into(), (), expires, now))),
-        }
+            Ok(())
+        };
+        self.keys.verify(check, &self.outbound, &url, now).await
     }
 
     pub async fn introspect(&self, token: &str) -> Result<Introspection, FetchError> {

@@ -49,7 +49,7 @@ impl Enforcer {
             let given = Arc::clone(&given);
             async move {
                 let (id, billing, own) = &*given;
-                match Mark::of(id, (outcome, billing), Timestamp::MAX) {
+                match Mark::of(id, outcome, billing) {
                     Some(mark) if is_urgent => own.marks.write(mark).await.map(|()| None),
                     Some(mark) => own.late_marks.write(mark).await.map(|()| None),
                     None => {

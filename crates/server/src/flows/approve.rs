@@ -10,7 +10,7 @@ use super::accounts;
 use super::admit::Candidate;
 use super::decide::Decider;
 use super::server::Server;
-use super::{admit, decide, notify, plans, review};
+use super::{admit, decide, issue, notify, plans, review};
 use crate::flows::activity;
 use crate::model::approval::{Approval, ApprovalState, Handle, Kind};
 use crate::model::audit::Verb;
@@ -55,13 +55,10 @@ pub fn prefetch(
     resource: &Identifier,
     principal: &str,
 ) -> Result<()> {
-    clients::prefetch(tx, client_id)?;
-    connections::ResourceRecord::prefetch(tx, resource)?;
+    let judged = Some(principal).filter(|_| !server.policy.is_empty());
+    issue::prefetch(tx, client_id, resource, judged)?;
     instances::prefetch_plans(tx, principal, client_id)?;
-    if server.policy.is_empty() {
-        return Ok(());
-    }
-    people::prefetch(tx, principal).and_then(|()| people::prefetch_groups(tx, principal))
+    judged.map_or(Ok(()), |sub| people::prefetch_groups(tx, sub))
 }
 
 /// Stores the approval as pending or as approved, for the caller to commit. A refusal is committed
@@ -170,7 +167,6 @@ pub async fn limit_prompts(
         return Err(Error::SlowDown(description, RETRY_WHEN_FULL));
     }
     // Requests with a short timeout would stay under those limits, and each sends a notification.
-
     if ignored >= limits.ignored_per_client.into() {
         let description = "too many of this client's requests have expired unanswered";
         return Err(Error::SlowDown(description, RETRY_WHEN_IGNORED));

@@ -269,7 +269,7 @@ pub async fn verify(server: &Server, client: &Client, jwt: &Jwt<'_>) -> Result<R
             let (registrar, url) = (&server.registrar, url.as_str());
             let keys =
                 registrar.key_sets.get_or_insert_with(url, || Ok::<_, Error>(Arc::default()))?;
-            match keys.verify(jwt, &registrar.outbound, url, server.now()).await {
+            match keys.verify(|it| jwt.verify(it), &registrar.outbound, url, server.now()).await {
                 Ok(verdict) => verdict,
                 Err(why) => return Ok(Err(format!("has keys that cannot be read: {why}"))),
             }

@@ -165,7 +165,7 @@ impl Resource {
         }
         let missing = || FetchError::Unusable("its metadata has no `jwks_uri`".to_owned());
         let url = metadata.jwks_uri.as_deref().ok_or_else(missing)?;
-        self.keys.verify(jwt, &self.outbound, url, self.clock.now()).await
+        self.keys.verify(|it| jwt.verify(it), &self.outbound, url, self.clock.now()).await
     }
 
     /// What a person knows it as, if it has a name beside its address.

@@ -120,11 +120,18 @@ pub fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>) -> R
         _ => None,
     };
     let (now, approver) = (tx.now(), approval.approver.as_ref().map(Party::to_string));
-    tx.defer("INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee, next_assignee,
-             rule, approver, connection_id, resource, fingerprint, request, state, created_at,
-             decided_at, expires_at, instance_id, policy_works)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-             $19)",
+    let state = if approver.is_some() { "approved" } else { "pending" };
+    let policy_works = match approval.approver {
+        Some(Party::Policy(_)) => approval.new_works(),
+        _ => 0,
+    };
+    let insert = "INSERT INTO approvals (id, handle_hash, client_id, sub, principal, assignee,
+                      next_assignee, rule, approver, connection_id, resource, fingerprint, request,
+                      state, created_at, decided_at, expires_at, instance_id, policy_works)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+                      $17, $18, $19)";
+    tx.defer(
+        insert,
         &[
             &approval.id,
             &handle.map(|it| secret::hash(it.secret)),
@@ -139,12 +146,14 @@ pub fn insert(tx: &mut Tx, approval: &Approval, handle: Option<Handle<'_>>) -> R
             &approval.resource,
             &handle.map(|it| it.fingerprint),
             &Json(&approval.request),
-            &if approver.is_some() { "approved" } else { "pending" },
+            &state,
             &now,
             &approver.as_ref().map(|_| now),
             &approval.expires_at,
             &instance_id,
-            &if let Some(Party::Policy(_)) = approval.approver { approval.new_works() } else { 0 },],)?;
+            &policy_works,
+        ],
+    )?;
     wake_pages(tx, &approval.principal, &approval.assignee);
     Ok(())
 }

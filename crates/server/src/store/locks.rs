@@ -43,16 +43,18 @@ pub async fn session(db: &Db, session: &Session) -> Result<Locked> {
 
 /// To give a client something in a person's name. Other people's requests go on meanwhile.
 pub async fn client_for(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locked> {
-    let mut tx = deferred_client_for(db, client_id, subs).await?;
-    tx.flush().await?;
-    Ok(tx)
+    locking_client_for(db, client_id, subs).await?.taken().await
 }
 
 /// The same, but the locks are taken with the first statement. A time that is read before that can
 /// be seconds old by then.
 pub async fn deferred_client_for(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locked> {
+    Ok(Locked(locking_client_for(db, client_id, subs).await?.0))
+}
+
+async fn locking_client_for(db: &Db, client_id: &str, subs: &[&str]) -> Result<Locking<PEOPLE>> {
     let tx = begin(db).await?.shared::<GUARDRAILS>("guardrails")?;
-    Ok(Locked(tx.shared::<CLIENT>(client_id)?.people(Vec::new(), subs)?.0))
+    tx.shared::<CLIENT>(client_id)?.people(Vec::new(), subs)
 }
 
 /// To submit or decide an approval. `approver` is a person who decides for another.
