@@ -107,7 +107,7 @@ pub async fn known_browser(
 ) -> Result<Option<String>> {
     let known = "SELECT id FROM known_browsers JOIN people USING (sub)
                  WHERE cookie_hash = $1 AND username = $2 AND expires_at > $3";
-    // Later logins elsewhere may have pushed out a browser that still has its session.
+    // A browser can be forgotten and keep its session.
     let logged_in = "SELECT cookie_hash FROM sessions JOIN people USING (sub, epoch)
                      WHERE cookie_hash = $1 AND username = $2 AND expires_at > $3";
     for query in [known, logged_in] {
@@ -133,8 +133,11 @@ pub async fn remember_browser(
                   VALUES ($1, $2, $3, $4)
                   ON CONFLICT (cookie_hash, sub) DO UPDATE SET expires_at = $4";
     tx.execute(insert, &[&secret::id(), &hash, &sub, &expires_at]).await?;
+    // The forms of an open session are tied to its browser's id.
     let trim = "DELETE FROM known_browsers WHERE sub = $1 AND id NOT IN (
                     SELECT id FROM known_browsers WHERE sub = $1 ORDER BY expires_at DESC LIMIT $2
+                ) AND NOT EXISTS (
+                    SELECT 1 FROM sessions WHERE cookie_hash = known_browsers.cookie_hash
                 )";
     tx.execute(trim, &[&sub, &MAX_PER_PERSON]).await?;
     Ok(())

@@ -133,3 +133,14 @@ async fn ending_reads_neither_other_peoples_works_nor_any_task() {
         assert!(shop.until_refused(&task).await.status < 500, "{button}");
     }
 }
+
+#[tokio::test]
+async fn an_open_page_can_stop_all_after_many_logins_elsewhere() {
+    let shop = Shop::start().await;
+    let home = shop.home().await;
+    for _ in 0..11 {
+        shop.world.advance(1);
+        shop.world.browser_for("alice", &shop.person.sub).open(&shop.world.url("/")).await;
+    }
+    shop.person.submit(home.form_with("stop").unwrap(), &[]).await.shows("All stopped");
+}

@@ -15,6 +15,15 @@ impl Shop {
         self.person.open(&self.world.url("/")).await
     }
 
+    pub async fn limit_works_to(&self, dollars: &str) -> Page {
+        let page = self.person.open(&self.world.url("/limits?type=transaction_authority")).await;
+        let limit = [
+            ("boundary.total_amount_limit.value", dollars),
+            ("boundary.total_amount_limit.currency", "USD"),
+        ];
+        self.person.submit(page.form_with("type").unwrap(), &limit).await
+    }
+
     pub async fn stop_all(&self) -> Page {
         self.person.submit(self.home().await.form_with("stop").unwrap(), &[]).await
     }
