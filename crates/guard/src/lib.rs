@@ -90,6 +90,7 @@ pub mod internal {
     pub use crate::ledger::{RELEASED_ON, SCHEMA};
     pub use crate::permit::hold::{Pending, Stop};
     pub use crate::permit::receipt::{Receipt, Terms};
+    pub use crate::permit::tokens::TOKEN_CHECK_INTERVAL;
     pub use crate::permit::{Enforcer, Parts, Permit};
 }
 

@@ -1,16 +1,20 @@
 //! An HTTP request, from its token to its answer.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
-use http_body_util::BodyExt;
-use sayso_guard::internal::forget_check;
-use sayso_guard::internal::{Receipt, Stop, enforcer};
-use sayso_guard::{Outcome, Refusal};
+use futures_util::{FutureExt, stream};
+use http::{StatusCode, header};
+use http_body_util::{BodyExt, StreamBody};
+use sayso_guard::internal::{
+    Enforcer, Receipt, Stop, TOKEN_CHECK_INTERVAL, enforcer, forget_check,
+};
+use sayso_guard::{Caller, Outcome, Refusal};
 use sayso_net::Slot;
 
 use super::Served;
@@ -51,7 +55,7 @@ pub async fn answer(
         let body;
         (body, head.headers) = lane.run(checked).await;
         let (_, response) = link.forward(Request::from_parts(head, body?), None).await;
-        return Ok(with_slot(response, slot));
+        return Ok(while_permitted(with_slot(response, slot), enforcer(guard), &link.caller));
     }
     let (gateway, enforcer) = (Arc::clone(gateway), Arc::clone(enforcer(guard)));
     let (inspection, hold) = (route.treatment.inspection().cloned(), api.hold(&head.headers));
@@ -86,10 +90,11 @@ pub async fn answer(
             Attempt { link: link.clone(), request, released_on, is_graphql, hold, slot, key: None };
         let pipeline =
             Pipeline { enforcer: &enforcer, caller: &link.caller, source: &link, call: &call };
-        match keyed {
-            Some(keyed) => Box::pin(once_for_key(&gateway, &pipeline, attempt, keyed)).await,
-            None => Ok(attempt.run(&pipeline).await.into_response()),
-        }
+        let response = match keyed {
+            Some(keyed) => Box::pin(once_for_key(&gateway, &pipeline, attempt, keyed)).await?,
+            None => attempt.run(&pipeline).await.into_response(),
+        };
+        Ok(while_permitted(response, &enforcer, &link.caller))
     };
     // Boxed, so that a safe route's requests do not pay for room that they never use.
     lane.run(Box::pin(judged)).await
@@ -181,5 +186,28 @@ pub fn with_slot(response: Response, slot: Slot<Agent>) -> Response {
             let _held = &slot;
             error
         }))
+    })
+}
+
+/// Cuts off a stream once its token is ended, so that a stopped agent cannot go on reading a feed.
+fn while_permitted(response: Response, enforcer: &Arc<Enforcer>, caller: &Caller) -> Response {
+    if response.headers().contains_key(header::CONTENT_LENGTH)
+        || response.size_hint().exact().is_some()
+    {
+        return response;
+    }
+    let (enforcer, caller) = (Arc::clone(enforcer), caller.clone());
+    let ended = async move {
+        // An answer that is nearly whole is not lost.
+        tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+        enforcer.until_ended(&caller).await;
+    };
+    let mut ended = Box::pin(ended.fuse());
+    response.map(|mut body| {
+        Body::new(StreamBody::new(stream::poll_fn(move |cx| match ended.poll_unpin(cx) {
+            // An error, so that the agent does not take a part for the whole.
+            Poll::Ready(()) => Poll::Ready(Some(Err(axum::Error::new("its token has been ended")))),
+            Poll::Pending => Pin::new(&mut body).poll_frame(cx),
+        })))
     })
 }

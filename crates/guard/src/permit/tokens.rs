@@ -21,6 +21,8 @@ pub const SPENT: &str = "was good for one request, and has been used";
 const REMEMBERED_TOKENS: usize = 10_000;
 /// A signature is checked again after this long, in case its key has been withdrawn.
 const SIGNATURE_MEMORY: Duration = Duration::from_secs(60);
+/// How soon an answer that is still streaming is cut off.
+pub const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Tokens {
     /// Only the signature is remembered. Expiry and endings are checked on every request.
@@ -40,8 +42,21 @@ impl Enforcer {
         self.require_live(caller).await.is_ok()
     }
 
-    pub fn has_expired(&self, caller: &Caller) -> bool {
-        self.now() >= caller.claims().exp
+    /// Returns once the token is ended. Its expiry is no ending, since an answer may outlast it.
+    pub async fn until_ended(&self, caller: &Caller) {
+        let has_expired = || self.now() >= caller.claims().exp;
+        while self.tokens.endings.vouch_for(caller.claims()).is_ok()
+            && (self.is_live(caller).await || has_expired())
+        {
+            tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+        }
+    }
+
+    /// Returns once the token is ended or has expired.
+    pub async fn until_unusable(&self, caller: &Caller) {
+        while self.is_live(caller).await {
+            tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+        }
     }
 
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Caller, Refusal> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::RawQuery;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use http::{HeaderMap, StatusCode};
 use tokio::sync::Semaphore;
 
@@ -125,6 +125,33 @@ async fn each_event_of_a_stream_passes_at_once_also_after_the_timeout() {
         assert_eq!(events.block().await.unwrap(), "data: tick\n\n");
         // Another request's timing out shows that the timeout has passed.
         assert_eq!(visit.send(&call("GET /notes/slow")).await.status, 504);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_outlasts_its_token_and_is_cut_off_when_its_agent_is_stopped() {
+    let events = async || {
+        let ticks = stream::repeat(()).then(async |()| {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            Ok::<_, Infallible>("data: tick\n\n")
+        });
+        ([("content-type", "text/event-stream")], Body::from_stream(ticks))
+    };
+    for (is_asked, seconds) in [(false, 0), (false, 4000), (true, 100)] {
+        let visit = start_with("", Router::new().fallback(events)).await;
+        let (request, token) = match is_asked {
+            true => (add_note("Milk"), visit.approval(&add_note("Milk")).await),
+            false => (call("GET /notes"), visit.token.clone()),
+        };
+        let mut response = visit.without_token(&request).bearer_auth(token).send().await.unwrap();
+        visit.world.advance(seconds);
+        // For longer than it takes to look at the token again.
+        for _ in 0..30 {
+            response.chunk().await.unwrap().unwrap();
+        }
+        let home = visit.person.open(&visit.world.url("/")).await;
+        visit.person.submit(home.form_with("stop").unwrap(), &[]).await;
+        crate::world::eventually(async || response.chunk().await.is_err()).await;
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 use sayso_db::Db;
+use sayso_guard::internal::TOKEN_CHECK_INTERVAL;
 use sayso_guard::internal::{Enforcer, Parts, enforcer};
 use sayso_guard::{Caller, Guard};
 use sayso_net::{KeyedLimiter, Shutdown, Slot};
@@ -31,7 +31,6 @@ use crate::upstream::wire::event::Fault;
 use crate::upstream::wire::headers;
 
 const MAX_STREAMS: usize = 16;
-const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Endpoint {
     pub server: Arc<Server>,
@@ -113,8 +112,9 @@ impl Endpoint {
     /// A call that began in time outlasts the token's expiry, or its answer would be lost.
     pub async fn access_ended(self: Arc<Self>, caller: Caller, identity: Identity, is_call: bool) {
         let token_ended = async {
-            while self.enforcer.is_live(&caller).await {
-                tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+            match is_call {
+                true => self.enforcer.until_ended(&caller).await,
+                false => self.enforcer.until_unusable(&caller).await,
             }
         };
         // A call learns that from its own answer. A stream outlasts a service that is down.
@@ -126,9 +126,6 @@ impl Endpoint {
         };
         tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
         tokio::select! { () = token_ended => {}, () = unlinked, if !is_call => {} }
-        if is_call && self.enforcer.has_expired(&caller) {
-            std::future::pending::<()>().await;
-        }
     }
 }
 

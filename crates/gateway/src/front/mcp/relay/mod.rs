@@ -37,7 +37,6 @@ pub struct Relay {
     peer: Peer,
     caller: Caller,
     message: Message,
-
     /// A lookup found that the server has forgotten the session.
     has_lost_session: AtomicBool,
     /// What the server knows the request by.
@@ -87,7 +86,6 @@ pub fn begin(
         peer,
         caller,
         message,
-
         has_lost_session: AtomicBool::new(false),
         id,
         out,
