@@ -44,7 +44,7 @@ impl TryFrom<String> for Selector {
             format!("`{written}` is not a selector; write one like `body.sku`, `body.items[*]` or `query['a-b']`")
         })?;
         let parse = |part| JsonPath::parse(&format!("${part}")).ok();
-        let halves = rest.rsplit_once("[*]").filter(|(list, _)| !list.is_empty());
+        let halves = rest.rsplit_once("[*]");
         let list = halves.and_then(|(list, inside)| Some([parse(list)?, parse(inside)?]));
         Ok(Self { source: source.to_owned(), path, list, written })
     }
@@ -63,7 +63,8 @@ impl Selector {
 
     /// In a query or a form, a name that is given once is also a list of one.
     pub fn select_pairs<'a>(&self, source: &'a Value) -> Vec<&'a Value> {
-        let Some([list, inside]) = &self.list else { return self.select(source) };
+        let named = self.list.as_ref().filter(|[list, _]| *list != JsonPath::default());
+        let Some([list, inside]) = named else { return self.select(source) };
         list.query(source)
             .all()
             .into_iter()

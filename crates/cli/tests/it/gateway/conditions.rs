@@ -174,4 +174,7 @@ async fn an_item_that_lacks_or_respells_the_value_does_not_slip_past() {
         (json!({"items": [{"sku": "pen"}, {}]}), "ask"),
     ];
     assert_fates(&routes, "POST /cart", &table).await;
+    let routes = routes.map(|it| it.replace("body.items[*]", "body[*]"));
+    assert_fates(&routes, "POST /cart", &table.map(|(body, fate)| (body["items"].clone(), fate)))
+        .await;
 }
