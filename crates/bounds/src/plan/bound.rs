@@ -1,13 +1,13 @@
 //! The bounds on one argument.
 
-use rust_decimal::Decimal;
+use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::Value;
 
 use super::argument::Scalar;
 use crate::constraint::limit;
 use crate::constraint::uri::{is_plain_path, plain_uri};
 use crate::read::{self, Object};
-use crate::{Invalid, MAX_LIST_ITEMS, MAX_STRING_CHARS, money};
+use crate::{Invalid, MAX_DECIMAL_PLACES, MAX_LIST_ITEMS, MAX_STRING_CHARS, money};
 
 /// All that are present must hold. Numbers are in millionths.
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl Bound {
             && self.largest().is_none_or(is_small)
     }
 
-    fn largest(&self) -> Option<i64> {
+    pub(super) fn largest(&self) -> Option<i64> {
         self.at_most.into_iter().chain(self.total).min()
     }
 
@@ -63,11 +63,14 @@ impl Bound {
     }
 }
 
-/// Only one that is written plainly, and is not negative.
+/// Only one that is written plainly, and is not negative. It is rounded up to millionths.
 pub(crate) fn number(value: &Scalar) -> Option<i64> {
     let Scalar::Text(text) = value else { return None };
     let exact = Decimal::from_str_exact(text).ok().filter(|it| it.to_string() == *text)?;
-    money::millionths(exact).ok()
+    money::millionths(
+        exact.round_dp_with_strategy(MAX_DECIMAL_PLACES, RoundingStrategy::AwayFromZero),
+    )
+    .ok()
 }
 
 fn one_of(value: &Value, path: &str) -> Result<Vec<Scalar>, Invalid> {

@@ -208,8 +208,15 @@ pub(super) fn misfit(faults: &[Fault<'_>]) -> Misfit {
     let sentence = |fault: &Fault<'_>| match fault {
         Fault::Argument(path, bound, given) => {
             let seems_inside = matches!((given, &bound.prefix), (Some(Scalar::Text(it)), Some(prefix)) if it.starts_with(&format!("{}/", prefix.trim_end_matches('/'))) && !super::bound::is_under(it, prefix));
-            let why =
-                if seems_inside { ", whose dots or encoding could lead elsewhere" } else { "" };
+            let is_uncounted = bound.largest().is_some()
+                && given.as_ref().is_some_and(|it| {
+                    matches!(it, Scalar::Text(_)) && super::bound::number(it).is_none()
+                });
+            let why = match (seems_inside, is_uncounted) {
+                (true, _) => ", whose dots or encoding could lead elsewhere",
+                (_, true) => ", which is not a plain number within that range",
+                _ => "",
+            };
             let given = given
                 .as_ref()
                 .map_or("a value that cannot be checked".to_owned(), |it| value(it, 2 * SHORT.1));

@@ -42,6 +42,15 @@ fn a_mistake_is_named_by_its_place() {
 }
 
 #[test]
+fn a_number_is_rounded_up_to_millionths() {
+    let plan = bounding(json!({"n": {"total": 1}}));
+    assert!(covers(&plan, json!({"n": 0.1 + 0.2})));
+    for misfit in [json!(1.000_000_1), json!(-0.000_000_1), json!("-0.0000001"), json!("1e0")] {
+        assert!(!covers(&plan, json!({"n": misfit})), "{misfit}");
+    }
+}
+
+#[test]
 fn every_item_must_fit_and_what_is_left_out_must_be_allowed() {
     let plan = bounding(json!({"to": {"one_of": ["ana", "bo"]}, "cc": {"one_of": [null]}}));
     for fits in [json!({"to": "ana"}), json!({"to": ["ana", "bo"], "cc": [], "body": "x"})] {

@@ -116,11 +116,15 @@ fn to_json<const N: usize>(work: &Overview, more: [(&str, Value); N]) -> Value {
     common.into_iter().chain(more).collect()
 }
 
+fn state(work: &Overview) -> &str {
+    if work.pausing.is_empty() { &work.state } else { "active, but paused" }
+}
+
 fn list(id_heading: &str, works: &[Overview]) -> Result<()> {
     let rows = works.iter().map(|work| {
         let spent: Vec<_> = work.spending.iter().map(|total| total.spent.as_str()).collect();
         let spent = if spent.is_empty() { "-".to_owned() } else { spent.join(", ") };
-        let (id, state, headline) = (&work.id, &work.state, work.headline());
+        let (id, state, headline) = (work.id.as_str(), state(work), work.headline());
         [id, state, &work.client_name, &work.approver_name, &spent, headline].map(str::to_owned)
     });
     output::table([id_heading, "STATE", "AGENT", "APPROVER", "SPENT", "BOUNDS"], rows)
@@ -131,7 +135,7 @@ fn show(work: &Overview) -> Result<()> {
     output::line(work.headline())?;
     fact("work_id", &work.id)?;
     fact("evidence_ref", &work.evidence_ref)?;
-    fact("State", if work.pausing.is_empty() { &work.state } else { "active, but paused" })?;
+    fact("State", state(work))?;
     fact("Agent", &format!("{} ({})", work.client_name, work.client_id))?;
     fact("Acts for", if work.sub.is_some() { &work.principal_name } else { "itself" })?;
     fact("Approved", &format!("{:.0} by {}", work.created_at, work.approver_name))?;

@@ -57,6 +57,7 @@ async fn a_charge_is_settled_at_what_was_billed_and_more_than_was_reserved_pause
     let path = format!("/works/{}", work.work_id);
     shop.page_with(&path, "115.00 USD used").await;
     let page = shop.page_with(&path, "was allowed at 25.00 USD, and billed at 95.00 USD").await;
+    assert_eq!(shop.sayso("work list").await.stdout.matches("active, but paused").count(), 1);
     shop.person.submit(page.form_with("seen").unwrap(), &[("decision", "resume")]).await;
     let after = shop.spend(&work, &charge(100)).await.ok();
     assert_eq!([left(&after, TOTAL), left(&after, "allowance")], [84.0, 384.0]);
@@ -198,6 +199,28 @@ async fn a_lookup_settles_an_unknown_outcome_and_the_agent_cannot_steer_it() {
     until_unknown(&shop, 1).await;
     assert_eq!(rest().await, 169.0);
     shop.page_with("/activity", "Not done").await;
+}
+
+#[tokio::test]
+async fn a_lookup_can_answer_with_a_bare_list() {
+    let routes = ROUTES
+        .replace("/orders/{body.order}\",", "/search/{body.order}\", select = 'response[*]',");
+    let api = "[[api]]\nresource = '$gateway'\nname = 'Payments'\nupstream = '$upstream'";
+    let search = async |Path(order): Path<String>| {
+        let made = json!({"id": "a", "order": order, "amount": 800, "currency": "usd"});
+        Json(Vec::from_iter((order == "done").then_some(made)))
+    };
+    let upstream = payments().route("/search/{order}", get(search));
+    let shop = Shop::on(World::setup().toml(&format!("{api}{routes}")).upstream(upstream)).await;
+    let work = shop.work(&budget(100)).await;
+    for order in ["done", "lost"] {
+        let unanswered = buy("/charges", 1000, json!({"order": order, "answer": {"http": 500}}));
+        assert_eq!(shop.status(&work, &unanswered).await, 500);
+    }
+    until_unknown(&shop, 1).await;
+    shop.world.advance(70);
+    until_unknown(&shop, 0).await;
+    assert_eq!(left(&shop.spend(&work, &charge(100_000)).await, TOTAL), 90.0);
 }
 
 #[tokio::test]
