@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use apollo_parser::Parser;
 use apollo_parser::cst::{self, Definition};
-use sayso_protocol::text::plain;
+use sayso_protocol::text::{plain, quoted};
 use serde_json::Value;
 
 use super::draft::{self, Draft, ImportSettings, Imported, Need, Rule};
@@ -48,6 +48,13 @@ pub fn import_graphql(source: &str, settings: &ImportSettings) -> Result<Importe
         let usual = schema.roots.is_empty().then(|| capital(operation));
         let root = schema.roots.get(operation).or(usual.as_ref());
         let Some(fields) = root.and_then(|it| schema.objects.get(it)) else { continue };
+        let is_name = |it: &str| {
+            !it.is_empty() && it.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+        };
+        if let Some(field) = fields.iter().find(|it| !is_name(&it.name)) {
+            let name = quoted(&field.name, 60);
+            return Err(format!("a {operation} is called {name}, which is no GraphQL name"));
+        }
         if operation != "mutation" {
             let pattern = format!("{operation} *");
             drafts.push(Draft::Rule(Rule {
