@@ -14,6 +14,7 @@ mod money;
 mod notifications;
 mod people;
 mod plans;
+mod rides;
 mod site;
 mod tools;
 mod works;
@@ -92,7 +93,7 @@ async fn write(set: &Path, engine: Engine) {
     let mut site = Site::new(set, engine, clock, Map::new(), 503).await;
     site.add_person("alice", "").await;
     site.add_agent("Runner", "--owner alice").await;
-    site.cast();
+    site.cast("alice", "Runner");
     site.world.restart().await;
     keys::leak(&mut site).await;
 
@@ -116,6 +117,7 @@ async fn write(set: &Path, engine: Engine) {
     tools::write(&site).await;
     money::write(&site).await;
     plans::write(&site).await;
+    Box::pin(rides::write(&mut site)).await;
     notifications::write(&site).await;
     keys::write(&site).await;
 
@@ -137,7 +139,7 @@ async fn load(set: &Path, engine: Engine) -> Site {
     let clock = Clock::stopped_at(held["written at"].as_str().unwrap().parse().unwrap());
     let mut site = Site::new(set, engine, clock, held, 200).await;
     database::load(&site, set, engine).await;
-    site.cast();
+    site.cast("alice", "Runner");
     site
 }
 
@@ -157,8 +159,11 @@ async fn read(set: &Path, engine: Engine) {
     mcp::read(&site).await;
     accounts::read(&site).await;
     tools::read(&site).await;
+    Box::pin(rides::read(&mut site)).await;
     // Last, because it moves the clock.
     notifications::read(&site).await;
+
+    rides::read_later(&mut site).await;
     site.world.stop().await;
 }
 

@@ -10,6 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::sync::Arc;
 
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -35,7 +36,7 @@ const COMPANY: &str = "https://login.example";
 const HOSTS: [(&str, usize); 3] = [("localhost", 0), ("shop.example", 1), ("tools.example", 1)];
 
 pub struct Site {
-    /// With alice, and her agent Runner.
+    /// Mostly with alice, and her agent Runner.
     shop: Shop,
     pub database: String,
     pub provider: Provider,
@@ -58,7 +59,10 @@ impl Site {
     ) -> Self {
         let answer = async move || StatusCode::from_u16(status).unwrap();
         let receiver = Upstream::start(Router::new().fallback(answer)).await;
-        let upstream = Upstream::start(crate::mcp::server::router().fallback(act)).await;
+        let api = crate::mcp::server::router()
+            .route("/token", post(super::accounts::issue))
+            .route("/rides/{id}", get(async || StatusCode::NOT_FOUND));
+        let upstream = Upstream::start(api.fallback(act)).await;
         let (provider, publisher) = company().await;
         let (ports, folder) = ([Port::free(), Port::free()], TempDir::new().unwrap());
         let database = engine.empty_database(folder.path()).await;
@@ -74,6 +78,8 @@ impl Site {
             let table = "[server.login.company]";
             config = config.replace(table, &format!("{table}\nallow = \"everyone\""));
         }
+        // An account is sealed to its service's address. That is called only while the set is written.
+        let service = kept.get("service").and_then(Value::as_str).unwrap_or(&upstream.url);
         // Through names, since a new port can begin with the digits of an old one.
         let places = [
             ("sayso.db", database.clone()),
@@ -82,6 +88,7 @@ impl Site {
             ("http://127.0.0.1:3000", upstream.url.clone()),
             ("http://127.0.0.1:3001", publisher.clone()),
             ("http://127.0.0.1:3002", receiver.url.clone()),
+            ("http://127.0.0.1:3003", service.to_owned()),
         ];
         for (index, (written, _)) in places.iter().enumerate() {
             config = config.replace(written, &format!("$place{index}"));
@@ -116,9 +123,9 @@ impl Site {
     }
 
     /// Gives the shop its person and agent, once they are known.
-    pub fn cast(&mut self) {
-        self.shop.person = self.browser("alice");
-        self.shop.client = self.agent("Runner");
+    pub fn cast(&mut self, person: &str, agent: &str) {
+        self.shop.person = self.browser(person);
+        self.shop.client = self.agent(agent);
     }
 
     pub fn keep(&self, name: &str, value: impl Into<Value>) {
