@@ -135,4 +135,5 @@ CREATE TABLE tools (
 
 CREATE INDEX open_approvals_by_principal ON approvals (principal, expires_at) WHERE state IN ('pending', 'approved');
 CREATE INDEX guardrails_by_person ON guardrails ((COALESCE(sub, '')), type) WHERE ended_at IS NULL;
+-- It had everyone's guardrails under a few types, so nodes of 0.1 lose nothing by a scan.
 DROP INDEX open_guardrails;

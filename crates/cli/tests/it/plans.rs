@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::gateway::visit::{Call, call, challenge_in};
 use crate::works::shop::{Held, Shop, assert_invalid, cap, exchange, narrow, prompt};
-use crate::world::{World, claims};
+use crate::world::{World, claims, eventually};
 
 const API: &str = r#"
 [[api]]
@@ -272,12 +272,17 @@ async fn an_agents_requests_scan_no_table_that_grows_in_sqlite() {
     let mut shop = post("").await;
     for _ in 0..3 {
         shop.send_approved(&mail("ana")).await.ok();
-        shop.add_guardrail(&cap(50), "--user alice").await;
     }
+    shop.add_guardrail(&cap(50), "").await.json();
+    shop.limit_works_to("40").await.shows("40.00 USD");
     let running = shop.world.serve_from_binary().await;
     let work = shop.work_for_person(&mails(2, &["ana"])).await;
     shop.spend(&work, &mail("ana")).await.ok();
     shop.send_approved(&mail("eve")).await.ok();
+    // By then its charges have been reported and marked.
+    let file = rusqlite::Connection::open(shop.world.folder.path().join("sayso.db")).unwrap();
+    let unreported = "SELECT 1 FROM charges WHERE is_reported = 0";
+    eventually(async || !file.prepare(unreported).unwrap().exists([]).unwrap()).await;
     shop.person.open(&shop.world.url("/")).await;
     let log = running.log();
     let scans = Vec::from_iter(log.lines().filter(|it| it.contains("SQLite scanned a table")));
@@ -285,6 +290,7 @@ async fn an_agents_requests_scan_no_table_that_grows_in_sqlite() {
     assert!(!scans.is_empty());
     for table in ["activity", "approvals", "audit", "charges", "guardrails", "instances", "totals"]
     {
-        assert!(!scans.iter().any(|it| it.contains(&format!("FROM {table}"))), "{scans:#?}");
+        let uses = ["FROM", "JOIN", "UPDATE"].map(|word| format!("{word} {table}"));
+        assert!(!scans.iter().any(|it| uses.iter().any(|used| it.contains(used))), "{scans:#?}");
     }
 }

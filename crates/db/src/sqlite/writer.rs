@@ -66,10 +66,12 @@ impl Writer {
     pub async fn begin(&self) -> Result<Transaction> {
         let batch = Arc::clone(&self.batch).lock_owned().await;
         let is_open = !batch.connection.is_autocommit();
-        let is_urgent = !batch.keeps_reserve || URGENT.try_with(|()| ()).is_ok();
+        let is_marked = URGENT.try_with(|()| ()).is_ok();
+        let is_urgent = is_marked || !batch.keeps_reserve;
         let mut transaction =
             Transaction { batch, flush: self.flush.clone(), unfinished: false, is_first: false };
-        if !is_open && !transaction.batch.open_at_once() {
+        // What is urgent does not rely on an earlier look at the disk.
+        if !is_open && (is_marked || !transaction.batch.open_at_once()) {
             let opening = tokio::task::spawn_blocking(move || {
                 transaction.batch.open(is_urgent).map(|()| transaction)
             });

@@ -37,7 +37,7 @@ pub async fn report(enforcer: Arc<Enforcer>) {
         let reported = report_charges(&enforcer).await;
         let reported =
             reported.inspect_err(|cause| tracing::debug!(%cause, "charges could not be reported"));
-        // A backlog is cleared as soon as no purchase would be slowed by it.
+        // A backlog is cleared as soon as purchases at this resource pause.
         let is_behind = reported.is_ok_and(|it| it >= listing::PAGE as usize);
         if !is_behind || enforcer.ordered.load(Ordering::Relaxed) != ordered {
             tokio::time::sleep(INTERVAL).await;

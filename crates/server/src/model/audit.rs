@@ -153,7 +153,6 @@ pub struct Entry {
     pub id: String,
     pub time: Timestamp,
     pub kind: EntryKind,
-
     pub event: Event,
     pub actor: Party,
     /// The person whose authority or account it concerns.

@@ -30,6 +30,7 @@ async fn expired_rows_go_first_and_records_after_their_time() {
     for table in short_lived {
         assert!(world.rows(table).await > 0, "{table}");
     }
+    eventually(async || world.rows("charges WHERE state = 'kept'").await == 1).await;
 
     world.advance(40 * DAY);
     until_pruned_to(world, &short_lived.map(|table| (table, 0))).await;

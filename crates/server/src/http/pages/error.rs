@@ -63,7 +63,6 @@ impl PageError {
                 written = format!("Nothing was connected, because {}.", why.replace('`', ""));
                 (StatusCode::FORBIDDEN, "You do not have access", written.as_str())
             }
-
             Self::Failed(status, cause) if status.is_server_error() => {
                 (*status, "Something went wrong", cause.as_str())
             }
