@@ -41,6 +41,17 @@ async fn every_record_of_release_0_1_works_in_postgres() {
 }
 
 #[tokio::test]
+async fn every_record_of_release_0_2_works_in_sqlite() {
+    read(&released("0.2"), Engine::Sqlite).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn every_record_of_release_0_2_works_in_postgres() {
+    read(&released("0.2"), Engine::Postgres).await;
+}
+
+#[tokio::test]
 async fn of_the_people_whom_release_0_1_let_into_a_shared_account_the_first_stays_in_sqlite() {
     only_the_first_stays(Engine::Sqlite).await;
 }

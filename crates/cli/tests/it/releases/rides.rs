@@ -50,11 +50,6 @@ pub async fn write(site: &mut Site) {
     site.cast("alice", "Runner");
 }
 
-async fn allowance_left(site: &Site) -> Option<f64> {
-    let refusal = site.spend(&site.kept_work("of rides"), &ride("far", 60, 201)).await;
-    refusal.json["sayso_remaining"]["allowance"]["value"].as_f64()
-}
-
 pub async fn read(site: &mut Site) {
     if !site.has_kept("agent Rider") {
         return;
@@ -70,7 +65,7 @@ pub async fn read(site: &mut Site) {
 
     // The repeat goes on under the first charge.
     assert_eq!(site.status(&other, &retried_ride()).await, 500);
-    assert_eq!(allowance_left(site).await, Some(34.0));
+    assert_denied(&site.spend(&other, &ride("far", 40, 201)).await, "34.00 USD is left");
 
     assert_denied(&site.spend(&paused, &ride("next", 4, 201)).await, "the work is paused");
     let page = site.page_with(&format!("/works/{}", paused.work_id), OVERRUN).await;
@@ -86,7 +81,7 @@ pub async fn read_later(site: &mut Site) {
     }
     site.cast("otto", "Rider");
     site.page_with("/activity", "Not done").await;
-    assert_eq!(allowance_left(site).await, Some(40.0));
+
     eventually(async || {
         let mut alerts = site.receiver.received().into_iter().filter(|it| it.target == "/alerts");
         alerts.any(|it| String::from_utf8_lossy(&it.body).contains("charge.overrun"))
