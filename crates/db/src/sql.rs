@@ -101,6 +101,9 @@ impl Sql {
 
 /// A transaction. Dropping it undoes it, and it cannot go on after a statement has failed.
 ///
+/// On SQLite it sees changes that are still on their way to the disk. So before a reply says that
+/// something was already done, commit, even with nothing changed.
+///
 /// On PostgreSQL, what is *deferred* is sent with the next statement or the commit, and fails that.
 /// The order stays as it was written.
 pub struct Tx {

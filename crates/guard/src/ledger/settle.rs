@@ -174,8 +174,10 @@ pub async fn settle(
 ) -> Result<Option<i64>> {
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
 
-    let is_due = |it: &Change| it.charge.state == "open" && it.charge.answer_by <= due_by;
-    let Some(mut change) = Change::begin(db, id).await?.filter(is_due) else { return Ok(None) };
+    let Some(mut change) = Change::begin(db, id).await? else { return Ok(None) };
+    if change.charge.state != "open" || change.charge.answer_by > due_by {
+        return change.tx.commit().await.map(|()| None);
+    }
     let is_refused = outcome == Outcome::Refused;
     // Being refused costs an agent nothing, so it must leave no row, unless a person has heard of it.
     let Charge { version, answer_by, record, .. } = &change.charge;
@@ -224,7 +226,7 @@ pub async fn refund(db: &Db, id: &str, refund: &Refund) -> Result<bool> {
     let is_repeat = refund.id.is_some() && record.refunds.iter().any(|it| it.id == refund.id);
     let amount = match &refund.amount {
         _ if is_repeat || state == "released" || record.refunds.len() >= MAX_REFUNDS => {
-            return Ok(false);
+            return change.tx.commit().await.map(|()| false);
         }
         None if *spent > 0 || !record.is_cancelled => *spent,
         Some(it)

@@ -37,7 +37,7 @@ pub async fn by_person(
     if (approved && present.terms() != approval.terms())
         || (is_passed_on && (approved || approval.principal != session.person.sub))
     {
-        return Ok(None);
+        return tx.commit().await.map(|()| None);
     }
     let is_settled = decide::decide(server, &mut tx, &present, decider, approved).await?;
     let is_uncollected = match present.request.kind {
@@ -78,7 +78,7 @@ pub async fn narrow(
     let mut tx = lock(&server.db, session, approval).await?;
     let mut present = approvals::by_id(&mut tx, &approval.id).await?.ok_or(Error::Expired)?;
     if present.assignee != approval.assignee {
-        return Ok(());
+        return tx.commit().await;
     }
     let (from, request) = (widest(&present).to_vec(), &mut present.request);
     let asked = request.narrowed.take().map_or_else(|| from.clone(), |it| it.asked);

@@ -356,7 +356,7 @@ pub async fn resume(db: &Db, by: &Party, work: &StoredInstance, seen: Timestamp)
     let mut pausing = activity::pausing(&mut tx, &work.id, &work.principal).await?;
     pausing.retain(|it| it.time <= seen);
     if pausing.is_empty() {
-        return Ok(false);
+        return tx.commit().await.map(|()| false);
     }
     for mut deed in pausing {
         deed.detail.pause.iter_mut().for_each(|it| it.is_lifted = true);
