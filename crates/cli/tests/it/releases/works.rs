@@ -3,7 +3,7 @@
 use std::fs;
 
 use sayso_cli::{App, Config};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::site::Site;
 use crate::gateway::visit::{Call, call};
@@ -95,7 +95,8 @@ pub async fn read(site: &Site) {
 
     assert_eq!(site.left(&work).await, 64.0);
     let unknown = site.sayso("charge list --json").await.json();
-    let charge = unknown.as_array().unwrap().iter().filter(|it| it["request"] == "POST /tips");
+    let is_hers = |it: &&Value| it["request"] == "POST /tips" && it["client_id"] == site.client.id;
+    let charge = unknown.as_array().unwrap().iter().filter(is_hers);
     let [charge] = Vec::from_iter(charge)[..] else { panic!("{unknown}") };
     site.run(&format!("charge settle {} release", charge["charge_id"].as_str().unwrap())).await;
 
