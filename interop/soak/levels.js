@@ -5,7 +5,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { Program } from "../support/programs.js";
 
 /** These are meant to grow, so they are reported and not judged. */
-const HISTORY = ["audit", "signing_keys"];
+const HISTORY = ["signing_keys"];
 
 const lowest = (values) => Math.min(...values);
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];

@@ -98,10 +98,8 @@ async function work(parties, number) {
 }
 
 export async function round(parties, number) {
-  // A session lasts 12 hours, and a round stands for one.
-  if (number % 10 === 0) {
-    await parties.person.logIn();
-  }
+  // A session lasts no longer than a round stands for.
+  await parties.person.logIn();
   await tokens(parties);
   await connection(parties);
   await work(parties, number);

@@ -8,12 +8,14 @@ import { setTimeout as pause } from "node:timers/promises";
 
 import { deploy } from "../support/deployment.js";
 import { PlainAgent, PlainPerson } from "../support/plain.js";
-import { freePorts, stopPrograms, temporaryDirectory } from "../support/programs.js";
+import { freePorts, Program, stopPrograms, temporaryDirectory } from "../support/programs.js";
 import { judge, sampler } from "./levels.js";
 import { REDIRECT_URI, round } from "./load.js";
 
 const ROUNDS = 300;
 const ROUND_MS = 2000;
+/** Charges are kept for 40 days, which must pass early in the run. */
+const HOURS_PER_ROUND = 12;
 const USER = { username: "alice", password: "correct horse battery" };
 
 const MORE = `
@@ -55,6 +57,12 @@ function setClockAhead(hours) {
   renameSync(`${offsetFile}.new`, offsetFile);
 }
 
+/** Pruning would distrust the clock's jumps for a day. */
+function vouchForClock(database, hours) {
+  const vouch = `UPDATE pruning_clock SET certain = ${Date.now() + hours * 3_600_000}`;
+  return new Program("sqlite3", ["-cmd", ".timeout 5000", database, vouch]).output();
+}
+
 async function soak() {
   const ports = await freePorts();
   const [upstream, issuer, resource] = ports.map((port) => `http://127.0.0.1:${port}`);
@@ -69,12 +77,14 @@ async function soak() {
   }
   const agent = new PlainAgent(setup, await addAgent("Shopper", "--redirect-uri", REDIRECT_URI));
   const parties = { agent, person: new PlainPerson(issuer, USER) };
-  const sample = await sampler(server.child.pid, join(directory, "sayso.db"));
+  const database = join(directory, "sayso.db");
+  const sample = await sampler(server.child.pid, database);
 
   const samples = [];
   const began = performance.now();
   for (let number = 0; number < ROUNDS; number++) {
-    setClockAhead(number);
+    setClockAhead(number * HOURS_PER_ROUND);
+    await vouchForClock(database, number * HOURS_PER_ROUND);
     await round(parties, number);
     await pause(Math.max(0, began + (number + 1) * ROUND_MS - performance.now()));
     samples.push(await sample());
