@@ -1,6 +1,6 @@
 //! From a GraphQL schema to an `[[api]]` for its owner to review: queries are safe, and mutations ask.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use apollo_parser::Parser;
 use apollo_parser::cst::{self, Definition};
@@ -55,6 +55,10 @@ pub fn import_graphql(source: &str, settings: &ImportSettings) -> Result<Importe
             let name = quoted(&field.name, 60);
             return Err(format!("a {operation} is called {name}, which is no GraphQL name"));
         }
+        let mut seen = HashSet::new();
+        if let Some(Field { name, .. }) = fields.iter().find(|it| !seen.insert(&it.name)) {
+            return Err(format!("it defines the {operation} {} twice", quoted(name, 60)));
+        }
         if operation != "mutation" {
             let pattern = format!("{operation} *");
             drafts.push(Draft::Rule(Rule {
@@ -99,7 +103,10 @@ fn opening(pattern: &str) -> String {
 impl Schema {
     fn asking(&self, operation: &str, field: &Field) -> Rule {
         let described = prose::first_paragraph(&field.description);
-        let action = if described.is_empty() { capital(&spaced(&field.name)) } else { described };
+        // Schemas often have a placeholder called `_`.
+        let action =
+            [described, capital(&spaced(&field.name))].into_iter().find(|it| !it.is_empty());
+        let action = action.unwrap_or_else(|| format!("Run the {operation} {}", field.name));
         let mut places = Vec::from_iter(field.arguments.iter().map(|it| ("args".to_owned(), it)));
         for (name, kind) in &field.arguments {
             let members = self.inputs.get(kind).into_iter().flatten();
