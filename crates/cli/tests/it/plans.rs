@@ -274,7 +274,7 @@ async fn an_agents_requests_scan_no_table_that_grows_in_sqlite() {
         shop.send_approved(&mail("ana")).await.ok();
     }
     shop.add_guardrail(&cap(50), "").await.json();
-    shop.limit_works_to("40").await.shows("40.00 USD");
+    shop.limit_works_of(&shop.person, "40").await.shows("40.00 USD");
     let running = shop.world.serve_from_binary().await;
     let work = shop.work_for_person(&mails(2, &["ana"])).await;
     shop.spend(&work, &mail("ana")).await.ok();

@@ -173,7 +173,6 @@ pub async fn settle(
     due_by: Timestamp,
 ) -> Result<Option<i64>> {
     let (now, state) = (db.clock().now(), if outcome == Outcome::Done { "kept" } else { "open" });
-
     let Some(mut change) = Change::begin(db, id).await? else { return Ok(None) };
     if change.charge.state != "open" || change.charge.answer_by > due_by {
         return change.tx.commit().await.map(|()| None);

@@ -8,20 +8,20 @@ mod live;
 mod races;
 
 use crate::works::shop::Shop;
-use crate::world::{Form, Page};
+use crate::world::{Form, Page, Person};
 
 impl Shop {
     pub async fn home(&self) -> Page {
         self.person.open(&self.world.url("/")).await
     }
 
-    pub async fn limit_works_to(&self, dollars: &str) -> Page {
-        let page = self.person.open(&self.world.url("/limits?type=transaction_authority")).await;
+    pub async fn limit_works_of(&self, person: &Person, dollars: &str) -> Page {
+        let page = person.open(&self.world.url("/limits?type=transaction_authority")).await;
         let limit = [
             ("boundary.total_amount_limit.value", dollars),
             ("boundary.total_amount_limit.currency", "USD"),
         ];
-        self.person.submit(page.form_with("type").unwrap(), &limit).await
+        person.submit(page.form_with("type").unwrap(), &limit).await
     }
 
     pub async fn stop_all(&self) -> Page {

@@ -1,7 +1,6 @@
 //! A person's own accounts at APIs: by a pasted token, and by a login.
 
 use axum::Json;
-
 use serde_json::{Value, json};
 
 use super::site::Site;

@@ -11,12 +11,7 @@ pub async fn write(site: &Site) {
 
     let gina = site.add_person("gina", "").await;
     site.add_agent("OfGina", "--owner gina").await;
-    let page = gina.open(&site.world.url("/limits?type=transaction_authority")).await;
-    let limit = [
-        ("boundary.total_amount_limit.value", "400"),
-        ("boundary.total_amount_limit.currency", "USD"),
-    ];
-    gina.submit(page.form_with("type").unwrap(), &limit).await.shows("400.00 USD");
+    site.limit_works_of(&gina, "400").await.shows("400.00 USD");
 
     let (paul, agent) =
         (site.add_person("paul", "").await, site.add_agent("OfPaul", "--owner paul").await);

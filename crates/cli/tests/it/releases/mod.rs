@@ -171,9 +171,8 @@ async fn read(set: &Path, engine: Engine) {
     accounts::read(&site).await;
     tools::read(&site).await;
     Box::pin(rides::read(&mut site)).await;
-    // Last, because it moves the clock.
+    // Late, because it moves the clock.
     notifications::read(&site).await;
-
     rides::read_later(&mut site).await;
     site.world.stop().await;
 }

@@ -14,7 +14,7 @@ fn ride(id: &str, most: u32, status: u16) -> Call {
     call("POST /rides").json(json!({"id": id, "most": most, "status": status}))
 }
 
-fn retried_ride() -> Call {
+fn retried_tip() -> Call {
     call("POST /tips").json(json!({"amount": 2, "status": 500})).header("idempotency-key", "again")
 }
 
@@ -31,7 +31,7 @@ pub async fn write(site: &mut Site) {
     otto.submit(page.form_with("zone").unwrap(), &[("zone", ZONE)]).await;
 
     let too_large = site.work(&budget(500)).await;
-    let warning = site.limit_works_to("200").await;
+    let warning = site.limit_works_of(otto, "200").await;
     otto.submit(warning.form_with("ends").unwrap(), &[]).await.shows("200.00 USD");
     let page = otto.open(prompt(&site.request(&budget(190)).await)).await;
     let denial = [("decision", "deny"), ("note", "Walk")];
@@ -40,7 +40,7 @@ pub async fn write(site: &mut Site) {
     let (paused, other) = (site.work(&budget(100)).await, site.work(&budget(101)).await);
     assert_eq!(site.status(&paused, &ride("dear", 1, 201)).await, 201);
     assert_eq!(site.status(&other, &ride("lost", 10, 500)).await, 500);
-    assert_eq!(site.status(&other, &retried_ride()).await, 500);
+    assert_eq!(site.status(&other, &retried_tip()).await, 500);
     assert_denied(&site.spend(&other, &ride("far", 40, 201)).await, "34.00 USD is left");
     site.page_with(&format!("/works/{}", paused.work_id), OVERRUN).await;
     site.page_with("/activity", "Too little was left").await;
@@ -64,7 +64,7 @@ pub async fn read(site: &mut Site) {
     assert_eq!(site.request(&budget(190)).await.text("sayso_note"), "Walk");
 
     // The repeat goes on under the first charge.
-    assert_eq!(site.status(&other, &retried_ride()).await, 500);
+    assert_eq!(site.status(&other, &retried_tip()).await, 500);
     assert_denied(&site.spend(&other, &ride("far", 40, 201)).await, "34.00 USD is left");
 
     assert_denied(&site.spend(&paused, &ride("next", 4, 201)).await, "the work is paused");
@@ -81,7 +81,6 @@ pub async fn read_later(site: &mut Site) {
     }
     site.cast("otto", "Rider");
     site.page_with("/activity", "Not done").await;
-
     eventually(async || {
         let mut alerts = site.receiver.received().into_iter().filter(|it| it.target == "/alerts");
         alerts.any(|it| String::from_utf8_lossy(&it.body).contains("charge.overrun"))

@@ -12,6 +12,7 @@ use super::prose::{self, capital, spaced};
 use super::{comment, selector, string};
 use crate::front::graphql::named;
 use crate::members::{list, text};
+use crate::rules::config::graphql::is_name;
 
 const OPERATIONS: [&str; 3] = ["query", "mutation", "subscription"];
 const SCALARS: [&str; 5] = ["Boolean", "Float", "ID", "Int", "String"];
@@ -48,9 +49,7 @@ pub fn import_graphql(source: &str, settings: &ImportSettings) -> Result<Importe
         let usual = schema.roots.is_empty().then(|| capital(operation));
         let root = schema.roots.get(operation).or(usual.as_ref());
         let Some(fields) = root.and_then(|it| schema.objects.get(it)) else { continue };
-        let is_name = |it: &str| {
-            !it.is_empty() && it.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
-        };
+
         if let Some(field) = fields.iter().find(|it| !is_name(&it.name)) {
             let name = quoted(&field.name, 60);
             return Err(format!("a {operation} is called {name}, which is no GraphQL name"));

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use http::{HeaderMap, StatusCode};
 use sayso_db::Db;
-use sayso_guard::internal::TOKEN_CHECK_INTERVAL;
-use sayso_guard::internal::{Enforcer, Parts, enforcer};
+use sayso_guard::internal::{Enforcer, Parts, TOKEN_CHECK_INTERVAL, enforcer};
 use sayso_guard::{Caller, Guard};
 use sayso_net::{KeyedLimiter, Shutdown, Slot};
 use sayso_protocol::Identifier;

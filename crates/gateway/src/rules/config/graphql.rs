@@ -7,6 +7,11 @@ use crate::rules::named::{Kind, NamedRules};
 use crate::rules::pattern::Pattern;
 use crate::rules::route::{Route, Treatment};
 
+/// Whether a rule can name this field.
+pub fn is_name(field: &str) -> bool {
+    !field.is_empty() && field.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+}
+
 impl ApiConfig {
     pub(super) fn compile_graphql(
         &self,
@@ -17,9 +22,10 @@ impl ApiConfig {
         for rule in &self.graphql {
             let pattern = &rule.get_ref().pattern;
             let (operation, field) = pattern.text.split_once(' ').unwrap_or_default();
-            let is_name = field.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+
             let is_operation = ["query", "mutation", "subscription"].contains(&operation);
-            if !is_operation || !is_name || (field.is_empty() && !pattern.is_prefix) {
+            let is_any_field = field.is_empty() && pattern.is_prefix;
+            if !is_operation || !(is_name(field) || is_any_field) {
                 let fix = "write an operation type and a root field, like `mutation createIssue` or `query *`";
                 return Err(at(rule, fix));
             }
